@@ -1,0 +1,44 @@
+-- Arguments: "inspect" or "count", then a file of Cookie values, which may be empty.
+
+local threads = {}
+
+function setup(thread)
+  table.insert(threads, thread)
+end
+
+-- wrk skips its per-request calls into Lua for any hook that `init` leaves undefined.
+function init(args)
+  local requests = {}
+  for cookie in io.lines(args[2]) do
+    wrk.headers["Cookie"] = cookie
+    table.insert(requests, wrk.format())
+  end
+  if #requests > 0 then
+    local index = 0
+    request = function()
+      index = index % #requests + 1
+      return requests[index]
+    end
+  end
+
+  -- wrk itself counts only statuses from 400 up.
+  unexpected = 0
+  if args[1] == "inspect" then
+    response = function(status)
+      if status < 200 or (status >= 300 and status < 400) then
+        unexpected = unexpected + 1
+      end
+    end
+  end
+end
+
+function done(summary)
+  local errors = summary.errors
+  local status = errors.status
+  for _, thread in ipairs(threads) do
+    status = status + thread:get("unexpected")
+  end
+  print(string.format(
+    'summary {"requests": %d, "non-2xx": %d, "connect": %d, "read": %d, "write": %d, "timeout": %d}',
+    summary.requests, status, errors.connect, errors.read, errors.write, errors.timeout))
+end

@@ -1,0 +1,77 @@
+"""Load from wrk, which always has a time limit."""
+
+import json
+import re
+import signal
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.client import HOST, PATH, Server
+from harness.machine import LOOPBACK
+from harness.process import Process, Scope
+
+CONNECTIONS = 64
+SCRIPT = Path(__file__).with_suffix(".lua")
+
+
+@dataclass(frozen=True)
+class Result:
+    requests: int
+    errors: dict[str, int]
+
+    def describe_errors(self) -> str:
+        return ", ".join(f"{kind}: {count}" for kind, count in self.errors.items())
+
+
+@dataclass(frozen=True)
+class Load:
+    process: Process
+    seconds: int
+
+    def wait(self) -> Result:
+        try:
+            self.process.child.wait(self.seconds + 10)
+        except subprocess.TimeoutExpired:
+            raise self.process.failure("did not stop") from None
+        summary = re.search(r"^summary (.+)$", self.process.output(), re.MULTILINE)
+        if summary is None:
+            raise self.process.failure("gave no summary")
+        counts: dict[str, int] = json.loads(summary.group(1))
+        requests = counts.pop("requests")
+        return Result(requests, {kind: count for kind, count in counts.items() if count})
+
+    def stop(self) -> Result:
+        if not self.process.running():
+            raise self.process.failure("the load ended before the scenario did")
+        self.process.child.send_signal(signal.SIGINT)
+        return self.wait()
+
+
+def start(
+    scope: Scope,
+    core: int,
+    target: Server,
+    seconds: int,
+    *,
+    cookies: Sequence[str] = (),
+    inspect: bool = False,
+) -> Load:
+    """With `inspect`, wrk also counts 1xx and 3xx answers, at a cost to its rate."""
+    cookie_file = scope.directory() / "cookies"
+    cookie_file.write_text("".join(f"{cookie}\n" for cookie in cookies))
+    process = scope.start(
+        f"wrk against {target.process.name}",
+        core,
+        "wrk",
+        "--threads=1",
+        f"--connections={CONNECTIONS}",
+        f"--duration={seconds}s",
+        f"--header=Host: {HOST}",
+        f"--script={SCRIPT}",
+        f"http://{LOOPBACK}:{target.port}{PATH}",
+        "inspect" if inspect else "count",
+        cookie_file,
+    )
+    return Load(process, seconds)
