@@ -1,0 +1,101 @@
+//! The one writer of the table. Sources tell it what they declare; it changes as little as it can.
+
+mod routes;
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use crate::model::{self, Name, Settings};
+use crate::table::{self, Live, Table};
+use crate::tls::{Certificate, CertificateStore};
+use crate::upstream::Backend;
+
+/// Sources run on the control thread, and share the controller there.
+pub(crate) type SharedControl = Rc<RefCell<Control>>;
+
+/// Changes of endpoints, weights and a route's settings are live at once. The rest waits for
+/// [`Control::publish`]. So set a backend's endpoints before the routes that use it, and remove
+/// it after them.
+pub(crate) struct Control {
+    live: Arc<Live>,
+    routes: BTreeMap<Name, Arc<table::Route>>,
+    backends: HashMap<Name, Arc<Backend>>,
+    certificates: Arc<CertificateStore>,
+    settings: Arc<Settings>,
+    table_is_stale: bool,
+}
+
+impl Control {
+    pub(crate) fn new(live: Arc<Live>) -> Self {
+        Self {
+            live,
+            routes: BTreeMap::new(),
+            backends: HashMap::new(),
+            certificates: Arc::default(),
+            settings: Arc::default(),
+            table_is_stale: false,
+        }
+    }
+
+    /// An address that stays keeps its connections and its health.
+    pub(crate) fn set_endpoints(&mut self, backend: &Name, addresses: &[SocketAddr]) {
+        self.backend(backend).set_endpoints(addresses);
+    }
+
+    /// Requests in flight finish, and then its connections close.
+    pub(crate) fn remove_backend(&mut self, name: &Name) {
+        self.backends.remove(name);
+    }
+
+    pub(crate) fn set_route(&mut self, route: &model::Route) {
+        let old = self.routes.get(&route.name).cloned();
+        if let Some(new) = routes::update(old.as_deref(), route, |name| self.backend(name)) {
+            self.routes.insert(route.name.clone(), Arc::new(new));
+            self.table_is_stale = true;
+        }
+    }
+
+    pub(crate) fn remove_route(&mut self, name: &Name) {
+        self.table_is_stale |= self.routes.remove(name).is_some();
+    }
+
+    pub(crate) fn set_certificates(&mut self, certificates: &[Certificate]) {
+        self.certificates = Arc::new(CertificateStore::new(certificates));
+        self.table_is_stale = true;
+    }
+
+    pub(crate) fn set_settings(&mut self, settings: Settings) {
+        self.table_is_stale |= *self.settings != settings;
+        self.settings = Arc::new(settings);
+    }
+
+    /// Sets or clears what `splitway status` reports about one file or name.
+    pub(crate) fn set_problem(&mut self, at_fault: &str, problem: Option<String>) {
+        let problems = self.live.problems.load();
+        if problems.get(at_fault) != problem.as_ref() {
+            let mut problems = BTreeMap::clone(&problems);
+            match problem {
+                Some(problem) => problems.insert(at_fault.to_owned(), problem),
+                None => problems.remove(at_fault),
+            };
+            self.live.problems.store(Arc::new(problems));
+        }
+    }
+
+    /// Rebuilds the table, if a change needs it.
+    pub(crate) fn publish(&mut self) {
+        if std::mem::take(&mut self.table_is_stale) {
+            let routes = self.routes.values().cloned().collect();
+            let table = Table::new(routes, self.certificates.clone(), self.settings.clone());
+            self.live.table.store(Arc::new(table));
+        }
+    }
+
+    fn backend(&mut self, name: &Name) -> Arc<Backend> {
+        let backend = self.backends.entry(name.clone());
+        backend.or_insert_with(|| Arc::new(Backend::new(name.clone()))).clone()
+    }
+}

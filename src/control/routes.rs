@@ -1,0 +1,94 @@
+//! Turns a declared route into a live one, keeping what the last version had counted.
+
+use std::iter::zip;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use http::HeaderValue;
+
+use crate::model::{self, Name};
+use crate::split::Splitter;
+use crate::table::{Plan, Route, Rule, Series, Variant};
+use crate::upstream::Backend;
+
+/// How many former variants of a route keep their counters: enough that a scrape sees their last
+/// requests, and that one which comes back counts on.
+const RETIRED_SERIES: usize = 4;
+
+/// Changes `old` in place if its matches stay the same. Otherwise returns its successor.
+pub(super) fn update(
+    old: Option<&Route>,
+    declared: &model::Route,
+    mut backend: impl FnMut(&Name) -> Arc<Backend>,
+) -> Option<Route> {
+    let mut series = SeriesList {
+        current: Vec::new(),
+        former: old.map(|old| old.series.load().to_vec()).unwrap_or_default(),
+    };
+    let mut plans = Vec::with_capacity(declared.rules.len());
+    for (index, rule) in declared.rules.iter().enumerate() {
+        let total: f64 = rule.variants.iter().map(|variant| variant.weight).sum();
+        let variants = rule.variants.iter().map(|variant| {
+            let series = series.claim(&variant.name);
+            Variant {
+                // A name is always a valid header value.
+                header: HeaderValue::from_str(&variant.name).unwrap_or(HeaderValue::from_static("")),
+                share: if total > 0.0 { variant.weight / total } else { 0.0 },
+                backend: backend(&variant.backend),
+                requests_before: series.stats.totals().requests(),
+                series,
+            }
+        });
+        let mut variants: Box<[Variant]> = variants.collect();
+        if let Some(old_rule) = old.and_then(|old| old.rules.get(index)) {
+            keep_observing(&old_rule.plan.load().variants, &mut variants);
+        }
+        let (route, policy) = (declared.name.clone(), rule.policy.clone());
+        plans.push(Plan { route, variants, splitter: Splitter::new(rule), policy });
+    }
+    let series = series.finish();
+
+    let matches = declared.rules.iter().map(|rule| &rule.matches);
+    if let Some(old) = old.filter(|old| old.rules.iter().map(|rule| &rule.matches).eq(matches.clone())) {
+        old.series.store(series);
+        zip(&old.rules, plans).for_each(|(rule, plan)| rule.plan.store(Arc::new(plan)));
+        return None;
+    }
+    let rules = zip(matches, plans)
+        .map(|(matches, plan)| Arc::new(Rule { matches: matches.clone(), plan: ArcSwap::from_pointee(plan) }));
+    Some(Route { name: declared.name.clone(), rules: rules.collect(), series: ArcSwap::new(series) })
+}
+
+/// Observed shares start afresh only when the wanted ones change.
+fn keep_observing(old: &[Variant], new: &mut [Variant]) {
+    let same = |(old, new): (&Variant, &Variant)| old.name() == new.name() && old.share == new.share;
+    if old.len() == new.len() && zip(old, &*new).all(same) {
+        zip(old, new).for_each(|(old, new)| new.requests_before = old.requests_before);
+    }
+}
+
+struct SeriesList {
+    current: Vec<Arc<Series>>,
+    /// The most recently used first.
+    former: Vec<Arc<Series>>,
+}
+
+impl SeriesList {
+    fn claim(&mut self, variant: &Name) -> Arc<Series> {
+        if let Some(series) = self.current.iter().find(|series| series.variant == *variant) {
+            return series.clone();
+        }
+        let series = match self.former.iter().position(|series| series.variant == *variant) {
+            Some(index) => self.former.remove(index),
+            None => Arc::new(Series { variant: variant.clone(), stats: Default::default() }),
+        };
+        self.current.push(series.clone());
+        series
+    }
+
+    fn finish(mut self) -> Arc<Vec<Arc<Series>>> {
+        self.current.extend(self.former.into_iter().take(RETIRED_SERIES));
+        self.current.shrink_to_fit();
+        Arc::new(self.current)
+    }
+}

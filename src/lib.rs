@@ -1,0 +1,35 @@
+//! Splitway is a weighted L7 reverse proxy: it moves percentages of traffic instead of pods.
+//!
+//! The product's interface is its binary: the configuration file, the commands, the admin routes
+//! and the metrics, all described under `docs/`. This library exists so that the binary and the
+//! benchmarks can share code, and offers nothing else.
+
+// A module imports only from the groups above its own. `docs/architecture.md` says why.
+
+mod alarm;
+mod drain;
+mod model;
+mod telemetry;
+
+mod config;
+mod split;
+mod tls;
+
+mod upstream;
+
+mod table;
+
+mod control;
+mod proxy;
+
+mod admin;
+mod source;
+
+mod app;
+mod cli;
+mod demo;
+
+#[doc(hidden)]
+pub mod bench;
+
+pub use cli::main;

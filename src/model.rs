@@ -1,0 +1,30 @@
+//! What users declare, whichever source it came from.
+//!
+//! Values are checked as they are parsed, so a model that exists is valid. Parse errors are plain
+//! sentences that say what to write instead; the source adds the place.
+
+mod backend;
+mod condition;
+mod cookie;
+mod host;
+mod name;
+mod parse;
+mod path;
+mod route;
+mod settings;
+mod sticky;
+mod units;
+mod weights;
+
+pub(crate) use backend::Address;
+pub(crate) use condition::{Cidr, Condition, Field, Override, Test};
+pub(crate) use cookie::CookieSettings;
+pub(crate) use host::Host;
+pub(crate) use name::Name;
+pub(crate) use parse::{OneOrMany, did_you_mean};
+pub(crate) use path::{PathMatch, PathType, RoutePath};
+pub(crate) use route::{Match, Policy, Route, Rule, Variant};
+pub(crate) use settings::{RouteTimeouts, Settings, Timeouts, Waits};
+pub(crate) use sticky::{KeySource, Sticky};
+pub(crate) use units::Period;
+pub(crate) use weights::Weights;

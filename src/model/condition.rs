@@ -1,0 +1,185 @@
+//! Overrides, and the conditions on a request that they are made of.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::str::FromStr;
+
+use http::HeaderName;
+use ipnet::IpNet;
+use regex::bytes::{Regex, RegexBuilder};
+use serde::Deserialize;
+
+use super::parse::{OneOrMany, deserialize_from_str};
+use super::{Name, cookie};
+
+/// Sends the requests that meet a condition to one variant, whatever its weight.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "WrittenOverride")]
+pub(crate) struct Override {
+    pub(crate) when: Condition,
+    pub(crate) to: Name,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Condition {
+    Field(Field, Test),
+    Cidr(Vec<Cidr>),
+}
+
+/// A named value that a request may carry.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Field {
+    Header(HeaderName),
+    Cookie(Box<str>),
+    Query(Box<str>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Test {
+    Present,
+    Equals(Box<str>),
+    Matches(Pattern),
+}
+
+impl Field {
+    pub(crate) fn header(name: &str) -> Result<Self, String> {
+        let header = name.trim().parse();
+        header.map(Self::Header).map_err(|_| format!("{name:?} is not a header name"))
+    }
+
+    pub(crate) fn cookie(name: &str) -> Result<Self, String> {
+        cookie::name(name.trim()).map(Self::Cookie)
+    }
+
+    pub(crate) fn query(name: &str) -> Result<Self, String> {
+        match name.trim() {
+            "" => Err("the query parameter needs a name".to_owned()),
+            name => Ok(Self::Query(name.into())),
+        }
+    }
+}
+
+impl Test {
+    pub(crate) fn passes(&self, value: &[u8]) -> bool {
+        match self {
+            Self::Present => true,
+            Self::Equals(wanted) => wanted.as_bytes() == value,
+            Self::Matches(pattern) => pattern.0.is_match(value),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an override such as { header = \"x-beta\", to = \"v2\" }")]
+struct WrittenOverride {
+    header: Option<String>,
+    cookie: Option<String>,
+    query: Option<String>,
+    cidr: Option<OneOrMany<Cidr>>,
+    equals: Option<Box<str>>,
+    matches: Option<Pattern>,
+    to: Name,
+}
+
+impl TryFrom<WrittenOverride> for Override {
+    type Error = String;
+
+    fn try_from(written: WrittenOverride) -> Result<Self, String> {
+        let test = match (written.equals, written.matches) {
+            (None, None) => Test::Present,
+            (Some(value), None) => Test::Equals(value),
+            (None, Some(pattern)) => Test::Matches(pattern),
+            _ => return Err("an override takes `equals` or `matches`, not both".to_owned()),
+        };
+        let when = match (written.header, written.cookie, written.query, written.cidr) {
+            (Some(name), None, None, None) => Condition::Field(Field::header(&name)?, test),
+            (None, Some(name), None, None) => Condition::Field(Field::cookie(&name)?, test),
+            (None, None, Some(name), None) => Condition::Field(Field::query(&name)?, test),
+            (None, None, None, Some(OneOrMany(ranges))) => {
+                if ranges.is_empty() || test != Test::Present {
+                    return Err("`cidr` takes one range or more, and no `equals` or `matches`".to_owned());
+                }
+                Condition::Cidr(ranges)
+            }
+            _ => {
+                return Err("an override needs exactly one of `header`, `cookie`, `query` and `cidr`".to_owned());
+            }
+        };
+        Ok(Self { when, to: written.to })
+    }
+}
+
+/// A regular expression that matches in linear time, anywhere in a value.
+#[derive(Clone, Debug)]
+pub(crate) struct Pattern(Regex);
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.as_str() == other.0.as_str()
+    }
+}
+
+impl FromStr for Pattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // Header values are bytes, and ASCII classes compile to a fraction of the size.
+        let regex = RegexBuilder::new(text).unicode(false).size_limit(256 << 10).build();
+        regex.map(Self).map_err(|error| {
+            let error = error.to_string();
+            let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            format!("{text:?} is not a usable regular expression: {cause}")
+        })
+    }
+}
+
+deserialize_from_str!(Pattern, "a regular expression");
+
+/// A range of addresses. A bare address is a range of one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Cidr(IpNet);
+
+impl Cidr {
+    pub(crate) fn any_contains(ranges: &[Self], address: IpAddr) -> bool {
+        ranges.iter().any(|range| range.0.contains(&address))
+    }
+}
+
+impl FromStr for Cidr {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let range = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+        range
+            .map(Self)
+            .map_err(|_| format!("{text:?} is not an address range: write it like \"10.0.0.0/8\""))
+    }
+}
+
+deserialize_from_str!(Cidr, "an address range such as \"10.0.0.0/8\"");
+
+impl fmt::Display for Field {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Header(name) => write!(f, "header:{name}"),
+            Self::Cookie(name) => write!(f, "cookie:{name}"),
+            Self::Query(name) => write!(f, "query:{}", name.escape_debug()),
+        }
+    }
+}
+
+impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Field(field, Test::Present) => write!(f, "{field} is present"),
+            Self::Field(field, Test::Equals(value)) => write!(f, "{field} equals {value:?}"),
+            Self::Field(field, Test::Matches(pattern)) => {
+                write!(f, "{field} matches {:?}", pattern.0.as_str())
+            }
+            Self::Cidr(ranges) => {
+                let ranges: Vec<_> = ranges.iter().map(|range| range.0.to_string()).collect();
+                write!(f, "the client is in {}", ranges.join(" or "))
+            }
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! The settings of the cookie that the proxy issues.
+
+use std::fmt::Write;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::parse::deserialize_from_str;
+use super::{Period, host};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table of cookie settings")]
+pub(crate) struct CookieSettings {
+    domain: Option<Domain>,
+    path: Option<Path>,
+    max_age: MaxAge,
+    same_site: SameSite,
+    /// Left out: whenever the client uses TLS.
+    secure: Option<bool>,
+    http_only: Option<bool>,
+}
+
+impl CookieSettings {
+    /// The value of a `Set-Cookie` header.
+    pub(crate) fn render(&self, name: &str, value: &str, over_tls: bool) -> String {
+        let path = self.path.as_ref().map_or("/", |path| &path.0);
+        let mut cookie = format!("{name}={value}; Path={path}");
+        if let Some(Domain(domain)) = &self.domain {
+            let _ = write!(cookie, "; Domain={domain}");
+        }
+        if let MaxAge(Some(age)) = self.max_age {
+            let _ = write!(cookie, "; Max-Age={}", age.as_secs().max(1));
+        }
+        if self.http_only.unwrap_or(true) {
+            cookie.push_str("; HttpOnly");
+        }
+        let _ = write!(cookie, "; SameSite={:?}", self.same_site);
+        // Browsers drop a `SameSite=None` cookie that is not `Secure`.
+        if self.secure.unwrap_or(over_tls || self.same_site == SameSite::None) {
+            cookie.push_str("; Secure");
+        }
+        cookie
+    }
+}
+
+/// Checks a cookie's name, which is a token like a header's, but keeps its case.
+pub(super) fn name(text: &str) -> Result<Box<str>, String> {
+    match http::HeaderName::from_str(text) {
+        Ok(_) => Ok(text.into()),
+        Err(_) => Err(format!("{text:?} is not a cookie name: use letters, digits, `-` and `_`")),
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum SameSite {
+    #[default]
+    #[serde(alias = "Lax")]
+    Lax,
+    #[serde(alias = "Strict")]
+    Strict,
+    #[serde(alias = "None")]
+    None,
+}
+
+/// `None` is a cookie that ends with the browser's session.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct MaxAge(Option<Duration>);
+
+impl Default for MaxAge {
+    fn default() -> Self {
+        Self(Some(Duration::from_secs(30 * 86_400)))
+    }
+}
+
+impl FromStr for MaxAge {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.eq_ignore_ascii_case("session") {
+            return Ok(Self(None));
+        }
+        text.parse().map(|age: Period| Self(Some(age.0)))
+    }
+}
+
+deserialize_from_str!(MaxAge, "a time such as \"30d\", or \"session\"");
+
+#[derive(Clone, Debug, PartialEq)]
+struct Domain(Arc<str>);
+
+impl FromStr for Domain {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        host::dns_name(text.trim_start_matches('.')).map(Self)
+    }
+}
+
+deserialize_from_str!(Domain, "a domain such as \"example.com\"");
+
+#[derive(Clone, Debug, PartialEq)]
+struct Path(Box<str>);
+
+impl FromStr for Path {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.starts_with('/') && text.bytes().all(|b| b.is_ascii_graphic() && b != b';') {
+            return Ok(Self(text.into()));
+        }
+        Err(format!("{text:?} is not a cookie path: start it with `/`, and use no space or `;`"))
+    }
+}
+
+deserialize_from_str!(Path, "a path such as \"/\"");

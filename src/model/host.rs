@@ -1,0 +1,98 @@
+use std::fmt;
+use std::net::Ipv6Addr;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use super::parse::deserialize_from_str;
+
+/// The hosts that a route or a certificate serves, in lower case and without a final dot.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Host {
+    Exact(Arc<str>),
+    /// `*.example.com`, held as `example.com`. The star stands for one label, as in a certificate.
+    Wildcard(Arc<str>),
+    Any,
+}
+
+impl FromStr for Host {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text == "*" {
+            return Ok(Self::Any);
+        }
+        let bare = text.trim_start_matches('[').trim_end_matches(']');
+        if let Ok(ip) = bare.parse::<Ipv6Addr>() {
+            return Ok(Self::Exact(format!("[{ip}]").into()));
+        }
+        if text.contains('/') {
+            return Err(format!("{text:?} is not a host: leave out the scheme and the path"));
+        }
+        if text.contains(':') {
+            return Err(format!("{text:?} has a port: leave it out, since hosts match on any port"));
+        }
+        match text.strip_prefix("*.") {
+            Some(parent) => dns_name(parent).map(Self::Wildcard),
+            None => dns_name(text).map(Self::Exact),
+        }
+    }
+}
+
+deserialize_from_str!(Host, "a host such as \"shop.example.com\"");
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Exact(name) => f.write_str(name),
+            Self::Wildcard(parent) => write!(f, "*.{parent}"),
+            Self::Any => f.write_str("*"),
+        }
+    }
+}
+
+/// Checks a DNS name, and returns it in lower case and without a final dot.
+pub(super) fn dns_name(text: &str) -> Result<Arc<str>, String> {
+    let name = text.strip_suffix('.').unwrap_or(text);
+    let is_label = |label: &str| {
+        (1..=63).contains(&label.len())
+            && label.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
+    };
+    if name.len() <= 253 && name.split('.').all(is_label) {
+        return Ok(name.to_ascii_lowercase().into());
+    }
+    let advice = if name.contains('*') {
+        "a wildcard is `*.` at the start of a host"
+    } else if name.is_ascii() {
+        "use letters, digits and `-`, in labels that dots separate"
+    } else {
+        "write an international name in its `xn--` form"
+    };
+    Err(format!("{text:?} is not a host name: {advice}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_of_a_host_are_one_host() {
+        let shown = |text: &str| text.parse::<Host>().unwrap().to_string();
+        assert_eq!(shown("Shop.Example.COM."), "shop.example.com");
+        assert_eq!(shown("*.Example.com"), "*.example.com");
+        assert_eq!(shown("0:0::1"), "[::1]");
+        assert_eq!(shown("[::1]"), "[::1]");
+    }
+
+    #[test]
+    fn mistakes_get_their_own_advice() {
+        for (text, advice) in [
+            ("https://shop.example.com", "leave out the scheme"),
+            ("shop.example.com:443", "has a port"),
+            ("shop.*.com", "a wildcard is"),
+            ("bücher.example", "xn--"),
+            ("a..b", "use letters"),
+        ] {
+            assert!(text.parse::<Host>().unwrap_err().contains(advice), "{text}");
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Helpers shared by the model's parsers.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::str::FromStr;
+
+use serde::de::{self, Deserialize, Deserializer};
+
+/// Implements `Deserialize` through `FromStr`, for a type that is written as one string.
+macro_rules! deserialize_from_str {
+    ($type:ty, $expecting:literal) => {
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                input.deserialize_str($crate::model::parse::Text::expecting($expecting))
+            }
+        }
+    };
+}
+pub(super) use deserialize_from_str;
+
+/// Visits a string and parses it without its surrounding spaces.
+pub(super) struct Text<T>(&'static str, PhantomData<T>);
+
+impl<T> Text<T> {
+    pub(super) fn expecting(what: &'static str) -> Self {
+        Self(what, PhantomData)
+    }
+}
+
+impl<T: FromStr<Err = String>> de::Visitor<'_> for Text<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.0)
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+        text.trim().parse().map_err(E::custom)
+    }
+}
+
+/// A list that may be written as one string, with commas between its items.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct OneOrMany<T>(pub(crate) Vec<T>);
+
+impl<T> Default for OneOrMany<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T: FromStr<Err = String>> FromStr for OneOrMany<T> {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        items(text).map(str::parse).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl<'de, T: Deserialize<'de> + FromStr<Err = String>> Deserialize<'de> for OneOrMany<T> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        struct Visitor<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de> + FromStr<Err = String>> de::Visitor<'de> for Visitor<T> {
+            type Value = OneOrMany<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a string or a list of strings")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
+                text.parse().map_err(E::custom)
+            }
+
+            fn visit_seq<A: de::SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
+                Vec::deserialize(de::value::SeqAccessDeserializer::new(list)).map(OneOrMany)
+            }
+        }
+
+        input.deserialize_any(Visitor(PhantomData))
+    }
+}
+
+/// The items of a one-line list. Line breaks separate too, as in a YAML block scalar.
+pub(super) fn items(text: &str) -> impl Iterator<Item = &str> {
+    text.split([',', '\n'])
+        .map(|item| item.trim_start_matches('\u{feff}').trim())
+        .filter(|item| !item.is_empty())
+}
+
+/// Advice for a name that is not among `known`: the nearest one, or else the whole list.
+pub(crate) fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    const LISTED: usize = 24;
+    let wrong: String = wrong.chars().take(256).flat_map(char::to_lowercase).collect();
+    let known: Vec<&str> = known.into_iter().collect();
+    let nearest = known
+        .iter()
+        .map(|name| (strsim::jaro_winkler(&wrong, &name.to_lowercase()), name))
+        .max_by(|a, b| a.0.total_cmp(&b.0));
+    match nearest {
+        None => "none is defined".to_owned(),
+        Some((likeness, name)) if likeness > 0.8 || known.len() > LISTED => {
+            format!("did you mean `{name}`?")
+        }
+        Some((_, name)) => format!("the nearest is `{name}`, of `{}`", known.join("`, `")),
+    }
+}

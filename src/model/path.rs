@@ -1,0 +1,76 @@
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::parse::deserialize_from_str;
+
+/// How a route's path is compared. The order is the precedence.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum PathType {
+    #[serde(alias = "Exact")]
+    Exact,
+    /// Whole segments: `/api` takes `/api` and `/api/users`, and not `/apiary`.
+    #[default]
+    #[serde(alias = "Prefix")]
+    Prefix,
+}
+
+/// A path as a route declares it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct RoutePath(Arc<str>);
+
+impl Default for RoutePath {
+    fn default() -> Self {
+        Self("/".into())
+    }
+}
+
+impl FromStr for RoutePath {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if !text.starts_with('/') {
+            return Err(format!("{text:?} is not a path: start it with `/`"));
+        }
+        if text.contains(['?', '#']) {
+            return Err(format!("{text:?} is not a path: leave out the query"));
+        }
+        if text.ends_with('*') {
+            return Err(format!("{text:?} has a `*`: leave it out, since a path is a prefix"));
+        }
+        Ok(Self(text.into()))
+    }
+}
+
+deserialize_from_str!(RoutePath, "a path such as \"/api\"");
+
+/// The paths that a route takes.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct PathMatch {
+    pub(crate) kind: PathType,
+    /// A prefix has no final slash, so the prefix `/` is empty.
+    text: Arc<str>,
+}
+
+impl PathMatch {
+    pub(crate) fn new(kind: PathType, RoutePath(path): RoutePath) -> Self {
+        let text = match kind {
+            PathType::Exact => path,
+            PathType::Prefix => path.trim_end_matches('/').into(),
+        };
+        Self { kind, text }
+    }
+
+    /// What a request's path must equal, or start with.
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The path as a user would write it.
+    pub(crate) fn written(&self) -> &str {
+        if self.text.is_empty() { "/" } else { &self.text }
+    }
+}

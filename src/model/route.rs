@@ -1,0 +1,55 @@
+use std::fmt;
+use std::sync::Arc;
+
+use super::{CookieSettings, Host, Name, Override, PathMatch, PathType, RouteTimeouts, Sticky};
+
+/// What users name, watch and steer. Its counters are per variant, across its rules.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Route {
+    pub(crate) name: Name,
+    pub(crate) rules: Vec<Rule>,
+}
+
+/// The requests that share one split. A route in the file has one rule.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Rule {
+    pub(crate) matches: Vec<Match>,
+    /// Sorted by name.
+    pub(crate) variants: Vec<Variant>,
+    /// Each one names a variant of this rule.
+    pub(crate) overrides: Vec<Override>,
+    pub(crate) policy: Arc<Policy>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Match {
+    pub(crate) host: Host,
+    pub(crate) path: PathMatch,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Variant {
+    pub(crate) name: Name,
+    pub(crate) backend: Name,
+    pub(crate) weight: f64,
+}
+
+/// How a rule treats its requests, wherever they go.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Policy {
+    /// Left out: an issued cookie, while more than one variant has weight.
+    pub(crate) sticky: Option<Sticky>,
+    pub(crate) salt: Box<str>,
+    pub(crate) cookie: CookieSettings,
+    pub(crate) timeouts: RouteTimeouts,
+}
+
+impl fmt::Display for Match {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}{}", self.host, self.path.written())?;
+        match self.path.kind {
+            PathType::Exact => f.write_str(" (exact)"),
+            PathType::Prefix => Ok(()),
+        }
+    }
+}

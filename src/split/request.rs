@@ -1,0 +1,68 @@
+//! Reads keys and conditions from a request.
+
+use std::borrow::Cow;
+use std::net::IpAddr;
+
+use http::HeaderMap;
+use http::header::COOKIE;
+
+use crate::model::{Cidr, Condition, Field};
+
+/// The parts of a request that can decide its variant.
+#[derive(Debug)]
+pub(crate) struct RequestView<'a> {
+    pub(crate) headers: &'a HeaderMap,
+    pub(crate) query: Option<&'a str>,
+    pub(crate) client: IpAddr,
+}
+
+impl<'a> RequestView<'a> {
+    pub(super) fn meets(&self, condition: &Condition) -> bool {
+        match condition {
+            Condition::Field(field, test) => self.find(field, |value| test.passes(value)).is_some(),
+            Condition::Cidr(ranges) => Cidr::any_contains(ranges, self.client),
+        }
+    }
+
+    /// The first of the field's values that is `wanted`.
+    pub(super) fn find(&self, field: &Field, wanted: impl Fn(&[u8]) -> bool) -> Option<Cow<'a, [u8]>> {
+        match field {
+            Field::Header(name) => {
+                let mut values = self.headers.get_all(name).iter().map(|value| value.as_bytes().trim_ascii());
+                values.find(|value| wanted(value)).map(Cow::Borrowed)
+            }
+            Field::Cookie(name) => self.cookies(name).find(|value| wanted(value)).map(Cow::Borrowed),
+            Field::Query(name) => form_urlencoded::parse(self.query?.as_bytes())
+                .find(|(key, value)| *key == **name && wanted(value.as_bytes()))
+                .map(|(_, value)| Cow::Owned(value.into_owned().into_bytes())),
+        }
+    }
+
+    /// The values of one cookie. HTTP/2 clients spread their cookies over several headers.
+    pub(super) fn cookies(&self, name: &str) -> impl Iterator<Item = &'a [u8]> {
+        let pairs = self.headers.get_all(COOKIE).iter().flat_map(|header| header.as_bytes().split(|&b| b == b';'));
+        pairs.filter_map(|pair| {
+            let after_name = pair.trim_ascii_start().strip_prefix(name.as_bytes())?;
+            match after_name.trim_ascii_start().strip_prefix(b"=")?.trim_ascii() {
+                [b'"', value @ .., b'"'] | value => Some(value),
+            }
+        })
+    }
+}
+
+/// 128 random bits in hexadecimal. It names a visitor, never a variant, so it needs no secret.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct VisitorId([u8; 32]);
+
+impl VisitorId {
+    pub(crate) fn random() -> Self {
+        let mut digits = [0; 32];
+        // It fails only if the lengths do not fit.
+        let _ = hex::encode_to_slice(rand::random::<u128>().to_ne_bytes(), &mut digits);
+        Self(digits)
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        str::from_utf8(&self.0).unwrap_or_default()
+    }
+}

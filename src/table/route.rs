@@ -1,0 +1,65 @@
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use http::HeaderValue;
+
+use crate::model::{Match, Name, Policy};
+use crate::split::{Choice, RequestView, Splitter};
+use crate::telemetry::RequestStats;
+use crate::upstream::Backend;
+
+#[derive(Debug)]
+pub(crate) struct Route {
+    pub(crate) name: Name,
+    pub(crate) rules: Vec<Arc<Rule>>,
+    /// The counters of every variant of the rules, then of a few that left them.
+    pub(crate) series: ArcSwap<Vec<Arc<Series>>>,
+}
+
+/// The counters of one variant of one route. They outlive every change of its weight or backend.
+#[derive(Debug)]
+pub(crate) struct Series {
+    pub(crate) variant: Name,
+    pub(crate) stats: RequestStats,
+}
+
+#[derive(Debug)]
+pub(crate) struct Rule {
+    pub(crate) matches: Vec<Match>,
+    pub(crate) plan: ArcSwap<Plan>,
+}
+
+/// Everything that a request needs once it has matched. It keeps the one it started with.
+#[derive(Debug)]
+pub(crate) struct Plan {
+    pub(crate) route: Name,
+    /// Sorted by name.
+    pub(crate) variants: Box<[Variant]>,
+    pub(crate) splitter: Splitter,
+    pub(crate) policy: Arc<Policy>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Variant {
+    pub(crate) series: Arc<Series>,
+    /// The name, for `x-splitway-variant`.
+    pub(crate) header: HeaderValue,
+    /// Its part of the rule's weight, from 0 to 1.
+    pub(crate) share: f64,
+    pub(crate) backend: Arc<Backend>,
+    /// Its count of requests when the shares last changed; observed shares start there.
+    pub(crate) requests_before: u64,
+}
+
+impl Plan {
+    /// The variant for a request. The proxy and `splitway explain` both ask here.
+    pub(crate) fn choose(&self, request: &RequestView) -> Option<Choice> {
+        self.splitter.choose(request)
+    }
+}
+
+impl Variant {
+    pub(crate) fn name(&self) -> &Name {
+        &self.series.variant
+    }
+}

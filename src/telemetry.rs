@@ -1,0 +1,14 @@
+//! Counters and logs that a request can write without waiting for anyone.
+
+mod counter;
+pub(crate) mod log;
+mod outlet;
+mod requests;
+mod throttle;
+mod traffic;
+
+pub(crate) use counter::{Counter, PerWorker, WorkerId};
+pub(crate) use outlet::Outlet;
+pub(crate) use requests::{DURATION_BOUNDS, RequestStats, RequestTotals};
+pub(crate) use throttle::Throttle;
+pub(crate) use traffic::Traffic;

@@ -1,0 +1,88 @@
+//! TLS towards clients.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use rustls::ServerConfig;
+use rustls::crypto::aws_lc_rs::Ticketer;
+use rustls::server::{ClientHello, NoServerSessionStorage, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+
+use super::Identity;
+use crate::model::Host;
+
+/// An identity, and the server names that it is shown for. `Host::Any` makes it the default.
+#[derive(Clone, Debug)]
+pub(crate) struct Certificate {
+    pub(crate) hosts: Vec<Host>,
+    pub(crate) identity: Identity,
+}
+
+/// Certificates by server name.
+#[derive(Debug, Default)]
+pub(crate) struct CertificateStore {
+    exact: HashMap<Arc<str>, Vec<Identity>>,
+    wildcard: HashMap<Arc<str>, Vec<Identity>>,
+    default: Vec<Identity>,
+}
+
+impl CertificateStore {
+    /// Of several certificates for one name, the first that the client can verify is shown.
+    pub(crate) fn new<'a>(certificates: impl IntoIterator<Item = &'a Certificate>) -> Self {
+        let mut store = Self::default();
+        for certificate in certificates {
+            for host in &certificate.hosts {
+                let identities = match host {
+                    Host::Exact(name) => store.exact.entry(name.clone()).or_default(),
+                    Host::Wildcard(parent) => store.wildcard.entry(parent.clone()).or_default(),
+                    Host::Any => &mut store.default,
+                };
+                identities.push(certificate.identity.clone());
+            }
+        }
+        store
+    }
+
+    pub(crate) fn resolve(&self, hello: &ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        // rustls gives the name in lower case.
+        let by_name = hello.server_name().and_then(|name| {
+            let name = name.trim_end_matches('.');
+            self.exact.get(name).or_else(|| self.wildcard.get(name.split_once('.')?.1))
+        });
+        let mut keys = by_name.unwrap_or(&self.default).iter().map(|identity| &identity.0);
+        keys.find(|key| key.key.choose_scheme(hello.signature_schemes()).is_some()).cloned()
+    }
+}
+
+/// A configuration that asks `resolve` at each handshake, so that it outlives every reload.
+pub(crate) fn server_config(
+    resolve: impl Fn(&ClientHello<'_>) -> Option<Arc<CertifiedKey>> + Send + Sync + 'static,
+) -> Result<Arc<ServerConfig>, rustls::Error> {
+    let mut config = ServerConfig::builder_with_provider(super::provider())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_cert_resolver(Arc::new(Resolver(resolve)));
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec(), b"http/1.0".to_vec()];
+    // Tickets resume a session on any worker, without a cache behind a shared mutex.
+    config.ticketer = Ticketer::new()?;
+    config.session_storage = Arc::new(NoServerSessionStorage {});
+    Ok(Arc::new(config))
+}
+
+struct Resolver<F>(F);
+
+impl<F> ResolvesServerCert for Resolver<F>
+where
+    F: Fn(&ClientHello<'_>) -> Option<Arc<CertifiedKey>> + Send + Sync,
+{
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        self.0(&hello)
+    }
+}
+
+impl<F> fmt::Debug for Resolver<F> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("Resolver")
+    }
+}
