@@ -1,0 +1,17 @@
+//! The TOML file: its text in, the model out, or an error that points at a line.
+//!
+//! `docs/configuration.md` is the reference for every key.
+
+mod document;
+mod error;
+mod route;
+mod startup;
+#[cfg(test)]
+mod tests;
+mod text;
+mod wording;
+mod written;
+
+pub(crate) use document::{Backends, Document};
+pub(crate) use error::Error;
+pub(crate) use startup::{Flags, Startup, parse_listen};

@@ -1,0 +1,148 @@
+//! A whole file, with its parts checked against each other.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::text::Text;
+use super::written::{self, Named};
+use super::{Error, Startup};
+use crate::model::{Address, Host, Name, Route, Settings};
+
+/// Each backend's endpoints, of which it has at least one.
+pub(crate) type Backends = BTreeMap<Name, Vec<Address>>;
+
+#[derive(Debug)]
+pub(crate) struct Document {
+    /// In the file's order; at least one.
+    pub(crate) routes: Vec<Route>,
+    pub(crate) backends: Backends,
+    pub(crate) certificates: Vec<CertificateFiles>,
+    pub(crate) settings: Settings,
+    pub(crate) dns_refresh: Duration,
+    pub(crate) startup: Startup,
+    text: Text,
+}
+
+/// The paths are as written: relative to the file, unless they are absolute.
+#[derive(Debug)]
+pub(crate) struct CertificateFiles {
+    pub(crate) cert: PathBuf,
+    pub(crate) key: PathBuf,
+    /// Left out: the certificate's own names.
+    pub(crate) hosts: Option<Vec<Host>>,
+}
+
+impl Document {
+    /// `name` is what errors call the file.
+    pub(crate) fn parse(name: &str, text: String) -> Result<Self, Error> {
+        let text = Text::new(name, &text);
+        let file: written::File = text.deserialize()?;
+        let startup = startup(&file, &text)?;
+        let dns_refresh = file.dns.refresh.0;
+        if dns_refresh < Duration::from_millis(10) {
+            let message = "this would flood the resolver: write \"10ms\" or more";
+            return Err(text.error_at(&["dns", "refresh"], message));
+        }
+        let certificates = certificates(file.certificates, &text)?;
+        let backends = backends(file.backends, &text)?;
+        let routes =
+            file.routes.0.into_iter().map(|(name, route)| route.translate(name, &backends, &text));
+        let routes = routes.collect::<Result<Vec<_>, _>>()?;
+        check_routes(&routes, &text)?;
+        let settings = Settings { timeouts: file.timeouts, access_log: file.log.access };
+        Ok(Self { routes, backends, certificates, settings, dns_refresh, startup, text })
+    }
+
+    pub(crate) fn from_bytes(name: &str, bytes: Vec<u8>) -> Result<Self, Error> {
+        let text = String::from_utf8(bytes).map_err(|error| {
+            let valid = error.as_bytes().utf8_chunks().next().map_or("", |chunk| chunk.valid());
+            Text::new(name, valid).error_at_end("the file is not UTF-8: save it in that encoding")
+        })?;
+        Self::parse(name, text)
+    }
+
+    /// An error at a key path, in which a list's items go by their index: `["certificates", "0"]`.
+    pub(crate) fn error_at(&self, keys: &[&str], message: &str) -> Error {
+        self.text.error_at(keys, message)
+    }
+}
+
+fn startup(file: &written::File, text: &Text) -> Result<Startup, Error> {
+    let startup = file.startup();
+    if startup.https.is_some() && file.certificates.is_empty() {
+        let message =
+            "`https` has no certificate: add a `[[certificates]]` section with `cert` and `key`";
+        return Err(text.error_at(&["listen", "https"], message));
+    }
+    if let Some([(first, address), (second, _)]) = startup.clashing_listeners() {
+        // A listener that is at its default may have no line to point at.
+        let written = if Startup::default().listeners().any(|own| own == (first, address)) {
+            second
+        } else {
+            first
+        };
+        let message =
+            format!("`{first}` and `{second}` both listen on {address}: give each its own port");
+        return Err(text.error_at(&["listen", written], &message));
+    }
+    Ok(startup)
+}
+
+fn certificates(
+    written: Vec<written::Certificate>,
+    text: &Text,
+) -> Result<Vec<CertificateFiles>, Error> {
+    let files = written.into_iter().enumerate().map(|(index, certificate)| {
+        let hosts = certificate.hosts.map(|hosts| hosts.0);
+        if hosts.as_ref().is_some_and(Vec::is_empty) {
+            let message =
+                "`hosts` is empty: name a host, or leave it out to use the certificate's names";
+            return Err(text.error_at(&["certificates", &index.to_string(), "hosts"], message));
+        }
+        Ok(CertificateFiles {
+            cert: certificate.cert.trim().into(),
+            key: certificate.key.trim().into(),
+            hosts,
+        })
+    });
+    files.collect()
+}
+
+fn backends(written: Named<written::Backend>, text: &Text) -> Result<Backends, Error> {
+    let backends = written.0.into_iter().map(|(name, backend)| {
+        if backend.service.is_some() {
+            let message =
+                "this version does not follow Kubernetes Services: list addresses in `endpoints`";
+            return Err(text.error_at(&["backends", &name, "service"], message));
+        }
+        if backend.endpoints.0.is_empty() {
+            let message = format!(
+                "backend `{name}` has no endpoints: write `endpoints = [\"10.0.0.1:8080\"]`"
+            );
+            return Err(text.error_at(&["backends", &name, "endpoints"], &message));
+        }
+        Ok((name, backend.endpoints.0))
+    });
+    backends.collect()
+}
+
+fn check_routes(routes: &[Route], text: &Text) -> Result<(), Error> {
+    if routes.is_empty() {
+        let message =
+            "the file has no routes: add a `[routes.NAME]` section with `backend` or `split`";
+        return Err(text.error_at(&["routes"], message));
+    }
+    let mut owners = HashMap::with_capacity(routes.len());
+    for Route { name, rules } in routes {
+        for matched in rules.iter().flat_map(|rule| &rule.matches) {
+            if let Some(first) = owners.insert(matched, name) {
+                let message = format!(
+                    "routes `{first}` and `{name}` both match {matched}: change the `host` or `path` of one"
+                );
+                return Err(text.error_at(&["routes", name], &message));
+            }
+        }
+    }
+    Ok(())
+}

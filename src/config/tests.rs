@@ -1,0 +1,109 @@
+use std::fmt::Write;
+
+use miette::{GraphicalReportHandler, GraphicalTheme};
+
+use super::*;
+
+const BACKENDS: &str = "
+[backends.shop-v1]
+endpoints = '10.0.0.1:80'
+[backends.shop-v2]
+endpoints = ['shop.internal:80']
+";
+
+fn parse(text: &str) -> Result<Document, Error> {
+    Document::parse("a.toml", format!("{text}{BACKENDS}"))
+}
+
+#[test]
+fn errors_give_the_place_the_cause_and_advice() {
+    let cases = [
+        "",
+        "wokers = 2",
+        "workers = 0",
+        "workers = 1025",
+        "[listen\n",
+        "workers\u{a0}= 2",
+        "workers =\u{a0}2",
+        "[listen]\nhttp = 8080",
+        "[listen]\nhttp = 'example.com:80'",
+        "[listen]\nhttps = ':8443'",
+        "[listen]\nhttp = ':9900'",
+        "[listen]\nmetrics = 'localhost:8080'",
+        "[log]\nlevel = 'warning'",
+        "[log]\naccess = 'yes'",
+        "[timeouts]\nconect = '1s'",
+        "[timeouts]\nconnect = 5",
+        "[dns]\nrefresh = '1ms'",
+        "[certificates]\ncert = 'a.crt'",
+        "[[certificates]]\ncert = 'a.crt'",
+        "[[certificates]]\ncert = 'a.crt'\nkey = 'a.key'\nhosts = []",
+        "[backends.a]\nendpoints = []",
+        "[backends.a]\nservice = 'default/a:80'",
+        "[[routes]]\nbackend = 'shop-v1'",
+        "[routes.a]",
+        "[routes.a]\nbackend = 'shop-v1'\nsplit = { shop-v1 = 1 }",
+        "[routes.a]\nbackend = 'shop-1'",
+        "[routes.a]\nbackend = 'shop-v1'\nhost = []",
+        "[routes.a]\nbackend = 'shop-v1'\ncookie = { maxage = '1d' }",
+        "[routes.a]\nbackend = 'shop-v1'\noverrides = [{ heder = 'x', to = 'shop-v2' }]",
+        "[routes.a]\nbackend = 'shop-v1'\noverrides = [\n  { header = 'x', to = 'shop-2' },\n]",
+        "[routes.a]\nsplit = { shop-v1 = 1, shopv2 = 1 }",
+        "[routes.a]\nsplit = 'shop-v1=1, shopv2=1'",
+        "[routes.a]\nsplit = { shop-v1 = -1 }",
+        "[routes.a]\nsplit = { shop-v1 = nan }",
+        "[routes.a]\nsplit = { shop-v1 = 0, shop-v2 = 0 }",
+        "[routes.b]\nbackend = 'shop-v1'\npath = '/x'\n[routes.a]\nbackend = 'shop-v1'\npath = '/x/'",
+        "[routes.a]\nbackend = 'shop-v1'\n[routes.' a']\nbackend = 'shop-v2'",
+        "\"a\\nb\" = 1",
+    ];
+    let mut report = String::new();
+    for case in cases {
+        writeln!(report, "{}\n=> {}\n", case.trim_end(), parse(case).unwrap_err()).unwrap();
+    }
+    insta::assert_snapshot!("errors", report);
+}
+
+#[test]
+fn an_error_in_a_huge_line_stays_short() {
+    let error = parse(&format!("{}x{} = 1", " ".repeat(70_000), "y".repeat(70_000))).unwrap_err();
+    let mut report = String::new();
+    GraphicalReportHandler::new_themed(GraphicalTheme::none())
+        .render_report(&mut report, &error)
+        .unwrap();
+    assert!(report.contains("a.toml:1:70001") && report.len() < 2000, "{report}");
+}
+
+#[test]
+fn bytes_that_are_not_utf8_are_located() {
+    let error = Document::from_bytes("a.toml", b"\n# caf\xe9\n".to_vec()).unwrap_err();
+    assert_eq!(error.to_string(), "a.toml:2:6: the file is not UTF-8: save it in that encoding");
+}
+
+#[test]
+fn a_bom_crlf_and_stray_spaces_change_nothing() {
+    let clean = parse("[routes.a]\nhost = 'a.test'\nbackend = 'shop-v1'").unwrap();
+    let messy =
+        parse("\u{feff}[routes.a] \r\n\thost = ' A.test '\r\nbackend = 'shop-v1 '\r").unwrap();
+    assert_eq!(clean.routes, messy.routes);
+}
+
+#[test]
+fn an_override_outside_the_split_adds_a_variant_of_weight_zero() {
+    let document =
+        parse("[routes.a]\nbackend = 'shop-v2'\noverrides = [{ query = 'old', to = 'shop-v1' }]")
+            .unwrap();
+    let variants = &document.routes[0].rules[0].variants;
+    let weights: Vec<_> = variants.iter().map(|variant| (&*variant.name, variant.weight)).collect();
+    assert_eq!(weights, [("shop-v1", 0.0), ("shop-v2", 1.0)]);
+}
+
+#[test]
+fn a_setting_that_a_flag_overrides_needs_no_restart() {
+    let edited =
+        parse("workers = 2\nlisten.http = ':0'\nlisten.admin = ':0'\nroutes.a.backend = 'shop-v1'")
+            .unwrap();
+    let flags = Flags { http: parse_listen("localhost:81").ok(), ..Flags::default() };
+    let running = Startup::default().with(&flags);
+    assert_eq!(running.differences(&edited.startup.with(&flags)), ["listen.admin", "workers"]);
+}

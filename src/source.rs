@@ -1,0 +1,5 @@
+//! Where the configuration comes from. Each source follows something outside the process, on the
+//! control thread, and tells `control` what it finds.
+
+mod dns;
+pub(crate) mod file;

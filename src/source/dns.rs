@@ -1,0 +1,231 @@
+//! Keeps backends' endpoints in step with the host names among them.
+//!
+//! Each name has one task, which never abandons a lookup: the system's resolver holds a thread
+//! that cannot be cancelled, so a retry beside a hanging lookup would only pile threads up.
+
+#[cfg(test)]
+mod tests;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::io;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{LocalBoxFuture, join_all};
+use prometheus::IntCounter;
+use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::time::{Instant, timeout, timeout_at};
+use tracing::{info, warn};
+
+use crate::config::Backends;
+use crate::model::{Address, Name};
+
+/// How long a reload waits for names that are new.
+const FIRST_ANSWER: Duration = Duration::from_secs(2);
+/// A lookup that takes longer is reported as failing, and still awaited.
+const SLOW_ANSWER: Duration = Duration::from_secs(5);
+/// The pause between lookups of a name that has no address yet.
+const RETRY: Duration = Duration::from_secs(1);
+const CONCURRENT_LOOKUPS: usize = 64;
+
+type Answer = io::Result<Vec<SocketAddr>>;
+
+/// What the resolver needs from outside.
+pub(super) trait Environment: 'static {
+    fn look_up(&self, name: Arc<str>) -> LocalBoxFuture<'static, Answer> {
+        async move { Ok(tokio::net::lookup_host((&*name, 0)).await?.collect()) }.boxed_local()
+    }
+
+    fn set_endpoints(&self, backend: &Name, addresses: &[SocketAddr]);
+
+    fn set_problem(&self, name: &str, problem: Option<String>);
+}
+
+impl Environment for crate::control::SharedControl {
+    fn set_endpoints(&self, backend: &Name, addresses: &[SocketAddr]) {
+        self.borrow_mut().set_endpoints(backend, addresses);
+    }
+
+    fn set_problem(&self, name: &str, problem: Option<String>) {
+        self.borrow_mut().set_problem(name, problem);
+    }
+}
+
+pub(super) struct Resolver<E> {
+    environment: E,
+    backends: RefCell<Backends>,
+    /// An entry lives exactly as long as its task.
+    names: RefCell<HashMap<Arc<str>, Entry>>,
+    /// Sent at each reload, so that every task looks at whether and when to go on.
+    refresh: watch::Sender<Duration>,
+    lookups: Semaphore,
+    failures: IntCounter,
+}
+
+#[derive(Default)]
+struct Entry {
+    /// The last good answer, sorted. Its ports mean nothing.
+    addresses: Vec<SocketAddr>,
+    wanted: bool,
+    failing: bool,
+}
+
+impl<E: Environment> Resolver<E> {
+    pub(super) fn new(environment: E, failures: IntCounter) -> Rc<Self> {
+        Rc::new(Self {
+            environment,
+            backends: RefCell::default(),
+            names: RefCell::default(),
+            refresh: watch::Sender::new(RETRY),
+            lookups: Semaphore::new(CONCURRENT_LOOKUPS),
+            failures,
+        })
+    }
+
+    /// Looks up the names that are new, so that no request meets their backends empty.
+    pub(super) async fn prepare(self: &Rc<Self>, backends: &Backends) {
+        let mut first_answers = Vec::new();
+        for name in backends.values().flat_map(|endpoints| names(endpoints)) {
+            let start = || {
+                let (answered, first_answer) = oneshot::channel();
+                first_answers.push(first_answer);
+                tokio::task::spawn_local(self.clone().follow(name.clone(), answered));
+                Entry::default()
+            };
+            self.names.borrow_mut().entry(name.clone()).or_insert_with(start).wanted = true;
+        }
+        let _ = timeout(FIRST_ANSWER, join_all(first_answers)).await;
+    }
+
+    /// Sets the endpoints of these prepared backends, and from now on follows them and no others.
+    pub(super) fn set_backends(&self, backends: Backends, refresh: Duration) {
+        let mut entries = self.names.borrow_mut();
+        entries.values_mut().for_each(|entry| entry.wanted = false);
+        for name in backends.values().flat_map(|endpoints| names(endpoints)) {
+            entries.entry(name.clone()).and_modify(|entry| entry.wanted = true);
+        }
+        for (name, entry) in entries.iter_mut().filter(|(_, entry)| !entry.wanted) {
+            entry.failing = false;
+            self.environment.set_problem(name, None);
+        }
+        drop(entries);
+        backends.iter().for_each(|(backend, endpoints)| self.publish(backend, endpoints));
+        self.backends.replace(backends);
+        self.refresh.send_replace(refresh);
+    }
+
+    async fn follow(self: Rc<Self>, name: Arc<str>, answered: oneshot::Sender<()>) {
+        let mut reloads = self.refresh.subscribe();
+        self.look_up(&name).await;
+        drop(answered);
+        let mut last = Instant::now();
+        while let Some(pause) = self.pause(&name) {
+            if timeout_at(last + pause, reloads.changed()).await.is_err() {
+                self.look_up(&name).await;
+                last = Instant::now();
+            }
+        }
+        self.names.borrow_mut().remove(&name);
+    }
+
+    /// The time between lookups, if the name is still wanted.
+    fn pause(&self, name: &str) -> Option<Duration> {
+        let refresh = *self.refresh.borrow();
+        let entries = self.names.borrow();
+        let entry = entries.get(name).filter(|entry| entry.wanted)?;
+        Some(if entry.addresses.is_empty() { refresh.min(RETRY) } else { refresh })
+    }
+
+    async fn look_up(&self, name: &Arc<str>) {
+        let _permit = self.lookups.acquire().await;
+        let mut lookup = self.environment.look_up(name.clone());
+        let answer = match timeout(SLOW_ANSWER, &mut lookup).await {
+            Ok(answer) => answer,
+            Err(_) => {
+                self.fail(name, "the resolver does not answer");
+                let Ok(late) = lookup.await else { return };
+                Ok(late)
+            }
+        };
+        match answer {
+            Ok(addresses) if addresses.is_empty() => self.fail(name, "the answer has no address"),
+            Ok(addresses) => self.succeed(name, addresses),
+            Err(error) => self.fail(name, &error.to_string()),
+        }
+    }
+
+    fn succeed(&self, name: &Arc<str>, mut addresses: Vec<SocketAddr>) {
+        // Servers rotate their answers, which is no change.
+        addresses.sort_unstable();
+        let mut entries = self.names.borrow_mut();
+        let Some(entry) = entries.get_mut(name) else { return };
+        if std::mem::take(&mut entry.failing) {
+            info!(host = &**name, "a host name resolves again");
+            self.environment.set_problem(name, None);
+        }
+        if entry.addresses == addresses {
+            return;
+        }
+        entry.addresses = addresses;
+        drop(entries);
+        for (backend, endpoints) in self.backends.borrow().iter() {
+            if names(endpoints).any(|used| used == name) {
+                self.publish(backend, endpoints);
+            }
+        }
+    }
+
+    fn fail(&self, name: &str, error: &str) {
+        let mut entries = self.names.borrow_mut();
+        let Some(entry) = entries.get_mut(name).filter(|entry| entry.wanted) else { return };
+        self.failures.inc();
+        let outcome = if entry.addresses.is_empty() {
+            "it has no address yet"
+        } else {
+            "its last addresses stay"
+        };
+        if !std::mem::replace(&mut entry.failing, true) {
+            warn!(host = name, error, "a host name does not resolve; {outcome}");
+        }
+        self.environment.set_problem(name, Some(format!("does not resolve ({error}); {outcome}")));
+    }
+
+    fn publish(&self, backend: &Name, endpoints: &[Address]) {
+        let entries = self.names.borrow();
+        let known = |name: &str| entries.get(name).map_or(&[][..], |entry| &entry.addresses);
+        self.environment.set_endpoints(backend, &addresses(endpoints, known));
+    }
+}
+
+/// Each address of these endpoints once, given what is `known` of their names.
+pub(super) fn addresses<'a>(
+    endpoints: &[Address],
+    known: impl Fn(&str) -> &'a [SocketAddr],
+) -> Vec<SocketAddr> {
+    let mut addresses = Vec::with_capacity(endpoints.len());
+    for endpoint in endpoints {
+        match endpoint {
+            Address::Ip(address) => addresses.push(*address),
+            Address::Dns { name, port } => {
+                addresses.extend(known(name).iter().copied().map(|mut address| {
+                    address.set_port(*port);
+                    address
+                }))
+            }
+        }
+    }
+    addresses.sort_unstable();
+    addresses.dedup();
+    addresses
+}
+
+fn names(endpoints: &[Address]) -> impl Iterator<Item = &Arc<str>> {
+    endpoints.iter().filter_map(|endpoint| match endpoint {
+        Address::Dns { name, .. } => Some(name),
+        Address::Ip(_) => None,
+    })
+}

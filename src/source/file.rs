@@ -1,0 +1,160 @@
+//! The configuration file as a source: applied at the start, and again whenever it changes.
+
+mod apply;
+mod inputs;
+mod load;
+mod metrics;
+mod trail;
+mod watch;
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use miette::{IntoDiagnostic, WrapErr};
+use prometheus::Registry;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::sleep;
+use tracing::{error, info, warn};
+
+pub(crate) use apply::snapshot;
+pub(crate) use load::{Loaded, load};
+
+use self::apply::Applied;
+use self::inputs::Inputs;
+use self::metrics::Metrics;
+use self::watch::Watch;
+use super::dns::Resolver;
+use crate::config::{self, Flags, Startup};
+use crate::control::SharedControl;
+
+/// How long the event of a write that has begun may take to reach us.
+const EVENT_DELAY: Duration = Duration::from_millis(5);
+
+pub(crate) struct Source {
+    path: PathBuf,
+    flags: Flags,
+    /// What the process started with.
+    running: Startup,
+    /// The files of the last version that was read, whether it was good or not.
+    inputs: Inputs,
+    applied: Applied,
+    control: SharedControl,
+    resolver: Rc<Resolver<SharedControl>>,
+    watch: Watch,
+    hangup: Signal,
+    metrics: Metrics,
+}
+
+impl Source {
+    /// Once this returns, the table serves `loaded`.
+    pub(crate) async fn start(
+        path: PathBuf,
+        loaded: Loaded,
+        flags: Flags,
+        control: SharedControl,
+        registry: &Registry,
+    ) -> miette::Result<Self> {
+        let hangup =
+            signal(SignalKind::hangup()).into_diagnostic().wrap_err("cannot handle SIGHUP")?;
+        let metrics = Metrics::register(registry).into_diagnostic()?;
+        let mut source = Self {
+            running: loaded.document.startup.clone().with(&flags),
+            inputs: loaded.inputs.clone(),
+            applied: Applied::default(),
+            resolver: Resolver::new(control.clone(), metrics.dns_failures()),
+            watch: Watch::new(),
+            path,
+            flags,
+            control,
+            hangup,
+            metrics,
+        };
+        source.watch.follow(source.inputs.paths());
+        source.apply(loaded).await?;
+        source.metrics.started();
+        Ok(source)
+    }
+
+    /// Follows the file for ever.
+    pub(crate) async fn run(mut self) {
+        loop {
+            let forced = tokio::select! {
+                Some(()) = self.hangup.recv() => true,
+                () = self.watch.hint() => false,
+            };
+            if forced {
+                self.watch.forget_writers();
+            }
+            // Links may lead elsewhere by now. Watching before reading leaves no gap.
+            self.watch.follow(self.inputs.paths());
+            if let Some(version) = self.read(forced).await {
+                self.reload(version).await;
+            }
+        }
+    }
+
+    /// Reads the files, if they have changed and nobody is in the middle of writing them.
+    async fn read(&mut self, forced: bool) -> Option<Result<Loaded, config::Error>> {
+        let writes = self.watch.finished_writes();
+        if !forced && (writes.is_none() || self.inputs.are_current()) {
+            return None;
+        }
+        let (inputs, version) = load::attempt(&self.path);
+        if !forced {
+            sleep(EVENT_DELAY).await;
+            // The end of that write will wake us again.
+            if self.watch.finished_writes() != writes || inputs == self.inputs {
+                return None;
+            }
+        }
+        self.inputs = inputs;
+        self.watch.follow(self.inputs.paths());
+        Some(version)
+    }
+
+    async fn reload(&mut self, version: Result<Loaded, config::Error>) {
+        let outcome = match version {
+            Ok(loaded) => self.apply(loaded).await,
+            Err(error) => Err(error),
+        };
+        let file = self.path.display().to_string();
+        self.control
+            .borrow_mut()
+            .set_problem(&file, outcome.as_ref().err().map(ToString::to_string));
+        self.metrics.reloaded(outcome.is_ok());
+        match outcome {
+            Ok(()) => info!("configuration reloaded"),
+            Err(error) => error!(%error, "configuration refused; the last good one keeps serving"),
+        }
+    }
+
+    async fn apply(&mut self, loaded: Loaded) -> Result<(), config::Error> {
+        let document = &loaded.document;
+        // The file cannot know this: a flag, or an earlier version, may have opened the listener.
+        if self.running.https.is_some() && loaded.certificates.is_empty() {
+            let message = "the HTTPS listener would have no certificate: \
+                           add a `[[certificates]]` section, or start without the listener";
+            return Err(document.error_at(&["certificates"], message));
+        }
+        self.resolver.prepare(&document.backends).await;
+        self.resolver.set_backends(document.backends.clone(), document.dns_refresh);
+        self.applied.replace(&loaded, &mut self.control.borrow_mut());
+        self.report_restart(&document.startup.clone().with(&self.flags));
+        Ok(())
+    }
+
+    fn report_restart(&self, wanted: &Startup) {
+        let settings = self.running.differences(wanted);
+        let problem = (!settings.is_empty())
+            .then(|| format!("a restart is needed to change {}", settings.join(", ")));
+        // Apart from the file's own entry, since a refused version does not mend this.
+        self.control
+            .borrow_mut()
+            .set_problem(&format!("{} (restart)", self.path.display()), problem);
+        self.metrics.set_restart_needed(!settings.is_empty());
+        for setting in settings {
+            warn!(setting, "a changed setting needs a restart");
+        }
+    }
+}

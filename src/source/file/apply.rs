@@ -1,0 +1,48 @@
+//! Tells `control` what a version of the file declares, and what it no longer does.
+
+use std::collections::HashSet;
+use std::mem;
+use std::sync::Arc;
+
+use super::Loaded;
+use crate::control::Control;
+use crate::model::Name;
+use crate::source::dns;
+use crate::table::Live;
+
+/// The names that the last good version declared.
+#[derive(Default)]
+pub(super) struct Applied {
+    routes: HashSet<Name>,
+    backends: HashSet<Name>,
+}
+
+impl Applied {
+    /// The backends' endpoints must be set already.
+    pub(super) fn replace(&mut self, loaded: &Loaded, control: &mut Control) {
+        let document = &loaded.document;
+        let routes = document.routes.iter().map(|route| route.name.clone()).collect();
+        let old = mem::replace(
+            self,
+            Self { routes, backends: document.backends.keys().cloned().collect() },
+        );
+
+        document.routes.iter().for_each(|route| control.set_route(route));
+        old.routes.difference(&self.routes).for_each(|name| control.remove_route(name));
+        control.set_certificates(&loaded.certificates);
+        control.set_settings(document.settings.clone());
+        control.publish();
+        old.backends.difference(&self.backends).for_each(|name| control.remove_backend(name));
+    }
+}
+
+/// The table that this version would give, with no host name resolved.
+pub(crate) fn snapshot(loaded: &Loaded) -> Arc<Live> {
+    let live = Arc::new(Live::default());
+    let mut control = Control::new(live.clone());
+    for (backend, endpoints) in &loaded.document.backends {
+        control.set_endpoints(backend, &dns::addresses(endpoints, |_| &[]));
+    }
+    Applied::default().replace(loaded, &mut control);
+    live
+}

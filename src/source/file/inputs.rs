@@ -1,0 +1,63 @@
+//! Reads files, and remembers enough to tell whether they have changed since.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use xxhash_rust::xxh3::xxh3_128;
+
+const MAX_MIB: u64 = 16;
+
+/// The files that one version was made from. One that could not be read counts too.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Inputs(Vec<(PathBuf, Fingerprint)>);
+
+type Fingerprint = Result<u128, ErrorKind>;
+
+impl Inputs {
+    /// The error is a cause and advice.
+    pub(super) fn read(&mut self, path: &Path) -> Result<Vec<u8>, String> {
+        let content = read(path);
+        self.0.push((path.to_owned(), fingerprint(&content)));
+        content.map_err(|error| match error.kind() {
+            ErrorKind::NotFound => "no such file: create it, or correct the path".to_owned(),
+            ErrorKind::PermissionDenied => {
+                "permission denied: let this user read the file".to_owned()
+            }
+            _ => error.to_string(),
+        })
+    }
+
+    pub(super) fn are_current(&self) -> bool {
+        self.0.iter().all(|(path, seen)| fingerprint(&read(path)) == *seen)
+    }
+
+    pub(super) fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.0.iter().map(|(path, _)| path.as_path())
+    }
+}
+
+fn fingerprint(content: &io::Result<Vec<u8>>) -> Fingerprint {
+    content.as_deref().map(xxh3_128).map_err(io::Error::kind)
+}
+
+fn read(path: &Path) -> io::Result<Vec<u8>> {
+    const MAX_BYTES: u64 = MAX_MIB << 20;
+    let too_large = || {
+        let message = format!("the file is over {MAX_MIB} MiB: check that it is the right one");
+        io::Error::new(ErrorKind::FileTooLarge, message)
+    };
+    // Asked before opening, since opening a pipe waits for its writer.
+    let metadata = fs::metadata(path)?;
+    if !metadata.is_file() {
+        let message = "not a regular file: name a file, not a directory, pipe or device";
+        return Err(io::Error::new(ErrorKind::InvalidInput, message));
+    }
+    if metadata.len() > MAX_BYTES {
+        return Err(too_large());
+    }
+    let mut content = Vec::with_capacity(metadata.len() as usize);
+    // It may have grown since.
+    File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut content)?;
+    if content.len() as u64 > MAX_BYTES { Err(too_large()) } else { Ok(content) }
+}
