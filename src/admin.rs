@@ -1,0 +1,40 @@
+//! The admin port: probes, metrics and JSON. Nothing here changes the proxy.
+
+pub(crate) mod api;
+mod client;
+mod explain;
+mod handlers;
+mod metrics;
+mod routes;
+mod server;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+pub(crate) use client::Client;
+pub(crate) use explain::Question;
+pub(crate) use routes::describe;
+pub(crate) use server::serve;
+
+use crate::table::Live;
+use crate::telemetry::{Outlet, Traffic};
+
+/// What the admin port reports on.
+#[derive(Clone)]
+pub(crate) struct State {
+    pub(crate) live: Arc<Live>,
+    pub(crate) traffic: Arc<Traffic>,
+    /// For metrics that no request touches, such as those of reloads.
+    pub(crate) registry: prometheus::Registry,
+    pub(crate) ready: Arc<AtomicBool>,
+    pub(crate) log: Outlet,
+    pub(crate) access_log: Outlet,
+}
+
+/// How much a listener shows.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Scope {
+    Full,
+    /// Metrics and probes, which reveal no host, endpoint or override.
+    MetricsOnly,
+}

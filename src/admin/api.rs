@@ -1,0 +1,146 @@
+//! The JSON under `/api/v1/`, as the server writes it and the commands read it.
+
+use std::fmt;
+use std::net::SocketAddr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::PathType;
+
+pub(super) const ROUTES: &str = "/api/v1/routes";
+pub(super) const EXPLAIN: &str = "/api/v1/explain";
+
+#[derive(Debug, Deserialize, Serialize)]
+pub(crate) struct Status {
+    pub(crate) routes: Vec<Route>,
+    pub(crate) problems: Vec<Problem>,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub(crate) struct Route {
+    pub(crate) name: String,
+    pub(crate) rules: Vec<Rule>,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub(crate) struct Rule {
+    pub(crate) matches: Vec<Match>,
+    /// The sources in force, with the default applied.
+    pub(crate) sticky: Vec<String>,
+    pub(crate) overrides: Vec<Override>,
+    pub(crate) variants: Vec<Variant>,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub(crate) struct Match {
+    pub(crate) host: String,
+    pub(crate) path: String,
+    pub(crate) path_type: PathType,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub(crate) struct Override {
+    pub(crate) when: String,
+    pub(crate) to: String,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub(crate) struct Variant {
+    pub(crate) name: String,
+    pub(crate) backend: String,
+    pub(crate) wanted: Share,
+    /// Its part of the requests since the wanted shares last changed, if there were any.
+    pub(crate) observed: Option<Share>,
+    pub(crate) requests: u64,
+    /// Answers with a status of 500 or more.
+    pub(crate) errors: u64,
+    pub(crate) in_flight: u64,
+    pub(crate) endpoints: Vec<Endpoint>,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub(crate) struct Endpoint {
+    pub(crate) address: SocketAddr,
+    pub(crate) usable: bool,
+    pub(crate) in_flight: u32,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub(crate) struct Problem {
+    pub(crate) source: String,
+    pub(crate) message: String,
+}
+
+/// Where a request would go.
+#[derive(Debug, Default, Deserialize, Serialize)]
+pub(crate) struct Explanation {
+    /// `None` if no route matches.
+    pub(crate) route: Option<String>,
+    pub(crate) matched: Option<Match>,
+    /// `None` if chance decides; `shares` then gives the odds.
+    pub(crate) variant: Option<String>,
+    pub(crate) backend: Option<String>,
+    /// The word that the access log would use.
+    pub(crate) why: Option<String>,
+    pub(crate) reason: String,
+    pub(crate) shares: Vec<VariantShare>,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub(crate) struct VariantShare {
+    pub(crate) variant: String,
+    pub(crate) backend: String,
+    pub(crate) share: Share,
+}
+
+/// The body of a 400.
+#[derive(Debug, Deserialize, Serialize)]
+pub(super) struct Refusal {
+    pub(super) error: String,
+}
+
+/// From 0 to 1. It displays as a percentage.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub(crate) struct Share(pub(crate) f64);
+
+impl fmt::Display for Share {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.0 * 100.0 {
+            // Rounding must not turn "a few" into "none", or "nearly all" into "all".
+            percent if percent > 0.0 && percent < 0.005 => f.pad("<0.01%"),
+            percent if percent > 99.995 && percent < 100.0 => f.pad(">99.99%"),
+            percent => {
+                let digits = format!("{percent:.2}");
+                f.pad(&format!("{}%", digits.trim_end_matches('0').trim_end_matches('.')))
+            }
+        }
+    }
+}
+
+impl From<&crate::model::Match> for Match {
+    fn from(matched: &crate::model::Match) -> Self {
+        let path = matched.path.written().to_owned();
+        Self { host: matched.host.to_string(), path, path_type: matched.path.kind }
+    }
+}
+
+impl fmt::Display for Match {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let exact = if self.path_type == PathType::Exact { " (exact)" } else { "" };
+        match self.host.as_str() {
+            "*" => write!(f, "{}{exact} on any host", self.path),
+            host => write!(f, "{host}{}{exact}", self.path),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_share_is_never_rounded_to_none_or_all() {
+        let shown = [0.0, 1e-7, 0.0001, 0.005, 0.9, 0.9999999, 1.0].map(|s| Share(s).to_string());
+        assert_eq!(shown, ["0%", "<0.01%", "0.01%", "0.5%", "90%", ">99.99%", "100%"]);
+    }
+}

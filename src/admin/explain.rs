@@ -1,0 +1,187 @@
+//! Says where a request would go, by asking what the proxy asks. It sends and counts nothing.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use http::header::HOST;
+use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+
+use super::api::{Explanation, Share, VariantShare};
+use crate::model::KeySource;
+use crate::split::{RequestView, Why};
+use crate::table::{Found, Plan, Table};
+
+/// A request that someone has described.
+#[derive(Debug)]
+pub(crate) struct Question {
+    url: Uri,
+    headers: HeaderMap,
+    client: IpAddr,
+}
+
+impl Question {
+    /// Takes the URL and the headers as curl would.
+    pub(crate) fn new(url: &str, headers: &[String], ip: Option<IpAddr>) -> Result<Self, String> {
+        let mut map = HeaderMap::new();
+        for line in headers {
+            let (name, value) = parse_header(line).ok_or_else(|| {
+                format!("{line:?} is not a header: write it like \"Name: value\"")
+            })?;
+            map.try_append(name, value).map_err(|_| "there are too many headers")?;
+        }
+        let client = ip.unwrap_or(Ipv4Addr::LOCALHOST.into()).to_canonical();
+        Ok(Self { url: parse_url(url)?, headers: map, client })
+    }
+
+    pub(super) fn from_query(query: &str) -> Result<Self, String> {
+        let (mut url, mut headers, mut ip) = (None, Vec::new(), None);
+        for (key, value) in form_urlencoded::parse(query.as_bytes()) {
+            match &*key {
+                "url" => url = Some(value),
+                "header" => headers.push(value.into_owned()),
+                "ip" => {
+                    ip = Some(value.parse().map_err(|_| format!("{value:?} is not an IP address"))?)
+                }
+                _ => {
+                    return Err(format!("{key:?} is not a parameter: use `url`, `header` or `ip`"));
+                }
+            }
+        }
+        Self::new(&url.ok_or("`url` is missing: add it, like ?url=example.com/cart")?, &headers, ip)
+    }
+
+    pub(super) fn to_query(&self) -> String {
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        query.append_pair("url", &self.url.to_string()).append_pair("ip", &self.client.to_string());
+        for (name, value) in &self.headers {
+            let value = String::from_utf8_lossy(value.as_bytes());
+            query.append_pair("header", &format!("{name}: {value}"));
+        }
+        query.finish()
+    }
+
+    pub(crate) fn answer(&self, table: &Table) -> Explanation {
+        let (host, path) = (self.host(), self.url.path());
+        let Some(Found { rule, matched }) = table.find(host, path) else {
+            let reason = format!("no route matches the host {host:?} and the path {path:?}");
+            return Explanation { reason, ..Explanation::default() };
+        };
+        let plan = rule.plan.load();
+        // Overrides and stickiness can read `Host` too.
+        let mut headers = self.headers.clone();
+        if let Ok(host) = HeaderValue::from_str(host) {
+            let _ = headers.try_insert(HOST, host);
+        }
+        let request =
+            RequestView { headers: &headers, query: self.url.query(), client: self.client };
+        let choice = plan.choose(&request);
+        let variant = choice
+            .filter(|choice| !matches!(choice.why, Why::Random | Why::NewVisitor(_)))
+            .map(|choice| &plan.variants[choice.variant]);
+        let shares = plan.variants.iter().map(|variant| VariantShare {
+            variant: variant.name().to_string(),
+            backend: variant.backend.name.to_string(),
+            share: Share(variant.share),
+        });
+        Explanation {
+            route: Some(plan.route.to_string()),
+            matched: Some(matched.into()),
+            variant: variant.map(|variant| variant.name().to_string()),
+            backend: variant.map(|variant| variant.backend.name.to_string()),
+            why: choice.map(|choice| choice.why.label().to_owned()),
+            reason: match choice {
+                Some(choice) => self.reason(&plan, choice.why),
+                None => "no variant has weight".to_owned(),
+            },
+            shares: shares.collect(),
+        }
+    }
+
+    fn host(&self) -> &str {
+        let header = self.headers.get(HOST).and_then(|host| host.to_str().ok());
+        let in_url = || self.url.authority()?.as_str().rsplit('@').next();
+        header.or_else(in_url).unwrap_or_default()
+    }
+
+    fn reason(&self, plan: &Plan, why: Why) -> String {
+        let sources = &plan.splitter.sticky().0;
+        match why {
+            Why::Override(index) => {
+                format!("override {} applies: {}", index + 1, plan.splitter.overrides()[index].0)
+            }
+            Why::Sticky(index) => match &sources[index] {
+                KeySource::Field(field) => format!("the user is known by {field}"),
+                KeySource::Ip => format!("the user is known by the address {}", self.client),
+                KeySource::SetCookie(name) => format!("the user is known by the cookie `{name}`"),
+            },
+            Why::NewVisitor(_) => {
+                let cookie = plan.splitter.sticky().issued_cookie().unwrap_or_default();
+                format!(
+                    "a new visitor is drawn at random, then kept there by the cookie `{cookie}`"
+                )
+            }
+            Why::Random if sources.is_empty() => {
+                "the route is not sticky, so each request is drawn at random".to_owned()
+            }
+            Why::Random => "the request has no sticky key, so it is drawn at random".to_owned(),
+            Why::Only => "no other variant has weight".to_owned(),
+        }
+    }
+}
+
+fn parse_url(text: &str) -> Result<Uri, String> {
+    let has_scheme = text.split_once("://").is_some_and(|(before, _)| !before.contains(['/', '?']));
+    let prefix = match text {
+        _ if has_scheme => "",
+        _ if text.starts_with('/') => "http://localhost",
+        _ => "http://",
+    };
+    format!("{prefix}{text}").parse().map_err(|error| format!("{text:?} is not a URL: {error}"))
+}
+
+fn parse_header(line: &str) -> Option<(HeaderName, HeaderValue)> {
+    let (name, value) = line.split_once(':')?;
+    Some((name.parse().ok()?, HeaderValue::from_bytes(value.trim_ascii().as_bytes()).ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_needs_no_scheme_and_no_host() {
+        for (url, host, path) in [
+            ("https://me@shop.test:8443/a?b", "shop.test:8443", "/a"),
+            ("shop.test", "shop.test", "/"),
+            ("shop.test/a?next=http://other.test/b", "shop.test", "/a"),
+            ("/a#b", "localhost", "/a"),
+        ] {
+            let question = Question::new(url, &[], None).unwrap();
+            assert_eq!((question.host(), question.url.path()), (host, path));
+        }
+    }
+
+    #[test]
+    fn a_question_reaches_the_server_as_it_was_asked() {
+        let headers = ["Host: shop.test", "cookie: a=1+2&b", "cookie: c=é"].map(String::from);
+        let asked = Question::new("10.0.0.1/a%20b?c=d&e", &headers, "::1".parse().ok()).unwrap();
+        let heard = Question::from_query(&asked.to_query()).unwrap();
+        assert_eq!(heard.host(), "shop.test");
+        assert_eq!(
+            (heard.url, heard.headers, heard.client),
+            (asked.url, asked.headers, asked.client)
+        );
+    }
+
+    #[test]
+    fn a_bad_question_says_what_is_wrong() {
+        for (query, cause) in [
+            ("", "`url` is missing"),
+            ("url=a+b", "not a URL"),
+            ("url=/&header=x", "not a header"),
+            ("url=/&ip=x", "not an IP address"),
+            ("uri=/", "not a parameter"),
+        ] {
+            assert!(Question::from_query(query).unwrap_err().contains(cause), "{query}");
+        }
+    }
+}

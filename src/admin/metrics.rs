@@ -1,0 +1,175 @@
+//! Every metric family, read from the live table at each scrape.
+//!
+//! Routes are not in a registry's labelled vectors: those cost a lock on each lookup, confuse
+//! ("api", "v12") with ("apiv", "12"), and keep series after their route has gone.
+
+mod exposition;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use prometheus::Result;
+
+use self::exposition::{Exposition, histogram, sample};
+use super::State;
+use crate::table::{Plan, Table};
+
+pub(super) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+pub(super) fn scrape(state: &State) -> Result<String> {
+    let table = state.live.table.load_full();
+    let rules = table.routes.iter().flat_map(|route| &route.rules);
+    let plans: Vec<_> = rules.map(|rule| rule.plan.load_full()).collect();
+
+    let mut out = Exposition::default();
+    requests(&mut out, &table)?;
+    weights(&mut out, &plans)?;
+    backends(&mut out, &plans)?;
+    traffic(&mut out, state)?;
+    process(&mut out, state)?;
+    out.families(&state.registry.gather())?;
+    Ok(out.finish())
+}
+
+fn requests(out: &mut Exposition, table: &Table) -> Result<()> {
+    // Read once, so that the families agree with each other.
+    let mut all = Vec::new();
+    for route in &table.routes {
+        for series in route.series.load().iter() {
+            all.push((&*route.name, series.variant.clone(), series.stats.totals()));
+        }
+    }
+    let all = all
+        .iter()
+        .map(|(route, variant, totals)| ([("route", *route), ("variant", &**variant)], totals));
+    out.counter(
+        "splitway_requests_total",
+        "Requests that have ended, by status code.",
+        all.clone().flat_map(|([route, variant], totals)| {
+            let codes = totals.by_code.iter();
+            codes.map(move |(code, &n)| sample([route, variant, ("code", &code.to_string())], n))
+        }),
+    )?;
+    out.histogram(
+        "splitway_request_duration_seconds",
+        "Time from the head of a request to the end of its answer.",
+        all.clone()
+            .filter(|(_, totals)| totals.requests() > 0)
+            .map(|(labels, totals)| histogram(labels, totals)),
+    )?;
+    out.gauge(
+        "splitway_requests_in_flight",
+        "Requests that have begun and not ended.",
+        all.map(|(labels, totals)| sample(labels, totals.in_flight)),
+    )
+}
+
+fn weights(out: &mut Exposition, plans: &[Arc<Plan>]) -> Result<()> {
+    // A variant in several rules of a route has one series: its share in the first.
+    let mut shares = BTreeMap::new();
+    for plan in plans {
+        for variant in &plan.variants {
+            shares.entry((&*plan.route, &**variant.name())).or_insert(variant.share);
+        }
+    }
+    out.gauge(
+        "splitway_weight_ratio",
+        "The share of its route's traffic that a variant should get, from 0 to 1.",
+        shares.into_iter().map(|((route, variant), share)| {
+            sample([("route", route), ("variant", variant)], share)
+        }),
+    )
+}
+
+fn backends(out: &mut Exposition, plans: &[Arc<Plan>]) -> Result<()> {
+    let variants = plans.iter().flat_map(|plan| &plan.variants);
+    let backends: BTreeMap<_, _> =
+        variants.map(|variant| (&*variant.backend.name, &*variant.backend)).collect();
+    let all = || backends.iter().map(|(&name, &backend)| (("backend", name), backend));
+    out.gauge(
+        "splitway_backend_endpoints",
+        "Endpoints of a backend, by whether they can be sent requests.",
+        all().flat_map(|(name, backend)| {
+            let endpoints = backend.endpoints();
+            let usable = endpoints.iter().filter(|endpoint| endpoint.is_usable()).count();
+            [("usable", usable), ("unusable", endpoints.len() - usable)]
+                .map(|(state, count)| sample([name, ("state", state)], count as u64))
+        }),
+    )?;
+    out.gauge(
+        "splitway_backend_requests_in_flight",
+        "Requests that a backend's endpoints are serving.",
+        all().map(|(name, backend)| {
+            let in_flight: u64 = backend.endpoints().iter().map(|e| u64::from(e.in_flight())).sum();
+            sample([name], in_flight)
+        }),
+    )?;
+    out.counter(
+        "splitway_backend_requests_total",
+        "Requests for a backend.",
+        all().map(|(name, backend)| sample([name], backend.stats.sum(|s| &s.requests))),
+    )?;
+    out.counter(
+        "splitway_backend_connections_opened_total",
+        "Connections opened to a backend.",
+        all().map(|(name, backend)| sample([name], backend.stats.sum(|s| &s.connections_opened))),
+    )?;
+    out.counter(
+        "splitway_backend_retries_total",
+        "Requests that were tried again on another connection to a backend.",
+        all().map(|(name, backend)| sample([name], backend.stats.sum(|s| &s.retries))),
+    )?;
+    out.counter(
+        "splitway_backend_failures_total",
+        "Failures to get an answer from a backend.",
+        all().map(|(name, backend)| sample([name], backend.stats.sum(|s| &s.failures))),
+    )
+}
+
+fn traffic(out: &mut Exposition, State { traffic, .. }: &State) -> Result<()> {
+    out.counter(
+        "splitway_unmatched_requests_total",
+        "Requests that matched no route.",
+        [sample([], traffic.sum(|s| &s.unmatched))],
+    )?;
+    out.counter(
+        "splitway_connections_accepted_total",
+        "Connections accepted from clients.",
+        [sample([], traffic.sum(|s| &s.connections_accepted))],
+    )?;
+    out.gauge(
+        "splitway_connections_open",
+        "Connections from clients that are open.",
+        [sample([], traffic.sum(|s| &s.connections_open))],
+    )?;
+    out.counter(
+        "splitway_handshake_failures_total",
+        "TLS handshakes with clients that failed or timed out.",
+        [sample([], traffic.sum(|s| &s.handshake_failures))],
+    )
+}
+
+fn process(out: &mut Exposition, state: &State) -> Result<()> {
+    out.counter(
+        "splitway_log_lines_dropped_total",
+        "Log lines dropped because their reader was slow or gone.",
+        [("main", &state.log), ("access", &state.access_log)]
+            .map(|(log, outlet)| sample([("log", log)], outlet.dropped())),
+    )?;
+    out.gauge(
+        "splitway_config_problems",
+        "Problems that `splitway status` lists at the moment.",
+        [sample([], state.live.problems.load().len() as u64)],
+    )?;
+    out.gauge(
+        "splitway_build_info",
+        "Always 1; the label gives the version.",
+        [sample([("version", env!("CARGO_PKG_VERSION"))], 1.0)],
+    )?;
+    #[cfg(target_os = "linux")]
+    {
+        use prometheus::core::Collector;
+        out.families(&prometheus::process_collector::ProcessCollector::for_self().collect())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! The commands. `docs/commands.md` describes them.
+
+mod check;
+mod explain;
+pub(crate) mod output;
+mod overview;
+mod run;
+mod status;
+mod target;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Parser, Subcommand};
+
+use crate::demo;
+
+#[derive(Debug, Parser)]
+#[command(version, about, after_help = "New here? Try `splitway demo`.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Watch traffic being split between two built-in backends
+    Demo {
+        /// Stop after this many seconds [default: run until Ctrl-C]
+        #[arg(long, value_name = "N")]
+        seconds: Option<u32>,
+    },
+    /// Serve the routes of a file, and follow its edits
+    Run(run::Args),
+    /// Validate a file without serving it
+    Check(check::Args),
+    /// Show a running proxy's routes, wanted and observed shares, and health
+    Status(status::Args),
+    /// Say which route and variant a request gets, and why
+    Explain(explain::Args),
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Demo { seconds } => demo::run(seconds.map(|n| Duration::from_secs(n.into()))),
+        Command::Run(args) => run::run(args),
+        Command::Check(args) => check::run(&args),
+        Command::Status(args) => status::run(&args),
+        Command::Explain(args) => explain::run(&args),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::report(&error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn the_arguments_are_consistent() {
+        Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,33 @@
+//! `splitway check`
+
+use std::path::PathBuf;
+
+use super::output::print;
+use super::overview;
+use crate::admin;
+use crate::source::file;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    /// The file to validate, with the certificates that it names
+    file: PathBuf,
+}
+
+pub(super) fn run(args: &Args) -> miette::Result<()> {
+    let loaded = file::load(&args.file)?;
+    let routes = admin::describe(&file::snapshot(&loaded)).routes;
+    let count = match routes.len() {
+        1 => "1 route".to_owned(),
+        count => format!("{count} routes"),
+    };
+    let mut lines = vec![format!("{} is valid: {count}", args.file.display())];
+    for route in &routes {
+        for rule in &route.rules {
+            let shares = rule.variants.iter().map(|each| format!("{} {}", each.name, each.wanted));
+            lines.push(String::new());
+            lines.extend(overview::rule(&route.name, rule));
+            lines.push(format!("  split: {}", overview::list(shares)));
+        }
+    }
+    print(&lines)
+}

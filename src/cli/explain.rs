@@ -1,0 +1,64 @@
+//! `splitway explain`
+
+use std::net::IpAddr;
+
+use miette::{Report, miette};
+
+use super::output::{note, print, print_json};
+use super::overview::list;
+use super::target::{Target, block_on};
+use crate::admin::Question;
+use crate::admin::api::Explanation;
+use crate::source::file;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    /// The request's URL; the scheme, or the scheme and the host, may be left out
+    url: String,
+    /// A header of the request, as for curl; repeat it for more
+    #[arg(short = 'H', long = "header", value_name = "NAME: VALUE")]
+    headers: Vec<String>,
+    /// The client's address [default: 127.0.0.1]
+    #[arg(long, value_name = "ADDR")]
+    ip: Option<IpAddr>,
+    #[command(flatten)]
+    target: Target,
+    /// Print the JSON of /api/v1/explain
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(args: &Args) -> miette::Result<()> {
+    let question = Question::new(&args.url, &args.headers, args.ip).map_err(Report::msg)?;
+    let (client, loaded) = args.target.locate()?;
+    let explanation = match (block_on(client.explain(&question))?, loaded) {
+        (Err(error), Some(loaded)) if error.nothing_listens() => {
+            let address = client.address();
+            note(&format!("No proxy is running at {address}: this answer is from the file alone."));
+            question.answer(&file::snapshot(&loaded).table.load())
+        }
+        (answer, _) => answer?,
+    };
+    if args.json {
+        print_json(&explanation)?;
+    }
+    match &explanation.route {
+        None => Err(miette!("{}", explanation.reason)),
+        Some(_) if args.json => Ok(()),
+        Some(route) => print(&lines(route, &explanation)),
+    }
+}
+
+fn lines(route: &str, explanation: &Explanation) -> Vec<String> {
+    let Explanation { matched, variant, backend, why, reason, shares, .. } = explanation;
+    let shares = list(shares.iter().map(|each| format!("{} {}", each.variant, each.share)));
+    let fields = [
+        ("route:", Some(route.to_owned())),
+        ("matched:", matched.as_ref().map(ToString::to_string)),
+        ("variant:", variant.clone()),
+        ("backend:", backend.clone()),
+        ("why:", Some(why.as_ref().map_or(reason.clone(), |why| format!("{reason} ({why})")))),
+        (if variant.is_some() { "split:" } else { "odds:" }, Some(shares)),
+    ];
+    fields.into_iter().filter_map(|(name, value)| Some(format!("{name:9}{}", value?))).collect()
+}

@@ -1,0 +1,20 @@
+//! The lines about a rule that `check` and `status` share.
+
+use std::fmt::Display;
+
+use crate::admin::api::Rule;
+
+/// What the rule matches, and how it picks a variant.
+pub(super) fn rule(route: &str, rule: &Rule) -> Vec<String> {
+    let mut lines = vec![format!("{route}: {}", list(&rule.matches))];
+    if !rule.sticky.is_empty() {
+        lines.push(format!("  sticky: {}", list(&rule.sticky)));
+    }
+    let overrides = rule.overrides.iter();
+    lines.extend(overrides.map(|each| format!("  override: {} when {}", each.to, each.when)));
+    lines
+}
+
+pub(super) fn list(items: impl IntoIterator<Item: Display>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,44 @@
+//! `splitway run`
+
+use std::net::SocketAddr;
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+
+use crate::app;
+use crate::config::{Flags, parse_listen};
+use crate::telemetry::log;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "A flag beats the same setting in the file.")]
+pub(super) struct Args {
+    /// The file to serve
+    #[arg(short, long, value_name = "FILE", default_value = "splitway.toml")]
+    config: PathBuf,
+    /// Where to listen for HTTP
+    #[arg(long, value_name = "ADDR", value_parser = parse_listen)]
+    http: Option<SocketAddr>,
+    /// Where to listen for HTTPS
+    #[arg(long, value_name = "ADDR", value_parser = parse_listen)]
+    https: Option<SocketAddr>,
+    /// Where to serve metrics, probes and the JSON API
+    #[arg(long, value_name = "ADDR", value_parser = parse_listen)]
+    admin: Option<SocketAddr>,
+    /// Where to serve metrics and probes alone
+    #[arg(long, value_name = "ADDR", value_parser = parse_listen)]
+    metrics: Option<SocketAddr>,
+    /// Threads that serve requests [default: the CPUs that the process may use]
+    #[arg(long, value_name = "N")]
+    workers: Option<NonZeroU16>,
+    /// How log lines are written
+    #[arg(long, value_name = "FORMAT")]
+    log_format: Option<log::Format>,
+    /// The least severe lines to log
+    #[arg(long, value_name = "LEVEL")]
+    log_level: Option<log::Level>,
+}
+
+pub(super) fn run(args: Args) -> miette::Result<()> {
+    let Args { config, http, https, admin, metrics, workers, log_format, log_level } = args;
+    let flags = Flags { http, https, admin, metrics, workers, log_format, log_level };
+    app::run(app::Options { config, flags, on_ready: None })
+}

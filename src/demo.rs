@@ -1,0 +1,73 @@
+//! `splitway demo`: the real proxy, between built-in backends and simulated users, on loopback.
+//!
+//! It sees the proxy as any operator would, through its file and its admin port.
+
+mod backend;
+mod proxy;
+mod screen;
+mod users;
+mod view;
+
+use std::future::pending;
+use std::path::Path;
+use std::time::Duration;
+use std::{fs, io};
+
+use miette::{IntoDiagnostic, WrapErr};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::sleep;
+
+use self::screen::Screen;
+use crate::admin::Client;
+
+/// Runs until it is interrupted, or for `limit`.
+pub(crate) fn run(limit: Option<Duration>) -> miette::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.into_diagnostic()?.block_on(async {
+        // Before the directory exists, so that no signal leaves it behind.
+        let mut interrupt = signal(SignalKind::interrupt()).into_diagnostic()?;
+        let mut terminate = signal(SignalKind::terminate()).into_diagnostic()?;
+        let directory = tempfile::Builder::new().prefix("splitway-demo-").tempdir();
+        let directory =
+            directory.into_diagnostic().wrap_err("cannot make a temporary directory")?;
+        let file = directory.path().join("splitway.toml");
+        tokio::select! {
+            outcome = perform(&file, limit) => outcome,
+            _ = interrupt.recv() => Ok(()),
+            _ = terminate.recv() => Ok(()),
+        }
+    })
+}
+
+async fn perform(file: &Path, limit: Option<Duration>) -> miette::Result<()> {
+    prepare(file).await.into_diagnostic().wrap_err("cannot set up the demo")?;
+    let addresses = proxy::start(file).await?;
+    users::spawn(addresses.http);
+    let time_is_up = async {
+        match limit {
+            Some(limit) => sleep(limit).await,
+            None => pending().await,
+        }
+    };
+    tokio::select! {
+        outcome = watch(Client::new(addresses.admin), view::welcome(file, &addresses)) => outcome,
+        () = time_is_up => Ok(()),
+    }
+}
+
+/// Starts the backends, and writes the file that names them.
+async fn prepare(file: &Path) -> io::Result<()> {
+    let (v1, v2) = (backend::spawn("v1").await?, backend::spawn("v2").await?);
+    fs::write(file, format!(include_str!("demo/splitway.toml.in"), v1 = v1, v2 = v2))
+}
+
+/// Shows the split until nobody reads it any more.
+async fn watch(admin: Client, welcome: Vec<String>) -> miette::Result<()> {
+    let mut screen = Screen::new();
+    let mut shown = screen.print(&welcome);
+    while shown.is_ok() {
+        sleep(Duration::from_millis(200)).await;
+        shown = screen.show(&admin.status().await?);
+    }
+    Ok(())
+}

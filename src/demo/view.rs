@@ -1,0 +1,80 @@
+//! The words and bars of the demo.
+
+use std::path::Path;
+
+use super::users::REQUESTS_PER_SECOND;
+use crate::admin::api::{Problem, Share, Status, Variant};
+use crate::app::Addresses;
+
+const BAR_WIDTH: usize = 40;
+
+pub(super) fn welcome(file: &Path, addresses: &Addresses) -> Vec<String> {
+    let Addresses { http, admin, .. } = addresses;
+    vec![
+        format!(
+            "Splitway is splitting {REQUESTS_PER_SECOND} requests a second between two backends."
+        ),
+        "Change the weights in the file and save it. Ctrl-C ends the demo.".to_owned(),
+        String::new(),
+        format!("Edit: {}", file.display()),
+        format!("Try:  curl -H 'x-user-id: alice' http://{http}/"),
+        format!("See:  http://{admin}/metrics"),
+    ]
+}
+
+/// Two bars for each variant, for a terminal.
+pub(super) fn bars(status: &Status) -> Vec<String> {
+    let width = variants(status).map(|(name, _)| name.len()).max().unwrap_or_default();
+    let mut lines = Vec::new();
+    for (name, variant) in variants(status) {
+        let Variant { wanted, requests, errors, .. } = *variant;
+        let observed = variant.observed.unwrap_or(Share(0.0));
+        let errors = if errors > 0 { format!("{errors} errors") } else { String::new() };
+        lines.push(format!("{name:width$}  wanted   {} {wanted:>7}  {errors}", bar(wanted, "▒")));
+        lines.push(format!(
+            "{:width$}  observed {} {observed:>7}  {requests} requests",
+            "",
+            bar(observed, "█")
+        ));
+        lines.push(String::new());
+    }
+    lines
+}
+
+/// The same on one line, for a log.
+pub(super) fn summary(status: &Status) -> String {
+    let parts = variants(status).map(|(name, variant)| {
+        let observed = variant.observed.map_or("-".to_owned(), |share| share.to_string());
+        format!("{name}: wanted {}, observed {observed}", variant.wanted)
+    });
+    parts.collect::<Vec<_>>().join(" | ")
+}
+
+pub(super) fn problems(status: &Status) -> Vec<String> {
+    let lines = status.problems.iter().map(|Problem { source, message }| {
+        // An error in the file starts with its place.
+        if message.starts_with(source) {
+            format!("Problem: {message}")
+        } else {
+            format!("Problem: {source}: {message}")
+        }
+    });
+    lines.collect()
+}
+
+/// Each variant with its name, which includes its route's once an edit has added another.
+fn variants(status: &Status) -> impl Iterator<Item = (String, &Variant)> {
+    status.routes.iter().flat_map(move |route| {
+        route.rules.iter().flat_map(|rule| &rule.variants).map(move |variant| {
+            match status.routes.len() {
+                1 => (variant.name.clone(), variant),
+                _ => (format!("{}/{}", route.name, variant.name), variant),
+            }
+        })
+    })
+}
+
+fn bar(Share(share): Share, fill: &str) -> String {
+    let filled = (share.clamp(0.0, 1.0) * BAR_WIDTH as f64).round() as usize;
+    format!("{:·<BAR_WIDTH$}", fill.repeat(filled))
+}
