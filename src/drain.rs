@@ -27,10 +27,9 @@ pub(crate) struct Guard {
 }
 
 impl Drain {
-    /// Enrols the calling task, which is woken when the drain starts.
-    pub(crate) async fn guard(&self) -> Guard {
-        let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
-        Guard { drain: self.clone(), slot: self.0.tasks.borrow_mut().insert(waker) }
+    pub(crate) fn guard(&self) -> Guard {
+        let slot = self.0.tasks.borrow_mut().insert(Waker::noop().clone());
+        Guard { drain: self.clone(), slot }
     }
 
     pub(crate) fn is_started(&self) -> bool {
@@ -49,6 +48,14 @@ impl Drain {
         while self.remaining() > 0 {
             self.0.emptied.notified().await;
         }
+    }
+}
+
+impl Guard {
+    /// Has the calling task woken when the drain starts.
+    pub(crate) async fn wake_this_task(&self) {
+        let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+        self.drain.0.tasks.borrow_mut()[self.slot] = waker;
     }
 }
 

@@ -10,6 +10,8 @@ mod alarm;
 mod drain;
 mod model;
 mod telemetry;
+#[cfg(test)]
+mod testing;
 
 mod config;
 mod split;

@@ -17,7 +17,7 @@ mod units;
 mod weights;
 
 pub(crate) use backend::Address;
-pub(crate) use condition::{Cidr, Condition, Field, Override, Test};
+pub(crate) use condition::{Cidr, Condition, Field, Override};
 pub(crate) use cookie::CookieSettings;
 pub(crate) use host::Host;
 pub(crate) use name::Name;

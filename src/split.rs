@@ -45,7 +45,8 @@ impl Splitter {
         let weights = rule.variants.iter().map(|variant| (&*variant.name, variant.weight));
         let assigner = Assigner::new(&rule.policy.salt, weights);
         let overrides = rule.overrides.iter().filter_map(|rule_override| {
-            let variant = rule.variants.iter().position(|variant| variant.name == rule_override.to)?;
+            let variant =
+                rule.variants.iter().position(|variant| variant.name == rule_override.to)?;
             Some((rule_override.when.clone(), variant))
         });
         let sticky = match &rule.policy.sticky {
@@ -79,7 +80,9 @@ impl Splitter {
             let value = match source {
                 KeySource::Field(field) => request.find(field, |value| !value.is_empty()),
                 KeySource::Ip => Some(Cow::Owned(request.client.to_string().into_bytes())),
-                KeySource::SetCookie(name) => request.cookies(name).find(|id| !id.is_empty()).map(Cow::Borrowed),
+                KeySource::SetCookie(name) => {
+                    request.cookies(name).find(|id| !id.is_empty()).map(Cow::Borrowed)
+                }
             };
             if let Some(value) = value {
                 return (self.assigner.key(&value), Why::Sticky(index));

@@ -43,7 +43,11 @@ pub(crate) struct Found<'a> {
 }
 
 impl Table {
-    pub(crate) fn new(routes: Vec<Arc<Route>>, certificates: Arc<CertificateStore>, settings: Arc<Settings>) -> Self {
+    pub(crate) fn new(
+        routes: Vec<Arc<Route>>,
+        certificates: Arc<CertificateStore>,
+        settings: Arc<Settings>,
+    ) -> Self {
         let index = Index::new(routes.iter().flat_map(|route| &route.rules));
         Self { routes, certificates, settings, index }
     }

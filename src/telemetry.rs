@@ -11,4 +11,4 @@ pub(crate) use counter::{Counter, PerWorker, WorkerId};
 pub(crate) use outlet::Outlet;
 pub(crate) use requests::{DURATION_BOUNDS, RequestStats, RequestTotals};
 pub(crate) use throttle::Throttle;
-pub(crate) use traffic::Traffic;
+pub(crate) use traffic::{Traffic, TrafficShard};

@@ -32,7 +32,8 @@ pub(super) fn update(
             let series = series.claim(&variant.name);
             Variant {
                 // A name is always a valid header value.
-                header: HeaderValue::from_str(&variant.name).unwrap_or(HeaderValue::from_static("")),
+                header: HeaderValue::from_str(&variant.name)
+                    .unwrap_or(HeaderValue::from_static("")),
                 share: if total > 0.0 { variant.weight / total } else { 0.0 },
                 backend: backend(&variant.backend),
                 requests_before: series.stats.totals().requests(),
@@ -49,19 +50,27 @@ pub(super) fn update(
     let series = series.finish();
 
     let matches = declared.rules.iter().map(|rule| &rule.matches);
-    if let Some(old) = old.filter(|old| old.rules.iter().map(|rule| &rule.matches).eq(matches.clone())) {
+    if let Some(old) =
+        old.filter(|old| old.rules.iter().map(|rule| &rule.matches).eq(matches.clone()))
+    {
         old.series.store(series);
         zip(&old.rules, plans).for_each(|(rule, plan)| rule.plan.store(Arc::new(plan)));
         return None;
     }
-    let rules = zip(matches, plans)
-        .map(|(matches, plan)| Arc::new(Rule { matches: matches.clone(), plan: ArcSwap::from_pointee(plan) }));
-    Some(Route { name: declared.name.clone(), rules: rules.collect(), series: ArcSwap::new(series) })
+    let rules = zip(matches, plans).map(|(matches, plan)| {
+        Arc::new(Rule { matches: matches.clone(), plan: ArcSwap::from_pointee(plan) })
+    });
+    Some(Route {
+        name: declared.name.clone(),
+        rules: rules.collect(),
+        series: ArcSwap::new(series),
+    })
 }
 
 /// Observed shares start afresh only when the wanted ones change.
 fn keep_observing(old: &[Variant], new: &mut [Variant]) {
-    let same = |(old, new): (&Variant, &Variant)| old.name() == new.name() && old.share == new.share;
+    let same =
+        |(old, new): (&Variant, &Variant)| old.name() == new.name() && old.share == new.share;
     if old.len() == new.len() && zip(old, &*new).all(same) {
         zip(old, new).for_each(|(old, new)| new.requests_before = old.requests_before);
     }

@@ -20,7 +20,8 @@ impl FromStr for Address {
         if text.contains('/') {
             return Err(format!("{text:?} is not `host:port`: leave out the scheme and the path"));
         }
-        let Some((name, port)) = text.rsplit_once(':').filter(|_| text.parse::<IpAddr>().is_err()) else {
+        let Some((name, port)) = text.rsplit_once(':').filter(|_| text.parse::<IpAddr>().is_err())
+        else {
             return Err(format!(
                 "{text:?} has no port: write it like \"10.0.0.1:8080\", \"[::1]:8080\" or \"shop.internal:8080\""
             ));

@@ -70,7 +70,10 @@ impl Test {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an override such as { header = \"x-beta\", to = \"v2\" }")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "an override such as { header = \"x-beta\", to = \"v2\" }"
+)]
 struct WrittenOverride {
     header: Option<String>,
     cookie: Option<String>,
@@ -97,12 +100,17 @@ impl TryFrom<WrittenOverride> for Override {
             (None, None, Some(name), None) => Condition::Field(Field::query(&name)?, test),
             (None, None, None, Some(OneOrMany(ranges))) => {
                 if ranges.is_empty() || test != Test::Present {
-                    return Err("`cidr` takes one range or more, and no `equals` or `matches`".to_owned());
+                    return Err(
+                        "`cidr` takes one range or more, and no `equals` or `matches`".to_owned()
+                    );
                 }
                 Condition::Cidr(ranges)
             }
             _ => {
-                return Err("an override needs exactly one of `header`, `cookie`, `query` and `cidr`".to_owned());
+                return Err(
+                    "an override needs exactly one of `header`, `cookie`, `query` and `cidr`"
+                        .to_owned(),
+                );
             }
         };
         Ok(Self { when, to: written.to })

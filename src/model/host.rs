@@ -29,7 +29,9 @@ impl FromStr for Host {
             return Err(format!("{text:?} is not a host: leave out the scheme and the path"));
         }
         if text.contains(':') {
-            return Err(format!("{text:?} has a port: leave it out, since hosts match on any port"));
+            return Err(format!(
+                "{text:?} has a port: leave it out, since hosts match on any port"
+            ));
         }
         match text.strip_prefix("*.") {
             Some(parent) => dns_name(parent).map(Self::Wildcard),

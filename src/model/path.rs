@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::parse::deserialize_from_str;
 
 /// How a route's path is compared. The order is the precedence.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(Deserialize, Serialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize,
+)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum PathType {
     #[serde(alias = "Exact")]

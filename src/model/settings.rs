@@ -68,7 +68,9 @@ impl RouteTimeouts {
     /// A gRPC stream may be silent, before its head too, for as long as its own deadline allows.
     pub(crate) fn resolve(&self, defaults: &Timeouts, grpc: bool) -> Waits {
         let stream_idle = self.stream_idle.unwrap_or(defaults.stream_idle);
-        let or_default = |own: Option<Period>, default| own.unwrap_or(if grpc { stream_idle } else { default }).0;
+        let or_default = |own: Option<Period>, default| {
+            own.unwrap_or(if grpc { stream_idle } else { default }).0
+        };
         Waits {
             connect: self.connect.unwrap_or(defaults.connect).0,
             response: or_default(self.response, defaults.response),

@@ -65,13 +65,19 @@ impl FromStr for Word {
         let source = match (kind.to_ascii_lowercase().as_str(), name) {
             ("none", None) => return Ok(Self(None)),
             ("ip", None) => KeySource::Ip,
-            ("set-cookie", name) => KeySource::SetCookie(cookie::name(name.unwrap_or(Sticky::COOKIE))?),
+            ("set-cookie", name) => {
+                KeySource::SetCookie(cookie::name(name.unwrap_or(Sticky::COOKIE))?)
+            }
             ("header", Some(name)) => KeySource::Field(Field::header(name)?),
             ("cookie", Some(name)) => KeySource::Field(Field::cookie(name)?),
             ("query", Some(name)) => KeySource::Field(Field::query(name)?),
             _ => {
-                let known = ["header:NAME", "cookie:NAME", "query:NAME", "ip", "set-cookie", "none"];
-                return Err(format!("{text:?} is not a sticky source: {}", did_you_mean(text, known)));
+                let known =
+                    ["header:NAME", "cookie:NAME", "query:NAME", "ip", "set-cookie", "none"];
+                return Err(format!(
+                    "{text:?} is not a sticky source: {}",
+                    did_you_mean(text, known)
+                ));
             }
         };
         Ok(Self(Some(source)))

@@ -28,7 +28,9 @@ impl<const ZERO: bool> FromStr for Period<ZERO> {
             .ok()
             .and_then(|time| Duration::try_from(time).ok())
             .ok_or_else(|| {
-                format!("{text:?} is not a length of time: write it like \"500ms\", \"30s\" or \"2h\"")
+                format!(
+                    "{text:?} is not a length of time: write it like \"500ms\", \"30s\" or \"2h\""
+                )
             })?;
         if time.is_zero() && !ZERO {
             return Err("this time cannot be zero: for no limit, give a long one".to_owned());
@@ -49,7 +51,9 @@ mod tests {
 
     #[test]
     fn times_are_read_with_their_units() {
-        for (text, millis) in [("500ms", 500), ("1.5s", 1500), ("1m 30s", 90_000), ("1d", 86_400_000)] {
+        for (text, millis) in
+            [("500ms", 500), ("1.5s", 1500), ("1m 30s", 90_000), ("1d", 86_400_000)]
+        {
             assert_eq!(text.parse::<Period>().unwrap().0.as_millis(), millis);
         }
         for text in ["30", "-1s", "0s", "401d", "soon"] {

@@ -42,7 +42,8 @@ impl Assigner {
     /// Takes the variants' names and weights, in any order.
     pub fn new<'a>(salt: &str, variants: impl IntoIterator<Item = (&'a str, f64)>) -> Self {
         let seed = xxh3_64(salt.as_bytes());
-        let mut live: Vec<_> = variants.into_iter().enumerate().filter(|(_, (_, weight))| *weight > 0.0).collect();
+        let mut live: Vec<_> =
+            variants.into_iter().enumerate().filter(|(_, (_, weight))| *weight > 0.0).collect();
         live.sort_by_key(|(_, (name, _))| *name);
         let candidates = live.into_iter().map(|(index, (name, weight))| Candidate {
             index,

@@ -25,13 +25,20 @@ impl<'a> RequestView<'a> {
     }
 
     /// The first of the field's values that is `wanted`.
-    pub(super) fn find(&self, field: &Field, wanted: impl Fn(&[u8]) -> bool) -> Option<Cow<'a, [u8]>> {
+    pub(super) fn find(
+        &self,
+        field: &Field,
+        wanted: impl Fn(&[u8]) -> bool,
+    ) -> Option<Cow<'a, [u8]>> {
         match field {
             Field::Header(name) => {
-                let mut values = self.headers.get_all(name).iter().map(|value| value.as_bytes().trim_ascii());
+                let mut values =
+                    self.headers.get_all(name).iter().map(|value| value.as_bytes().trim_ascii());
                 values.find(|value| wanted(value)).map(Cow::Borrowed)
             }
-            Field::Cookie(name) => self.cookies(name).find(|value| wanted(value)).map(Cow::Borrowed),
+            Field::Cookie(name) => {
+                self.cookies(name).find(|value| wanted(value)).map(Cow::Borrowed)
+            }
             Field::Query(name) => form_urlencoded::parse(self.query?.as_bytes())
                 .find(|(key, value)| *key == **name && wanted(value.as_bytes()))
                 .map(|(_, value)| Cow::Owned(value.into_owned().into_bytes())),
@@ -40,7 +47,11 @@ impl<'a> RequestView<'a> {
 
     /// The values of one cookie. HTTP/2 clients spread their cookies over several headers.
     pub(super) fn cookies(&self, name: &str) -> impl Iterator<Item = &'a [u8]> {
-        let pairs = self.headers.get_all(COOKIE).iter().flat_map(|header| header.as_bytes().split(|&b| b == b';'));
+        let pairs = self
+            .headers
+            .get_all(COOKIE)
+            .iter()
+            .flat_map(|header| header.as_bytes().split(|&b| b == b';'));
         pairs.filter_map(|pair| {
             let after_name = pair.trim_ascii_start().strip_prefix(name.as_bytes())?;
             match after_name.trim_ascii_start().strip_prefix(b"=")?.trim_ascii() {

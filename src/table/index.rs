@@ -46,7 +46,9 @@ impl Index {
                 paths.entries.push(Entry { matched: matched.clone(), rule: rule.clone() });
             }
         }
-        for paths in index.exact.values_mut().chain(index.wildcard.values_mut()).chain([&mut index.any]) {
+        for paths in
+            index.exact.values_mut().chain(index.wildcard.values_mut()).chain([&mut index.any])
+        {
             paths.entries.sort_by(|a, b| a.key().cmp(&b.key()));
             paths.entries.dedup_by(|a, b| a.key() == b.key());
             paths.entries.shrink_to_fit();
@@ -76,7 +78,8 @@ impl Paths {
             .rev()
             .filter(|&end| path.as_bytes().get(end).is_none_or(|&next| next == b'/'));
         let mut prefixes = segment_ends.map(|end| &path[..end]);
-        get(PathType::Exact, path).or_else(|| prefixes.find_map(|prefix| get(PathType::Prefix, prefix)))
+        get(PathType::Exact, path)
+            .or_else(|| prefixes.find_map(|prefix| get(PathType::Prefix, prefix)))
     }
 }
 

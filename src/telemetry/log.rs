@@ -32,7 +32,8 @@ pub(crate) enum Level {
 pub(crate) fn install(format: Format, level: Level) -> io::Result<Outlet> {
     let outlet = Outlet::spawn("log", io::stderr(), 4096)?;
     let writer = outlet.clone();
-    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(move || writer.clone());
+    let lines =
+        tracing_subscriber::fmt::layer().with_target(false).with_writer(move || writer.clone());
     let lines = match format {
         Format::Text => lines.with_ansi(io::stderr().is_terminal()).boxed(),
         Format::Json => lines.json().flatten_event(true).boxed(),

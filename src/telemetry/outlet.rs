@@ -21,7 +21,11 @@ enum Message {
 
 impl Outlet {
     /// Starts the thread. Up to `capacity` calls of `send` wait for it.
-    pub(crate) fn spawn(name: &str, mut out: impl Write + Send + 'static, capacity: usize) -> io::Result<Self> {
+    pub(crate) fn spawn(
+        name: &str,
+        mut out: impl Write + Send + 'static,
+        capacity: usize,
+    ) -> io::Result<Self> {
         let (queue, messages) = mpsc::sync_channel(capacity);
         let dropped = Arc::<AtomicU64>::default();
         let outlet = Self { queue, dropped: dropped.clone() };
@@ -42,7 +46,9 @@ impl Outlet {
 
     /// Queues whole lines, or counts them as dropped if the queue is full.
     pub(crate) fn send(&self, lines: Vec<u8>) {
-        if let Err(TrySendError::Full(Message::Lines(lines))) = self.queue.try_send(Message::Lines(lines)) {
+        if let Err(TrySendError::Full(Message::Lines(lines))) =
+            self.queue.try_send(Message::Lines(lines))
+        {
             self.dropped.fetch_add(count(&lines), Relaxed);
         }
     }

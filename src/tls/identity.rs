@@ -24,7 +24,9 @@ impl Identity {
         let chain = certificates(chain).map_err(IdentityError::Certificate)?;
         let key = PrivateKeyDer::from_pem_slice(without_bom(key)).map_err(|error| {
             IdentityError::Key(match error {
-                pem::Error::NoItemsFound => "no private key found: give an unencrypted key in PEM form".to_owned(),
+                pem::Error::NoItemsFound => {
+                    "no private key found: give an unencrypted key in PEM form".to_owned()
+                }
                 error => format!("the key is not valid PEM: {error}"),
             })
         })?;
@@ -35,9 +37,9 @@ impl Identity {
                  and put the server's own certificate first in the chain"
                     .to_owned(),
             )),
-            Err(rustls::Error::InvalidCertificate(error)) => {
-                Err(IdentityError::Certificate(format!("the certificate is not usable X.509 v3: {error}")))
-            }
+            Err(rustls::Error::InvalidCertificate(error)) => Err(IdentityError::Certificate(
+                format!("the certificate is not usable X.509 v3: {error}"),
+            )),
             Err(_) => Err(IdentityError::Key(
                 "the key is not usable: give RSA of 2048 bits or more, ECDSA or Ed25519".to_owned(),
             )),
@@ -47,14 +49,19 @@ impl Identity {
     /// The DNS names that the certificate is valid for.
     pub(crate) fn hosts(&self) -> Vec<Host> {
         let leaf = self.0.cert.first().and_then(|leaf| webpki::EndEntityCert::try_from(leaf).ok());
-        leaf.iter().flat_map(|leaf| leaf.valid_dns_names()).filter_map(|name| name.parse().ok()).collect()
+        leaf.iter()
+            .flat_map(|leaf| leaf.valid_dns_names())
+            .filter_map(|name| name.parse().ok())
+            .collect()
     }
 }
 
 /// Every certificate in a PEM file; at least one.
 pub(super) fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
     match CertificateDer::pem_slice_iter(without_bom(pem)).collect::<Result<Vec<_>, _>>() {
-        Ok(chain) if chain.is_empty() => Err("no certificate found: give one in PEM form".to_owned()),
+        Ok(chain) if chain.is_empty() => {
+            Err("no certificate found: give one in PEM form".to_owned())
+        }
         Ok(chain) => Ok(chain),
         Err(error) => Err(format!("the certificate is not valid PEM: {error}")),
     }

@@ -1,0 +1,90 @@
+//! The request path: workers, their connections, and what happens to one request.
+//!
+//! Each worker is a thread with its own runtime, connections and pools. They share the table,
+//! which they only read, and a few atomic counters.
+
+mod accept;
+mod access;
+mod body;
+mod cache;
+mod connection;
+mod forwarded;
+mod handle;
+mod hop;
+mod http1;
+mod http2;
+mod reason;
+mod record;
+mod socket;
+mod target;
+mod worker;
+
+use std::io;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use rustls::ServerConfig;
+use tokio::sync::{mpsc, watch};
+
+pub(crate) use accept::Listener;
+
+use self::accept::{Acceptor, Inbox};
+use crate::table::Live;
+use crate::telemetry::{Outlet, Traffic, WorkerId, log};
+use crate::tls;
+
+pub(crate) struct Options {
+    pub(crate) live: Arc<Live>,
+    pub(crate) traffic: Arc<Traffic>,
+    pub(crate) access_log: Outlet,
+    pub(crate) log_format: log::Format,
+    pub(crate) workers: u16,
+}
+
+/// What all workers have in common.
+struct Shared {
+    options: Options,
+    tls: Arc<ServerConfig>,
+    /// Once set, the time that connections are given to finish.
+    stop: watch::Receiver<Option<Duration>>,
+}
+
+/// The running workers.
+pub(crate) struct Proxy {
+    stop: watch::Sender<Option<Duration>>,
+    /// Closes when the last worker has ended.
+    running: mpsc::Receiver<()>,
+}
+
+impl Proxy {
+    pub(crate) fn start(options: Options, listeners: Vec<Listener>) -> io::Result<Self> {
+        let live = options.live.clone();
+        let tls = tls::server_config(move |hello| live.table.load().certificates.resolve(hello));
+        let (stop, stopped) = watch::channel(None);
+        let workers = WorkerId::all(options.workers);
+        let shared =
+            Arc::new(Shared { options, tls: tls.map_err(io::Error::other)?, stop: stopped });
+
+        let (inboxes, arrivals): (_, Vec<_>) =
+            (0..shared.options.workers).map(|_| Inbox::new()).unzip();
+        let mut acceptor = Some(Acceptor { listeners, inboxes });
+        let (alive, running) = mpsc::channel(1);
+        for (id, arrivals) in workers.zip(arrivals) {
+            let (shared, acceptor, alive) = (shared.clone(), acceptor.take(), alive.clone());
+            let (started, start) = std::sync::mpsc::channel();
+            thread::Builder::new().name(format!("worker-{}", id.index())).spawn(move || {
+                worker::run(id, shared, arrivals, acceptor, &started);
+                drop(alive);
+            })?;
+            start.recv().map_err(io::Error::other)??;
+        }
+        Ok(Self { stop, running })
+    }
+
+    /// Stops accepting, and returns when every connection has finished or `deadline` has passed.
+    pub(crate) async fn drain(mut self, deadline: Duration) {
+        self.stop.send_replace(Some(deadline));
+        self.running.recv().await;
+    }
+}

@@ -1,0 +1,128 @@
+//! Accepts connections, and hands each to the worker that has the fewest.
+//!
+//! `SO_REUSEPORT` would spread them by a hash, which leaves workers idle when a load balancer
+//! keeps a few busy connections, and would let a second process take half the port unnoticed.
+
+use std::convert::Infallible;
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{io, iter};
+
+use futures_util::future::join_all;
+use socket2::{Domain, Socket, TcpKeepalive, Type};
+use tokio::sync::mpsc;
+
+use crate::telemetry::Throttle;
+
+/// Long enough not to spin while descriptors are short, and too short for a client to give up.
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
+const BACKLOG: u16 = 4096;
+
+pub(crate) struct Listener {
+    socket: TcpListener,
+    tls: bool,
+}
+
+impl Listener {
+    pub(crate) fn bind(address: SocketAddr, tls: bool) -> io::Result<Self> {
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        socket.set_reuse_address(true)?;
+        if address.is_ipv6() {
+            socket.set_only_v6(false)?;
+        }
+        // Accepted sockets inherit these. Probes find the peers that vanished from a quiet stream.
+        socket.set_tcp_nodelay(true)?;
+        socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(60)))?;
+        // Without it a slow reader must take megabytes before a write can go on, and looks stalled.
+        #[cfg(target_os = "linux")]
+        socket.set_tcp_notsent_lowat(256 << 10)?;
+        socket.bind(&address.into())?;
+        socket.listen(BACKLOG.into())?;
+        socket.set_nonblocking(true)?;
+        Ok(Self { socket: socket.into(), tls })
+    }
+
+    pub(crate) fn address(&self) -> io::Result<SocketAddr> {
+        self.socket.local_addr()
+    }
+}
+
+pub(super) struct Arrival {
+    pub(super) stream: TcpStream,
+    pub(super) peer: SocketAddr,
+    pub(super) tls: bool,
+    pub(super) seat: Seat,
+}
+
+/// Counts a connection against its worker for as long as it is held.
+pub(super) struct Seat(#[expect(dead_code, reason = "held for its reference count")] Arc<()>);
+
+pub(super) struct Inbox {
+    sender: mpsc::UnboundedSender<Arrival>,
+    seats: Arc<()>,
+}
+
+impl Inbox {
+    pub(super) fn new() -> (Self, mpsc::UnboundedReceiver<Arrival>) {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        (Self { sender, seats: Arc::default() }, receiver)
+    }
+
+    fn connections(&self) -> usize {
+        Arc::strong_count(&self.seats) - 1
+    }
+}
+
+/// Dropping it closes the listeners and the inboxes, which tells the workers to drain.
+pub(super) struct Acceptor {
+    pub(super) listeners: Vec<Listener>,
+    pub(super) inboxes: Vec<Inbox>,
+}
+
+impl Acceptor {
+    pub(super) async fn run(self, stop: impl Future) {
+        tokio::select! {
+            _ = join_all(self.listeners.iter().map(|listener| self.serve(listener))) => {}
+            _ = stop => {}
+        }
+        // Closing would reset the connections that the kernel has already accepted.
+        for listener in &self.listeners {
+            let waiting = iter::from_fn(|| listener.socket.accept().ok()).take(BACKLOG.into());
+            for (stream, peer) in waiting.filter(|(stream, _)| stream.set_nonblocking(true).is_ok())
+            {
+                self.hand_over(stream, peer, listener.tls);
+            }
+        }
+    }
+
+    async fn serve(&self, listener: &Listener) {
+        let log = Throttle::default();
+        loop {
+            let Err(error) = self.accept_until_error(listener).await;
+            if log.admit().is_some() {
+                tracing::error!(%error, "cannot accept connections; trying again");
+            }
+            tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+        }
+    }
+
+    async fn accept_until_error(&self, listener: &Listener) -> io::Result<Infallible> {
+        let socket = tokio::net::TcpListener::from_std(listener.socket.try_clone()?)?;
+        loop {
+            match socket.accept().await {
+                Ok((stream, peer)) => self.hand_over(stream.into_std()?, peer, listener.tls),
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    fn hand_over(&self, stream: TcpStream, peer: SocketAddr, tls: bool) {
+        if let Some(inbox) = self.inboxes.iter().min_by_key(|inbox| inbox.connections()) {
+            let seat = Seat(inbox.seats.clone());
+            // A worker reads its inbox until this acceptor is dropped.
+            let _ = inbox.sender.send(Arrival { stream, peer, tls, seat });
+        }
+    }
+}

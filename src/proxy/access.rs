@@ -1,0 +1,111 @@
+//! The access log: one line for each request, gathered by its worker and written by another thread.
+
+use std::cell::RefCell;
+use std::io::Write;
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use http::request::Parts;
+use http::{HeaderValue, Method, Uri, Version};
+use serde_json::Value;
+
+use super::record::Record;
+use crate::telemetry::Outlet;
+use crate::telemetry::log::Format;
+
+const BATCH: usize = 32 << 10;
+
+/// What the line needs of a request that has long been sent on.
+pub(super) struct Entry {
+    pub(super) client: IpAddr,
+    pub(super) host: Option<HeaderValue>,
+    pub(super) why: Option<&'static str>,
+    pub(super) endpoint: Option<SocketAddr>,
+    pub(super) reason: Option<&'static str>,
+    method: Method,
+    uri: Uri,
+    version: Version,
+}
+
+impl Entry {
+    pub(super) fn new(head: &Parts, client: IpAddr) -> Box<Self> {
+        Box::new(Self {
+            client,
+            host: None,
+            why: None,
+            endpoint: None,
+            reason: None,
+            method: head.method.clone(),
+            uri: head.uri.clone(),
+            version: head.version,
+        })
+    }
+}
+
+pub(super) struct AccessLog {
+    outlet: Outlet,
+    format: Format,
+    batch: RefCell<Vec<u8>>,
+}
+
+impl AccessLog {
+    pub(super) fn new(outlet: Outlet, format: Format) -> Self {
+        Self { outlet, format, batch: RefCell::default() }
+    }
+
+    pub(super) fn write(&self, entry: &Entry, record: &Record, took: Duration) {
+        let text = |value: &Option<HeaderValue>| {
+            value.as_ref().map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
+        };
+        let assigned = record.assigned();
+        // The query is left out, since tokens travel in it.
+        let fields = [
+            ("time", format!("{:.3}", jiff::Timestamp::now()).into()),
+            ("client", entry.client.to_string().into()),
+            ("method", entry.method.as_str().into()),
+            ("host", text(&entry.host).into()),
+            ("path", entry.uri.path().into()),
+            ("protocol", format!("{:?}", entry.version).into()),
+            ("status", record.status.into()),
+            ("duration_ms", (took.as_micros() as f64 / 1e3).into()),
+            ("bytes", record.bytes.into()),
+            ("route", assigned.map(|(plan, _)| &*plan.route).into()),
+            ("variant", assigned.map(|(_, variant)| &**variant.name()).into()),
+            ("why", entry.why.into()),
+            ("endpoint", entry.endpoint.map(|endpoint| endpoint.to_string()).into()),
+            ("reason", entry.reason.into()),
+        ];
+        write_line(&mut self.batch.borrow_mut(), self.format, &fields);
+        if self.batch.borrow().len() >= BATCH {
+            self.flush();
+        }
+    }
+
+    pub(super) fn flush(&self) {
+        let batch = self.batch.take();
+        if !batch.is_empty() {
+            self.outlet.send(batch);
+        }
+    }
+}
+
+/// Writing to a `Vec` cannot fail.
+fn write_line(out: &mut Vec<u8>, format: Format, fields: &[(&str, Value)]) {
+    let is_plain = |text: &str| {
+        !text.is_empty() && text.bytes().all(|b| b.is_ascii_graphic() && !b"\"\\=".contains(&b))
+    };
+    for (index, (name, value)) in fields.iter().filter(|(_, value)| !value.is_null()).enumerate() {
+        let space = if index == 0 { "" } else { " " };
+        let _ = match (format, value) {
+            (Format::Json, _) => {
+                write!(out, "{}\"{name}\":{value}", if index == 0 { '{' } else { ',' })
+            }
+            (Format::Text, Value::String(text)) if is_plain(text) => {
+                write!(out, "{space}{name}={text}")
+            }
+            (Format::Text, Value::String(text)) => write!(out, "{space}{name}={text:?}"),
+            (Format::Text, _) => write!(out, "{space}{name}={value}"),
+        };
+    }
+    out.extend_from_slice(if format == Format::Json { b"}\n" } else { b"\n" });
+}

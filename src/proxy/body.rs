@@ -1,0 +1,72 @@
+//! The body of an answer to a client.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+
+use super::connection::BodyState;
+use super::reason::Reason;
+use super::record::Record;
+use crate::upstream::{Download, Failure};
+
+pub(super) struct AnswerBody {
+    pub(super) content: Content,
+    pub(super) record: Record,
+    /// How long the client may leave a frame unread.
+    pub(super) stall: Duration,
+}
+
+pub(super) enum Content {
+    Backend(Download),
+    Own(&'static str),
+}
+
+impl Body for AnswerBody {
+    type Data = Bytes;
+    type Error = Failure;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
+        let this = self.get_mut();
+        let next = match &mut this.content {
+            Content::Backend(download) => Pin::new(download).poll_frame(cx),
+            Content::Own("") => Poll::Ready(None),
+            Content::Own(text) => Poll::Ready(Some(Ok(Frame::data(std::mem::take(text).into())))),
+        };
+        match &next {
+            Poll::Ready(Some(Ok(frame))) => {
+                this.record.bytes += frame.data_ref().map_or(0, Bytes::len) as u64
+            }
+            Poll::Ready(Some(Err(failure))) => {
+                this.record.failed(Reason::Upstream(failure.cause), Some(failure))
+            }
+            _ => {}
+        }
+        let state = if next.is_ready() {
+            BodyState::WaitingForClient(this.stall)
+        } else {
+            BodyState::WaitingForBackend
+        };
+        this.record.connection.body_state.set(Some(state));
+        next
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match &self.content {
+            Content::Backend(download) => download.is_end_stream(),
+            Content::Own(text) => text.is_empty(),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match &self.content {
+            Content::Backend(download) => download.size_hint(),
+            Content::Own(text) => SizeHint::with_exact(text.len() as u64),
+        }
+    }
+}

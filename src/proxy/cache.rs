@@ -1,0 +1,45 @@
+//! Keeps an answer out of shared caches, and leaves the browser's own cache alone.
+
+use http::header::{CACHE_CONTROL, Entry};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+pub(super) fn make_private(headers: &mut HeaderMap) {
+    // Caches obey the headers that address them by name before `Cache-Control` (RFC 9213).
+    let targeted = |name: &&HeaderName| {
+        let name = name.as_str();
+        name.ends_with("-cache-control")
+            || matches!(name, "surrogate-control" | "edge-control" | "x-accel-expires")
+    };
+    for name in headers.keys().filter(targeted).cloned().collect::<Vec<_>>() {
+        headers.remove(name);
+    }
+
+    let mut value = b"private".to_vec();
+    if let Entry::Occupied(old) = headers.entry(CACHE_CONTROL) {
+        // `private="field"` goes too: it allows a shared cache to store the rest.
+        let shared = |directive: &[u8]| {
+            ["public", "private", "s-maxage"].iter().any(|name| is(directive, name))
+        };
+        for directive in old.iter().flat_map(directives).filter(|directive| !shared(directive)) {
+            value.extend_from_slice(b", ");
+            value.extend_from_slice(directive);
+        }
+    }
+    let value = HeaderValue::from_bytes(&value).unwrap_or(HeaderValue::from_static("private"));
+    headers.insert(CACHE_CONTROL, value);
+}
+
+/// Splits at the commas that are outside quotes.
+fn directives(value: &HeaderValue) -> impl Iterator<Item = &[u8]> {
+    let mut quoted = false;
+    let items = value.as_bytes().split(move |&byte| {
+        quoted ^= byte == b'"';
+        byte == b',' && !quoted
+    });
+    items.map(<[u8]>::trim_ascii).filter(|item| !item.is_empty())
+}
+
+fn is(directive: &[u8], name: &str) -> bool {
+    let before_value = directive.split(|&byte| byte == b'=').next().unwrap_or_default();
+    before_value.trim_ascii().eq_ignore_ascii_case(name.as_bytes())
+}

@@ -1,0 +1,93 @@
+//! One thread that serves connections.
+
+use std::io;
+use std::rc::Rc;
+use std::sync::{Arc, mpsc::Sender};
+use std::time::Duration;
+
+use arc_swap::Guard;
+use tokio::runtime::LocalRuntime;
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::task::spawn_local;
+use tokio::time::{sleep, timeout};
+
+use super::accept::{Acceptor, Arrival};
+use super::access::AccessLog;
+use super::{Shared, connection};
+use crate::drain::Drain;
+use crate::table::Table;
+use crate::telemetry::{Throttle, TrafficShard, WorkerId};
+use crate::upstream::Client;
+
+const HOUSEKEEPING: Duration = Duration::from_millis(100);
+
+pub(super) struct Worker {
+    pub(super) id: WorkerId,
+    pub(super) shared: Arc<Shared>,
+    pub(super) client: Client,
+    pub(super) drain: Drain,
+    pub(super) access_log: AccessLog,
+    pub(super) error_log: Throttle,
+}
+
+impl Worker {
+    /// Do not hold it across an `await`: only a few such guards at a time are free.
+    pub(super) fn table(&self) -> Guard<Arc<Table>> {
+        self.shared.options.live.table.load()
+    }
+
+    pub(super) fn traffic(&self) -> &TrafficShard {
+        self.shared.options.traffic.get(self.id)
+    }
+}
+
+/// Reports on `started`, then serves until the inbox closes and its connections have drained.
+pub(super) fn run(
+    id: WorkerId,
+    shared: Arc<Shared>,
+    arrivals: UnboundedReceiver<Arrival>,
+    acceptor: Option<Acceptor>,
+    started: &Sender<io::Result<()>>,
+) {
+    let runtime = match LocalRuntime::new() {
+        Ok(runtime) => runtime,
+        Err(error) => return drop(started.send(Err(error))),
+    };
+    let _ = started.send(Ok(()));
+    let worker = Rc::new(Worker {
+        id,
+        client: Client::new(id),
+        drain: Drain::default(),
+        access_log: AccessLog::new(shared.options.access_log.clone(), shared.options.log_format),
+        error_log: Throttle::default(),
+        shared,
+    });
+    if let Some(acceptor) = acceptor {
+        let mut stop = worker.shared.stop.clone();
+        runtime.spawn_local(acceptor.run(async move { stop.changed().await }));
+    }
+    runtime.spawn_local(keep_house(worker.clone()));
+    runtime.block_on(serve(&worker, arrivals));
+    // The requests that the deadline cut short are recorded as they are dropped.
+    drop(runtime);
+    worker.access_log.flush();
+}
+
+async fn serve(worker: &Rc<Worker>, mut arrivals: UnboundedReceiver<Arrival>) {
+    while let Some(arrival) = arrivals.recv().await {
+        spawn_local(connection::serve(worker.clone(), arrival, worker.drain.guard()));
+    }
+    let deadline = worker.shared.stop.borrow().unwrap_or_default();
+    if timeout(deadline, worker.drain.run()).await.is_err() {
+        let connections = worker.drain.remaining();
+        tracing::warn!(connections, "closing the connections that outlasted the deadline");
+    }
+}
+
+async fn keep_house(worker: Rc<Worker>) {
+    loop {
+        sleep(HOUSEKEEPING).await;
+        worker.client.sweep(worker.table().settings.timeouts.backend_idle.0);
+        worker.access_log.flush();
+    }
+}

@@ -1,0 +1,95 @@
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use rand::seq::{IndexedRandom, IteratorRandom};
+
+use super::Endpoint;
+use crate::model::Name;
+use crate::telemetry::{Counter, PerWorker};
+
+/// A set of interchangeable endpoints.
+#[derive(Debug)]
+pub(crate) struct Backend {
+    pub(crate) name: Name,
+    pub(crate) stats: PerWorker<BackendStats>,
+    endpoints: ArcSwap<Vec<Arc<Endpoint>>>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct BackendStats {
+    pub(crate) requests: Counter,
+    pub(crate) connections_opened: Counter,
+    pub(crate) retries: Counter,
+    pub(crate) failures: Counter,
+}
+
+impl Backend {
+    pub(crate) fn new(name: Name) -> Self {
+        Self { name, stats: PerWorker::default(), endpoints: ArcSwap::default() }
+    }
+
+    pub(crate) fn endpoints(&self) -> Arc<Vec<Arc<Endpoint>>> {
+        self.endpoints.load_full()
+    }
+
+    /// An address that stays is the same endpoint, with its connections, load and health.
+    pub(crate) fn set_endpoints(&self, addresses: &[SocketAddr]) {
+        let old = self.endpoints();
+        let mut old: HashMap<_, _> =
+            old.iter().map(|endpoint| (endpoint.address, endpoint)).collect();
+        let mut addresses = addresses.to_vec();
+        addresses.sort_unstable();
+        addresses.dedup();
+        let endpoints = addresses.into_iter().map(|address| match old.remove(&address) {
+            Some(endpoint) => endpoint.clone(),
+            None => Arc::new(Endpoint::new(address)),
+        });
+        self.endpoints.store(Arc::new(endpoints.collect()));
+        old.into_values().for_each(|endpoint| endpoint.retire());
+    }
+
+    /// Gives `take` the less loaded of two random usable endpoints that were not `tried`.
+    ///
+    /// If there is none, an ejected one is better than a certain failure.
+    pub(super) fn pick<T>(
+        &self,
+        tried: &[SocketAddr],
+        take: impl FnOnce(&Arc<Endpoint>) -> T,
+    ) -> Option<T> {
+        let endpoints = self.endpoints.load();
+        let untried = |endpoint: &&Arc<Endpoint>| !tried.contains(&endpoint.address);
+        let good = |endpoint: &&Arc<Endpoint>| untried(endpoint) && endpoint.is_usable();
+        let chosen = match &endpoints[..] {
+            [only] => Some(only).filter(untried),
+            all => {
+                let rng = &mut rand::rng();
+                let less_loaded =
+                    |a: &&Arc<Endpoint>, b: &&Arc<Endpoint>| a.in_flight().cmp(&b.in_flight());
+                match two_of(all, rng).filter(|two| two.iter().all(good)) {
+                    Some(two) => two.into_iter().min_by(less_loaded),
+                    None => match &all.iter().filter(good).collect::<Vec<_>>()[..] {
+                        [] => all.iter().filter(untried).choose(rng),
+                        good => good.sample(rng, 2).copied().min_by(less_loaded),
+                    },
+                }
+            }
+        };
+        chosen.map(take)
+    }
+}
+
+/// Two different items in random order, without allocating.
+fn two_of<'a, T>(items: &'a [T], rng: &mut impl rand::RngExt) -> Option<[&'a T; 2]> {
+    let count = Some(items.len()).filter(|&count| count >= 2)?;
+    let first = rng.random_range(0..count);
+    let second = (first + rng.random_range(1..count)) % count;
+    Some([&items[first], &items[second]])
+}
+
+impl Drop for Backend {
+    fn drop(&mut self) {
+        self.endpoints.load().iter().for_each(|endpoint| endpoint.retire());
+    }
+}

@@ -1,0 +1,221 @@
+//! A request's body on its way to a backend: streamed, watched for progress, and kept for a retry
+//! while it is small.
+
+use std::cell::RefCell;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker, ready};
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+use tokio::time::Instant;
+
+use super::{Cause, Failure};
+
+const REPLAY_LIMIT: usize = 64 << 10;
+
+type Source = Pin<Box<dyn Body<Data = Bytes, Error = Failure>>>;
+
+/// A request without a body costs nothing here.
+#[derive(Clone, Default)]
+pub(crate) struct Upload(Option<Rc<RefCell<Shared>>>);
+
+struct Shared {
+    state: State,
+    /// All that was read so far, or `None` once some of it is lost to a retry.
+    replay: Option<Vec<u8>>,
+    keep_for_replay: bool,
+    /// Only the body of the latest attempt may read.
+    attempt: u32,
+    progress: Progress,
+    /// The task that sends the body, and the one that waits for the answer. They may be one.
+    sender: Option<Waker>,
+    observer: Option<Waker>,
+}
+
+enum State {
+    Reading(Source),
+    Complete,
+    Failed(Cause),
+    Abandoned,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Progress {
+    pub(super) at: Instant,
+    pub(super) waiting_for: Option<Party>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Party {
+    Client,
+    Backend,
+}
+
+impl Upload {
+    pub(crate) fn new(body: impl Body<Data = Bytes, Error = Failure> + 'static) -> Self {
+        if body.is_end_stream() {
+            return Self(None);
+        }
+        Self(Some(Rc::new(RefCell::new(Shared {
+            state: State::Reading(Box::pin(body)),
+            replay: Some(Vec::new()),
+            keep_for_replay: false,
+            attempt: 0,
+            progress: Progress { at: Instant::now(), waiting_for: None },
+            sender: None,
+            observer: None,
+        }))))
+    }
+
+    /// Whether another attempt could send the body from its start.
+    pub(crate) fn can_restart(&self) -> bool {
+        self.0.as_ref().is_none_or(|shared| shared.borrow().replay.is_some())
+    }
+
+    /// The body for one attempt. It takes over from that of the attempt before.
+    pub(super) fn start(&self, keep_for_replay: bool) -> Outgoing {
+        let Some(shared) = &self.0 else { return Outgoing::default() };
+        let mut shared = shared.borrow_mut();
+        shared.attempt += 1;
+        shared.keep_for_replay = keep_for_replay;
+        let waiting_for = matches!(shared.state, State::Reading(_)).then_some(Party::Backend);
+        shared.progress = Progress { at: Instant::now(), waiting_for };
+        shared.sender.take().into_iter().for_each(Waker::wake);
+        let replayed = Bytes::copy_from_slice(shared.replay.as_deref().unwrap_or_default());
+        Outgoing { upload: self.clone(), attempt: shared.attempt, replayed }
+    }
+
+    /// `None` without a body. The task is woken when the upload ends.
+    pub(super) fn progress(&self, cx: &Context<'_>) -> Option<Progress> {
+        let mut shared = self.0.as_ref()?.borrow_mut();
+        if shared.progress.waiting_for.is_some() {
+            shared.observer = Some(cx.waker().clone());
+        }
+        Some(shared.progress)
+    }
+
+    /// Part of the body has yet to be read from the client.
+    pub(crate) fn is_unfinished(&self) -> bool {
+        self.0.as_ref().is_some_and(|shared| !matches!(shared.borrow().state, State::Complete))
+    }
+
+    /// A failure that the client's body caused looks like a lost connection to hyper.
+    pub(super) fn explain(&self, failure: Failure) -> Failure {
+        match self.0.as_ref().map(|shared| shared.borrow()).as_deref() {
+            Some(Shared { state: State::Failed(cause), .. }) => {
+                Failure::new(*cause, failure.to_string())
+            }
+            _ => failure,
+        }
+    }
+
+    /// Stops reading from the client. The backend sees the request break off.
+    pub(super) fn abandon(&self) {
+        let Some(shared) = &self.0 else { return };
+        let mut shared = shared.borrow_mut();
+        if matches!(shared.state, State::Reading(_)) {
+            shared.end(State::Abandoned);
+            shared.sender.take().into_iter().for_each(Waker::wake);
+        }
+    }
+}
+
+impl Shared {
+    fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
+        let source = match &mut self.state {
+            State::Reading(source) => source,
+            State::Complete => return Poll::Ready(None),
+            State::Failed(_) | State::Abandoned => return Poll::Ready(Some(Err(given_up()))),
+        };
+        let next = source.as_mut().poll_frame(cx);
+        if next.is_pending() {
+            self.progress.waiting_for = Some(Party::Client);
+            self.sender = Some(cx.waker().clone());
+        }
+        let next = ready!(next);
+        self.progress = Progress { at: Instant::now(), waiting_for: Some(Party::Backend) };
+        match &next {
+            Some(Ok(frame)) => {
+                let last = frame.is_trailers() || source.is_end_stream();
+                self.remember(frame);
+                if last {
+                    self.end(State::Complete);
+                }
+            }
+            Some(Err(failure)) => self.end(State::Failed(failure.cause)),
+            None => self.end(State::Complete),
+        }
+        Poll::Ready(next)
+    }
+
+    /// Copies, since a slice of a few bytes would keep the whole read buffer alive.
+    fn remember(&mut self, frame: &Frame<Bytes>) {
+        match (&mut self.replay, frame.data_ref()) {
+            (Some(replay), Some(data))
+                if self.keep_for_replay && replay.len() + data.len() <= REPLAY_LIMIT =>
+            {
+                replay.extend_from_slice(data);
+            }
+            _ => self.replay = None,
+        }
+    }
+
+    fn end(&mut self, state: State) {
+        if !matches!(state, State::Complete) {
+            self.replay = None;
+        }
+        self.state = state;
+        self.progress.waiting_for = None;
+        self.observer.take().into_iter().for_each(Waker::wake);
+    }
+}
+
+fn given_up() -> Failure {
+    Failure::new(Cause::ClientBodyBroken, "the upload was given up")
+}
+
+/// The body of one attempt.
+#[derive(Default)]
+pub(super) struct Outgoing {
+    upload: Upload,
+    attempt: u32,
+    /// What earlier attempts had read.
+    replayed: Bytes,
+}
+
+impl Body for Outgoing {
+    type Data = Bytes;
+    type Error = Failure;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
+        if !self.replayed.is_empty() {
+            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.replayed)))));
+        }
+        match self.upload.0.as_ref().map(|shared| shared.borrow_mut()) {
+            Some(mut shared) if shared.attempt == self.attempt => shared.poll_frame(cx),
+            Some(_) => Poll::Ready(Some(Err(given_up()))),
+            None => Poll::Ready(None),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        let current =
+            self.upload.0.as_ref().is_none_or(|shared| shared.borrow().attempt == self.attempt);
+        current && self.replayed.is_empty() && !self.upload.is_unfinished()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let rest = match self.upload.0.as_ref().map(|shared| shared.borrow()).as_deref() {
+            Some(Shared { state: State::Reading(source), .. }) => source.size_hint().exact(),
+            Some(Shared { state: State::Complete, .. }) | None => Some(0),
+            Some(_) => None,
+        };
+        rest.map_or_else(SizeHint::new, |rest| {
+            SizeHint::with_exact(rest + self.replayed.len() as u64)
+        })
+    }
+}
