@@ -1,0 +1,60 @@
+//! A new user's first minute.
+
+use std::fs;
+use std::process::Command;
+
+use tokio::sync::Mutex;
+
+use crate::support::*;
+
+/// The demo prefers fixed ports, so two that start at once could both find them free.
+static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
+
+/// Starts the demo away from the checkout, with its temporary files where they get cleaned up.
+fn start(dir: &Dir, seconds: &str) -> Process {
+    let mut command = splitway(&["demo", "--seconds", seconds]);
+    Process::spawn(command.current_dir(dir.root()).env("TMPDIR", dir.root()))
+}
+
+async fn printed(demo: &Process, label: &str) -> String {
+    demo.stdout.find(label, |line| line.strip_prefix(label).map(str::to_owned)).await
+}
+
+#[tokio::test]
+async fn the_demo_shows_a_split_and_ends_by_itself() {
+    let _turn = ONE_AT_A_TIME.lock().await;
+    let dir = Dir::new();
+    let text = start(&dir, "2").finish().await.success().to_lowercase();
+    assert!(["wanted", "observed", "%"].iter().all(|word| text.contains(word)), "{text}");
+}
+
+#[tokio::test]
+async fn the_demo_follows_edits_to_the_file_that_it_names() {
+    let _turn = ONE_AT_A_TIME.lock().await;
+    let (dir, backend) = (Dir::new(), Backend::echo("mine").await);
+    let mut demo = start(&dir, "60");
+    let file = printed(&demo, "Edit: ").await;
+    run(&mut splitway(&["check", &file])).await.success();
+
+    // The demo's own traffic must reach a backend that the user adds to its split.
+    let text = fs::read_to_string(&file).unwrap();
+    let edited = text.replace("\nsplit = {", "\nsplit = { mine = 900,");
+    assert_ne!(edited, text);
+    fs::write(&file, edited + &backend.toml()).unwrap();
+    until("traffic for the new backend", async || backend.requests() > 0).await;
+    demo.stdout.containing("mine").await;
+
+    demo.signal("INT").await;
+    demo.finish().await.success();
+}
+
+#[tokio::test]
+#[ignore = "needs curl; tests/run installs it"]
+async fn the_demos_curl_line_works_as_printed() {
+    let _turn = ONE_AT_A_TIME.lock().await;
+    let dir = Dir::new();
+    let demo = start(&dir, "60");
+    let line = printed(&demo, "Try:  ").await;
+    let answer = run(Command::new("sh").args(["-c", &line]).env("no_proxy", "*")).await.success();
+    assert!(answer.contains("v1") || answer.contains("v2"), "{answer}");
+}

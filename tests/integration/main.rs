@@ -1,0 +1,27 @@
+//! Black-box tests: each one drives the built binary over loopback sockets.
+//!
+//! They share one test binary, so that it is linked once. Tests that need an outside program are
+//! ignored by plain `cargo test`; `tests/run` installs the programs and runs them too.
+
+#![allow(clippy::unwrap_used, unreachable_pub)]
+
+mod support;
+
+mod admin;
+mod balancing;
+mod check;
+mod commands;
+mod cookie;
+mod demo;
+mod dns;
+mod layers;
+mod logs;
+mod metrics;
+mod overrides;
+mod reload;
+mod routing;
+mod saving;
+mod serving;
+mod splitting;
+mod sticky;
+mod tls;

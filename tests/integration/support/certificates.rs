@@ -1,0 +1,66 @@
+use std::net::SocketAddr;
+use std::sync::{Arc, LazyLock};
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::pki_types::CertificateDer;
+use rustls::{ClientConfig, RootCertStore};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+
+use super::{Dir, within};
+
+/// Signs every certificate of a run, and is all that the clients trust.
+static AUTHORITY: LazyLock<CertifiedIssuer<KeyPair>> = LazyLock::new(|| {
+    let mut params = CertificateParams::default();
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.distinguished_name.push(DnType::CommonName, "Splitway tests");
+    CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
+});
+
+pub struct Certificate {
+    pub der: CertificateDer<'static>,
+    pub pem: String,
+    pub key_pem: String,
+}
+
+impl Certificate {
+    pub fn new(names: &[&str]) -> Self {
+        let names: Vec<_> = names.iter().map(ToString::to_string).collect();
+        let key = KeyPair::generate().unwrap();
+        let signed = CertificateParams::new(names).unwrap().signed_by(&key, &AUTHORITY).unwrap();
+        Self { der: signed.der().clone(), pem: signed.pem(), key_pem: key.serialize_pem() }
+    }
+
+    pub fn authority_pem() -> String {
+        AUTHORITY.pem()
+    }
+
+    /// Writes `STEM.crt` and `STEM.key` in place, and returns the section that names them.
+    pub fn write(&self, dir: &Dir, stem: &str) -> String {
+        dir.write(&format!("{stem}.crt"), &self.pem);
+        dir.write(&format!("{stem}.key"), &self.key_pem);
+        Self::toml(stem)
+    }
+
+    pub fn toml(stem: &str) -> String {
+        format!("[[certificates]]\ncert = \"{stem}.crt\"\nkey = \"{stem}.key\"\n")
+    }
+}
+
+/// A full handshake that verifies the server as `name`. An IP address sends no SNI.
+pub async fn handshake(address: SocketAddr, name: &str, alpn: &[&str]) -> TlsStream<TcpStream> {
+    let mut roots = RootCertStore::empty();
+    roots.add(AUTHORITY.der().clone()).unwrap();
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let builder = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .unwrap();
+    let mut config = builder.with_root_certificates(roots).with_no_client_auth();
+    config.alpn_protocols = alpn.iter().map(|protocol| protocol.as_bytes().to_vec()).collect();
+    let socket = TcpStream::connect(address).await.unwrap();
+    socket.set_nodelay(true).unwrap();
+    let connector = TlsConnector::from(Arc::new(config));
+    let connecting = connector.connect(name.to_owned().try_into().unwrap(), socket);
+    within("the TLS handshake", connecting).await.unwrap()
+}

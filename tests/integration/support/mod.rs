@@ -1,0 +1,23 @@
+//! What the tests are made of: the proxy as a process, backends behind it and clients before it.
+
+mod backend;
+mod body;
+mod certificates;
+mod client;
+mod dir;
+mod metrics;
+mod process;
+mod proxy;
+mod shares;
+mod wait;
+
+pub use backend::{Backend, Pair, echo};
+pub use body::{Body, channel, full, next_chunk};
+pub use certificates::{Certificate, handshake};
+pub use client::{Answer, Call, Client, Protocol, get, post};
+pub use dir::Dir;
+pub use metrics::Metrics;
+pub use process::{Output, Process, run, splitway};
+pub use proxy::Proxy;
+pub use shares::{assert_share, count};
+pub use wait::{eventually, throughout, until, within};

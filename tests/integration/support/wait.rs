@@ -1,0 +1,39 @@
+//! Waiting with a deadline, so that a fault fails its test instead of hanging the suite.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
+
+/// Far longer than anything takes on a busy machine: only a failing test waits it out.
+const DEADLINE: Duration = Duration::from_secs(20);
+const POLL: Duration = Duration::from_millis(10);
+
+pub async fn within<T>(what: &str, future: impl Future<Output = T>) -> T {
+    timeout(DEADLINE, future).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+}
+
+/// Polls until `probe` finds something.
+pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + DEADLINE;
+    loop {
+        if let Some(found) = probe().await {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        sleep(POLL).await;
+    }
+}
+
+pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    eventually(what, async || holds().await.then_some(())).await;
+}
+
+/// Repeats `check` for a while, to show that something does not happen. A slow machine can make
+/// this miss a fault, but never invent one.
+pub async fn throughout(period: Duration, mut check: impl AsyncFnMut()) {
+    let end = Instant::now() + period;
+    while Instant::now() < end {
+        check().await;
+        sleep(POLL).await;
+    }
+}
