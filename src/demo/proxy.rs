@@ -18,7 +18,7 @@ pub(super) async fn start(file: &Path) -> miette::Result<Addresses> {
         http: Some(loopback(8080)),
         admin: Some(loopback(9900)),
         workers: Some(NonZeroU16::MIN),
-        log_level: Some(Level::Error),
+        log_level: Some(Level::Off),
         ..Flags::default()
     };
     let (failed, mut outcome) = mpsc::unbounded_channel();

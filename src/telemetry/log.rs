@@ -21,6 +21,7 @@ pub(crate) enum Format {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Level {
+    Off,
     Error,
     Warn,
     #[default]
@@ -39,6 +40,7 @@ pub(crate) fn install(format: Format, level: Level) -> io::Result<Outlet> {
         Format::Json => lines.json().flatten_event(true).boxed(),
     };
     let level = match level {
+        Level::Off => LevelFilter::OFF,
         Level::Error => LevelFilter::ERROR,
         Level::Warn => LevelFilter::WARN,
         Level::Info => LevelFilter::INFO,
