@@ -8,6 +8,7 @@
 
 mod alarm;
 mod drain;
+mod hop;
 mod model;
 mod telemetry;
 #[cfg(test)]

@@ -10,13 +10,12 @@ mod cache;
 mod connection;
 mod forwarded;
 mod handle;
-mod hop;
 mod http1;
 mod http2;
+mod inbound;
 mod reason;
 mod record;
 mod socket;
-mod target;
 mod worker;
 
 use std::io;

@@ -4,7 +4,6 @@
 //! belong to one worker, in its [`Client`].
 
 mod backend;
-mod carrier;
 mod client;
 mod download;
 mod early;
@@ -12,17 +11,18 @@ mod endpoint;
 mod exchange;
 mod failure;
 mod http1;
+mod outbound;
 mod pool;
-mod relay;
 mod socket;
 mod upload;
 
 pub(crate) use backend::{Backend, BackendStats};
-pub(crate) use client::{Client, Outbound};
+pub(crate) use client::Client;
 pub(crate) use download::Download;
 pub(crate) use endpoint::Endpoint;
 pub(crate) use failure::{Cause, Failure};
+pub(crate) use outbound::Outbound;
 pub(crate) use upload::Upload;
 
-/// The most that hyper buffers for one HTTP/1 connection in one direction.
-pub(crate) const BUFFER_LIMIT: usize = 128 << 10;
+/// The most that a backend may send as the head of an answer, or as its trailers.
+const MAX_ANSWER_HEAD: usize = 64 << 10;

@@ -4,7 +4,6 @@ use std::iter::zip;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use http::HeaderValue;
 
 use crate::model::{self, Name};
 use crate::split::Splitter;
@@ -31,9 +30,6 @@ pub(super) fn update(
         let variants = rule.variants.iter().map(|variant| {
             let series = series.claim(&variant.name);
             Variant {
-                // A name is always a valid header value.
-                header: HeaderValue::from_str(&variant.name)
-                    .unwrap_or(HeaderValue::from_static("")),
                 share: if total > 0.0 { variant.weight / total } else { 0.0 },
                 backend: backend(&variant.backend),
                 requests_before: series.stats.totals().requests(),

@@ -2,40 +2,34 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use http::{HeaderMap, HeaderName, HeaderValue};
-
-pub(super) const VARIANT: HeaderName = HeaderName::from_static("x-splitway-variant");
-const FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
-const HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
-const PORT: HeaderName = HeaderName::from_static("x-forwarded-port");
-const PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
-const REAL_IP: HeaderName = HeaderName::from_static("x-real-ip");
-
 /// The other end of a connection, with the header values that all its requests share.
 pub(super) struct Peer {
     pub(super) ip: IpAddr,
     pub(super) tls: bool,
-    ip_text: HeaderValue,
-    port_text: HeaderValue,
+    ip_text: String,
+    port_text: String,
 }
 
 impl Peer {
     pub(super) fn new(peer: SocketAddr, local: SocketAddr, tls: bool) -> Self {
         let ip = peer.ip().to_canonical();
-        Self { ip, tls, ip_text: text_of(ip), port_text: local.port().into() }
+        Self { ip, tls, ip_text: ip.to_string(), port_text: local.port().to_string() }
     }
 
-    pub(super) fn introduce(&self, headers: &mut HeaderMap, host: HeaderValue) {
-        headers.insert(FOR, self.ip_text.clone());
-        headers.insert(REAL_IP, self.ip_text.clone());
-        headers.insert(PROTO, HeaderValue::from_static(if self.tls { "https" } else { "http" }));
-        headers.insert(HOST, host);
-        headers.insert(PORT, self.port_text.clone());
+    pub(super) fn headers<'a>(
+        &'a self,
+        host: &'a [u8],
+        variant: &'a str,
+    ) -> [(&'static str, &'a [u8]); 6] {
+        [
+            ("x-forwarded-for", self.ip_text.as_bytes()),
+            ("x-forwarded-host", host),
+            ("x-forwarded-port", self.port_text.as_bytes()),
+            ("x-forwarded-proto", if self.tls { b"https" } else { b"http" }),
+            ("x-real-ip", self.ip_text.as_bytes()),
+            ("x-splitway-variant", variant.as_bytes()),
+        ]
     }
-}
-
-fn text_of(ip: IpAddr) -> HeaderValue {
-    HeaderValue::try_from(ip.to_string()).unwrap_or(HeaderValue::from_static("unknown"))
 }
 
 /// Whether a backend would take this header for the proxy's word.

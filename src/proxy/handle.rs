@@ -11,20 +11,23 @@ use hyper::body::Incoming;
 
 use super::access::Entry;
 use super::body::{AnswerBody, Content};
+use super::cache;
 use super::connection::Connection;
+use super::inbound::Inbound;
 use super::reason::Reason;
 use super::record::Record;
-use super::{cache, forwarded, hop, target};
+use crate::model::Waits;
 use crate::split::{Choice, RequestView, VisitorId, Why};
 use crate::table::Plan;
 use crate::upstream::{Cause, Failure, Outbound, Upload};
 
 /// A request that has its variant, and is ready to go there.
 struct Routed {
+    request: Inbound,
+    upload: Upload,
     plan: Arc<Plan>,
     choice: Choice,
-    outbound: Outbound,
-    over_tls: bool,
+    waits: Waits,
 }
 
 pub(super) fn handle(
@@ -33,17 +36,19 @@ pub(super) fn handle(
 ) -> impl Future<Output = Result<Response<AnswerBody>, Infallible>> + use<> {
     let mut record = Record::begin(connection);
     let (version, is_head) = (request.version(), request.method() == Method::HEAD);
-    let routed = route(request, &mut record);
+    let routed = route(connection, request, &mut record);
+    let connection = connection.clone();
     async move {
-        let connection = record.connection.clone();
         let (mut response, stall) = match &routed {
-            Ok(routed) => (forward(routed, &mut record).await, routed.outbound.waits.stall),
+            Ok(routed) => (forward(&connection, routed, &mut record).await, routed.waits.stall),
             Err(reason) => {
                 (refuse(*reason, None, &mut record), connection.settings.timeouts.stall.0)
             }
         };
+        if let Ok(routed) = routed {
+            connection.worker.client.recycle(routed.request.headers);
+        }
         record.status = response.status().as_u16();
-        *response.version_mut() = Version::HTTP_11;
         if is_head && let Content::Own(text) = response.body_mut() {
             *text = "";
         }
@@ -54,68 +59,68 @@ pub(super) fn handle(
     }
 }
 
-fn route(request: Request<Incoming>, record: &mut Record) -> Result<Routed, Reason> {
-    let connection = record.connection.clone();
-    let Connection { worker, peer, .. } = &*connection;
-    let (mut head, body) = request.into_parts();
+fn route(
+    connection: &Connection,
+    request: Request<Incoming>,
+    record: &mut Record,
+) -> Result<Routed, Reason> {
+    let Connection { worker, peer, .. } = connection;
+    let (head, body) = request.into_parts();
     let table = worker.table();
     if table.settings.access_log {
         record.entry = Some(Entry::new(&head, peer.ip));
     }
-
-    hop::strip_request(&mut head.headers, forwarded::is_ours);
-    if head.version == Version::HTTP_2 {
-        hop::join_cookies(&mut head.headers);
-    }
-    let host = target::settle(&mut head)?;
+    let request = Inbound::new(head)?;
     if let Some(entry) = &mut record.entry {
-        entry.host = Some(host.clone());
+        entry.host = Some(request.host.clone());
     }
-    let Some(found) = table.find(host.to_str().map_err(|_| Reason::BadHost)?, head.uri.path())
-    else {
+
+    let host = request.host.to_str().map_err(|_| Reason::BadHost)?;
+    let Some(found) = table.find(host, request.uri.path()) else {
         worker.traffic().unmatched.increment();
         return Err(Reason::NoRoute);
     };
     let plan = found.rule.plan.load_full();
-    peer.introduce(&mut head.headers, host);
-
-    let view = RequestView { headers: &head.headers, query: head.uri.query(), client: peer.ip };
+    let view =
+        RequestView { headers: &request.headers, query: request.uri.query(), client: peer.ip };
     let choice = plan.choose(&view).ok_or(Reason::Upstream(Cause::NoEndpoint))?;
-    head.headers.insert(forwarded::VARIANT, plan.variants[choice.variant].header.clone());
     record.assign(plan.clone(), choice.variant);
     if let Some(entry) = &mut record.entry {
         entry.why = Some(choice.why.label());
     }
 
-    let is_grpc = head
-        .headers
-        .get(CONTENT_TYPE)
-        .is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"));
-    let outbound = Outbound {
-        method: head.method,
-        uri: head.uri,
-        headers: head.headers,
-        upload: Upload::new(
-            body.map_err(|error| Failure::caused_by(Cause::ClientBodyBroken, &error)),
-        ),
-        waits: plan.policy.timeouts.resolve(&table.settings.timeouts, is_grpc),
-    };
-    Ok(Routed { plan, choice, outbound, over_tls: peer.tls })
+    let upload =
+        Upload::new(body.map_err(|error| Failure::caused_by(Cause::ClientBodyBroken, &error)));
+    let waits = plan.policy.timeouts.resolve(&table.settings.timeouts, request.is_grpc);
+    Ok(Routed { request, upload, plan, choice, waits })
 }
 
-async fn forward(routed: &Routed, record: &mut Record) -> Response<Content> {
-    let Routed { plan, choice, outbound, over_tls } = routed;
-    let backend = &plan.variants[choice.variant].backend;
-    let mut response = match record.connection.worker.client.send(backend, outbound).await {
-        Ok(mut response) => {
+async fn forward(
+    connection: &Connection,
+    routed: &Routed,
+    record: &mut Record,
+) -> Response<Content> {
+    let Routed { request, upload, plan, choice, waits } = routed;
+    let variant = &plan.variants[choice.variant];
+    let outbound = Outbound {
+        method: &request.method,
+        target: request.target(),
+        host: &request.host,
+        headers: &request.headers,
+        added: &connection.peer.headers(request.host.as_bytes(), variant.name()),
+        upload,
+        expects_continue: request.expects_continue,
+        waits: *waits,
+    };
+    let mut response = match connection.worker.client.send(&variant.backend, &outbound).await {
+        Ok(response) => {
             record.reached(Some(response.body().endpoint()));
-            hop::strip(response.headers_mut(), |_| false);
             response.map(Content::Backend)
         }
         Err(failure) => refuse(Reason::Upstream(failure.cause), Some(&failure), record),
     };
     if let Why::NewVisitor(id) = choice.why {
-        issue_cookie(plan, id, *over_tls, response.headers_mut());
+        issue_cookie(plan, id, connection.peer.tls, response.headers_mut());
     }
     response
 }

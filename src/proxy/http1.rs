@@ -12,7 +12,9 @@ use super::connection::Connection;
 use super::handle::handle;
 use super::socket::{QUIET_BEFORE_CLOSE, Socket};
 use crate::alarm::Alarm;
-use crate::upstream::BUFFER_LIMIT;
+
+/// The most that hyper buffers for one connection in one direction.
+const BUFFER_LIMIT: usize = 128 << 10;
 
 pub(super) async fn serve(socket: Socket) {
     let connection = socket.connection.clone();

@@ -1,7 +1,6 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use http::HeaderValue;
 
 use crate::model::{Match, Name, Policy};
 use crate::split::{Choice, RequestView, Splitter};
@@ -42,8 +41,6 @@ pub(crate) struct Plan {
 #[derive(Debug)]
 pub(crate) struct Variant {
     pub(crate) series: Arc<Series>,
-    /// The name, for `x-splitway-variant`.
-    pub(crate) header: HeaderValue,
     /// Its part of the rule's weight, from 0 to 1.
     pub(crate) share: f64,
     pub(crate) backend: Arc<Backend>,

@@ -5,14 +5,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderMap, Method, Request, Response, Uri};
+use http::{HeaderMap, Response};
 use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 
 use super::exchange::Attempt;
 use super::pool::{Lease, Pool};
-use super::{Backend, Cause, Download, Endpoint, Failure, Upload};
-use crate::model::Waits;
+use super::{Backend, Cause, Download, Endpoint, Failure, Outbound};
 use crate::telemetry::{Throttle, WorkerId};
 
 /// Attempts that may cost a request time or a backend work.
@@ -20,32 +19,14 @@ const ATTEMPTS: u32 = 3;
 /// A refused connection costs neither, and many endpoints may have gone at once.
 const ATTEMPTS_WITH_REFUSALS: usize = 12;
 
-/// A request for a backend: a path and query, a `Host`, and no hop-by-hop header.
-pub(crate) struct Outbound {
-    pub(crate) method: Method,
-    pub(crate) uri: Uri,
-    pub(crate) headers: HeaderMap,
-    pub(crate) upload: Upload,
-    pub(crate) waits: Waits,
-}
-
-impl Outbound {
-    /// A copy of the head, since hyper consumes it and a retry needs it again.
-    pub(super) fn with_body<B>(&self, body: B) -> Request<B> {
-        let mut request = Request::new(body);
-        *request.method_mut() = self.method.clone();
-        *request.uri_mut() = self.uri.clone();
-        *request.headers_mut() = self.headers.clone();
-        request
-    }
-}
-
 /// One worker's connections to all endpoints.
 pub(crate) struct Client {
     worker: WorkerId,
     /// By the address of the `Endpoint`, which its pool keeps alive.
     pools: RefCell<FxHashMap<*const Endpoint, Rc<Pool>>>,
     last_sweep: Cell<Instant>,
+    /// The map of a request that is done with, which the next answer fills.
+    spare_headers: Cell<HeaderMap>,
     log: Throttle,
 }
 
@@ -55,6 +36,7 @@ impl Client {
             worker,
             pools: RefCell::default(),
             last_sweep: Cell::new(Instant::now()),
+            spare_headers: Cell::default(),
             log: Throttle::default(),
         }
     }
@@ -62,7 +44,7 @@ impl Client {
     pub(crate) async fn send(
         &self,
         backend: &Backend,
-        request: &Outbound,
+        request: &Outbound<'_>,
     ) -> Result<Response<Download>, Failure> {
         let stats = backend.stats.get(self.worker);
         let mut lease = backend
@@ -71,7 +53,13 @@ impl Client {
         stats.requests.increment();
         let (mut tried, mut costly, mut reuse) = (Vec::new(), 0, true);
         loop {
-            let mut attempt = Attempt { request, lease: &lease, stats, reuse };
+            let mut attempt = Attempt {
+                request,
+                lease: &lease,
+                stats,
+                spare_headers: &self.spare_headers,
+                reuse,
+            };
             let failure = match attempt.run().await {
                 Ok(answer) => {
                     if lease.endpoint.answered() && self.log.admit().is_some() {
@@ -80,7 +68,7 @@ impl Client {
                     }
                     return Ok(answer.into_response(request, lease));
                 }
-                Err(failure) => request.upload.explain(failure).at(lease.endpoint.address),
+                Err(failure) => failure.at(lease.endpoint.address),
             };
             // An idle connection that closes as a request sets out says nothing of the endpoint.
             let stale = attempt.reuse && failure.cause == Cause::ConnectionLost;
@@ -107,6 +95,12 @@ impl Client {
             };
             stats.retries.increment();
         }
+    }
+
+    /// Takes back a request's map. hyper reuses an answer's for the next request, which closes the circle.
+    pub(crate) fn recycle(&self, mut headers: HeaderMap) {
+        headers.clear();
+        self.spare_headers.set(headers);
     }
 
     fn lease(&self, endpoint: &Arc<Endpoint>) -> Lease {

@@ -7,20 +7,20 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
-use hyper::body::Incoming;
 use tokio::time::Instant;
 
-use super::carrier::Carrier;
 use super::early::Early;
+use super::http1::Link;
 use super::pool::Lease;
 use super::{Cause, Failure};
 
+type Next = Option<Result<Frame<Bytes>, Failure>>;
+
 /// Dropping it returns the connection to its pool if the answer was complete, and closes it if not.
 pub(crate) struct Download {
-    pub(super) body: Incoming,
-    pub(super) carrier: Carrier,
+    pub(super) link: Option<Box<Link>>,
     pub(super) lease: Lease,
-    pub(super) early: Option<Early>,
+    pub(super) early: Option<Box<Early>>,
     pub(super) patience: Duration,
     pub(super) waiting_since: Option<Instant>,
 }
@@ -29,61 +29,49 @@ impl Download {
     pub(crate) fn endpoint(&self) -> SocketAddr {
         self.lease.endpoint.address
     }
+
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Next> {
+        let Some(link) = &mut self.link else { return Poll::Ready(None) };
+        if let Poll::Ready(next) = link.reader.poll_frame(cx) {
+            self.waiting_since = None;
+            return Poll::Ready(next);
+        }
+        let mut since = *self.waiting_since.get_or_insert_with(Instant::now);
+        if let Some(early) = &self.early {
+            // Progress in the other direction also shows that the exchange is alive.
+            since = early.upload.progress(cx).map_or(since, |upload| since.max(upload.at));
+            early.upload.check()?;
+        }
+        ready!(link.alarm.poll_until(since + self.patience, cx));
+        let detail = format!("the answer's body was silent for {:?}", self.patience);
+        Poll::Ready(Some(Err(Failure::new(Cause::BackendStalled, detail))))
+    }
 }
 
 impl Body for Download {
     type Data = Bytes;
     type Error = Failure;
 
-    fn poll_frame(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
-        let this = self.get_mut();
-        let next = ready!(this.carrier.poll(cx, |cx, alarm| {
-            if let Poll::Ready(next) = Pin::new(&mut this.body).poll_frame(cx) {
-                return Poll::Ready(next.map(|frame| frame.map_err(Failure::from)));
-            }
-            let since = *this.waiting_since.get_or_insert_with(Instant::now);
-            // Progress in the other direction also shows that the exchange is alive.
-            let upload = this.early.as_ref().and_then(|early| early.upload.progress(cx));
-            let since = upload.map_or(since, |upload| since.max(upload.at));
-            ready!(alarm.poll_until(since + this.patience, cx));
-            let detail = format!("the answer's body was silent for {:?}", this.patience);
-            Poll::Ready(Some(Err(Failure::new(Cause::BackendStalled, detail))))
-        }));
-        this.waiting_since = None;
-        if let Some(early) = &mut this.early {
-            early.answer_complete = match &next {
-                Some(Ok(frame)) => frame.is_trailers(),
-                Some(Err(_)) => false,
-                None => true,
-            };
-        }
-        Poll::Ready(next.map(|frame| {
-            frame.map_err(|failure| match &this.early {
-                Some(early) => early.upload.explain(failure).at(this.endpoint()),
-                None => failure.at(this.endpoint()),
-            })
-        }))
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Next> {
+        self.poll_next(cx).map_err(|failure| failure.at(self.endpoint()))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
+        self.link.as_ref().is_none_or(|link| link.reader.is_at_end())
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        self.link.as_ref().map_or_else(SizeHint::new, |link| link.reader.size_hint())
     }
 }
 
 impl Drop for Download {
     fn drop(&mut self) {
-        if let Some(link) = self.carrier.take_link() {
-            self.lease.put(link);
-        }
         if let Some(early) = self.early.take() {
-            early.answer_ended(self.body.is_end_stream());
+            early.answer_ended(self.is_end_stream());
+        }
+        if let Some(link) = self.link.take() {
+            self.lease.put(link);
         }
     }
 }

@@ -3,9 +3,7 @@
 //! The upload must go on while the client reads nothing, and after the answer is complete. So it
 //! cannot depend on the answer's body being polled, and gets a task of its own.
 
-use std::future::{pending, poll_fn};
-use std::rc::Rc;
-use std::task::Poll;
+use std::future::poll_fn;
 use std::time::Duration;
 
 use http::StatusCode;
@@ -13,34 +11,33 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::Upload;
-use super::http1::Link;
-use super::pool::Pool;
+use super::http1::Writer;
+use super::socket::Stream;
 use crate::alarm::Alarm;
 
 pub(super) struct Early {
     pub(super) upload: Upload,
-    pub(super) answer_complete: bool,
     /// A backend that turned the request down has no use for the rest of it.
     accepted: bool,
     carry_on: oneshot::Sender<()>,
 }
 
 impl Early {
+    /// Without a `writer`, the upload has a task already and is only watched.
     pub(super) fn spawn(
-        link: Option<Box<Link>>,
-        pool: Rc<Pool>,
+        mut writer: Option<Writer<Stream>>,
         upload: Upload,
         stall: Duration,
         status: StatusCode,
-    ) -> Self {
+    ) -> Box<Self> {
         let (carry_on, told) = oneshot::channel();
-        let early = Self {
-            upload: upload.clone(),
-            answer_complete: false,
-            accepted: status.is_success(),
-            carry_on,
-        };
+        let early =
+            Box::new(Self { upload: upload.clone(), accepted: status.is_success(), carry_on });
         tokio::task::spawn_local(async move {
+            let sent = poll_fn(|cx| match &mut writer {
+                Some(writer) => writer.poll_send(cx).map(drop),
+                None => upload.poll_ended(cx),
+            });
             // While the answer lasts, its timeouts cover the upload too.
             let watch = async {
                 if told.await.is_ok() {
@@ -48,7 +45,7 @@ impl Early {
                 }
             };
             tokio::select! {
-                () = drive(link, &pool) => {}
+                () = sent => {}
                 () = watch => {}
             }
             upload.abandon();
@@ -56,21 +53,11 @@ impl Early {
         early
     }
 
-    pub(super) fn answer_ended(self, at_its_length: bool) {
-        if self.accepted && (self.answer_complete || at_its_length) {
+    pub(super) fn answer_ended(self, complete: bool) {
+        if self.accepted && complete {
             let _ = self.carry_on.send(());
         }
     }
-}
-
-async fn drive(link: Option<Box<Link>>, pool: &Pool) {
-    let Some(mut link) = link else { return pending().await };
-    poll_fn(|cx| {
-        let _ = link.poll(cx, |_, _| Poll::<()>::Pending);
-        if link.is_ready() || link.is_closed() { Poll::Ready(()) } else { Poll::Pending }
-    })
-    .await;
-    pool.put(link);
 }
 
 async fn stalled(upload: &Upload, limit: Duration) {

@@ -1,32 +1,30 @@
 //! One attempt: one request to one endpoint, up to the head of its answer.
 
+use std::cell::Cell;
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
-use http::Response;
-use http_body::Body;
-use hyper::body::Incoming;
+use http::{HeaderMap, Response};
 use tokio::time::{Instant, timeout};
 
-use super::carrier::Carrier;
 use super::early::Early;
-use super::http1::{self, Link, Sent};
+use super::http1::Link;
 use super::pool::Lease;
 use super::upload::Party;
 use super::{BackendStats, Cause, Download, Failure, Outbound, socket};
 use crate::alarm::Alarm;
 
 pub(super) struct Attempt<'a> {
-    pub(super) request: &'a Outbound,
+    pub(super) request: &'a Outbound<'a>,
     pub(super) lease: &'a Lease,
     pub(super) stats: &'a BackendStats,
+    pub(super) spare_headers: &'a Cell<HeaderMap>,
     /// Whether a pooled connection may carry it, and afterwards whether one did.
     pub(super) reuse: bool,
 }
 
 /// The head of an answer, and what its body arrives on.
-pub(super) struct Answer(Response<Incoming>, Carrier);
+pub(super) struct Answer(Response<()>, Box<Link>);
 
 impl Attempt<'_> {
     pub(super) async fn run(&mut self) -> Result<Answer, Failure> {
@@ -34,19 +32,32 @@ impl Attempt<'_> {
             let pooled = if self.reuse { self.lease.take() } else { None };
             self.reuse = pooled.is_some();
             let mut link = match pooled {
+                // A request that cannot be sent twice is worth a system call.
+                Some(link) if !self.request.method.is_idempotent() && !link.is_surely_quiet() => {
+                    continue;
+                }
                 Some(link) => link,
                 // Boxed, so that every request's future does not carry the room for it.
                 None => Box::pin(self.connect()).await?,
             };
-            let body = self.request.upload.start(self.request.method.is_idempotent());
-            let sent = pin!(link.send(http1::request(self.request, body)));
-            let mut carrier = Carrier::Inline(link);
-            match self.wait(sent, &mut carrier).await? {
-                Ok(response) => return Ok(Answer(response, carrier)),
-                Err(error) if error.message().is_none() => return Err(error.into_error().into()),
-                // The connection had closed while it was idle, and nothing was written to it.
-                Err(_) if self.reuse => {}
-                Err(error) => return Err(Failure::caused_by(Cause::ConnectFailed, error.error())),
+            link.begin(self.request);
+            let started = Instant::now();
+            let outcome =
+                poll_fn(|cx| match link.poll_answer(cx, self.request.method, self.spare_headers) {
+                    Poll::Pending => self.poll_timeout(started, &mut link.alarm, cx).map(Err),
+                    answer => answer,
+                });
+            match outcome.await {
+                Err(failure) if !failure.cause.blames_endpoint() => return Err(failure),
+                // Whatever came before the request went out is no answer to it.
+                _ if link.nothing_sent() && self.reuse => {}
+                _ if link.nothing_sent() => {
+                    return Err(Failure::new(
+                        Cause::ConnectFailed,
+                        "the endpoint closed or spoke before the request",
+                    ));
+                }
+                outcome => return outcome.map(|response| Answer(response, link)),
             }
         }
     }
@@ -58,21 +69,7 @@ impl Attempt<'_> {
                 Failure::new(Cause::ConnectTimeout, format!("no connection within {limit:?}"))
             })??;
         self.stats.connections_opened.increment();
-        Link::handshake(stream).await
-    }
-
-    fn wait(
-        &self,
-        mut sent: Pin<&mut impl Future<Output = Sent>>,
-        carrier: &mut Carrier,
-    ) -> impl Future<Output = Result<Sent, Failure>> {
-        let started = Instant::now();
-        poll_fn(move |cx| {
-            carrier.poll(cx, |cx, alarm| match sent.as_mut().poll(cx) {
-                Poll::Ready(outcome) => Poll::Ready(Ok(outcome)),
-                Poll::Pending => self.poll_timeout(started, alarm, cx).map(Err),
-            })
-        })
+        Ok(Link::new(stream))
     }
 
     /// The wait for the answer starts when the upload ends. Until then the upload must move.
@@ -98,19 +95,19 @@ impl Attempt<'_> {
 
 impl Answer {
     pub(super) fn into_response(self, request: &Outbound, lease: Lease) -> Response<Download> {
-        let Self(response, mut carrier) = self;
-        let Outbound { upload, waits, .. } = request;
-        let sized = response.body().size_hint().exact().is_some();
+        let Self(response, mut link) = self;
+        let Outbound { upload, waits, .. } = *request;
+        let sized = link.reader.size_hint().exact().is_some();
         let patience = if sized { waits.stall } else { waits.stream_idle };
-        let early = upload.is_unfinished().then(|| {
-            Early::spawn(
-                carrier.take_link(),
-                lease.pool(),
-                upload.clone(),
-                waits.stall,
-                response.status(),
-            )
+        let early = link.take_unfinished_writer().map(|writer| {
+            Early::spawn(Some(writer), upload.clone(), waits.stall, response.status())
         });
-        response.map(|body| Download { body, carrier, lease, early, patience, waiting_since: None })
+        response.map(|()| Download {
+            link: Some(link),
+            lease,
+            early,
+            patience,
+            waiting_since: None,
+        })
     }
 }

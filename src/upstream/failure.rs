@@ -49,13 +49,6 @@ impl Failure {
     }
 }
 
-impl From<hyper::Error> for Failure {
-    fn from(error: hyper::Error) -> Self {
-        let cause = if error.is_parse() { Cause::InvalidResponse } else { Cause::ConnectionLost };
-        Self::caused_by(cause, &error)
-    }
-}
-
 impl Cause {
     /// No backend has acted on the request, so it may go elsewhere whatever its method.
     pub(crate) fn never_left(self) -> bool {

@@ -1,94 +1,90 @@
-//! An HTTP/1.1 connection to an endpoint. It has no task: whoever holds it drives it.
+//! An HTTP/1.1 connection to an endpoint. It has no task: the request that holds it drives it.
+//!
+//! hyper's client reaches its connection through three channels and consumes each request, which
+//! costs a sixth of what nginx spends on a whole request. So the exchange is written here, over
+//! `httparse`, the parser that hyper uses. Framing follows RFC 9112, section 6; where an answer is
+//! ambiguous it is refused, and a connection with anything left over is never used again.
 
+mod head;
+mod reader;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
-use http::header::TRANSFER_ENCODING;
-use http::{HeaderValue, Request, Response};
-use http_body::Body;
-use hyper::body::Incoming;
-use hyper::client::conn::{TrySendError, http1};
-use hyper_util::rt::TokioIo;
+use http::{HeaderMap, Method, Response};
 
-use super::relay::Relay;
-use super::socket::{ReadToTheEnd, Stream};
-use super::upload::Outgoing;
-use super::{BUFFER_LIMIT, Failure, Outbound};
+pub(super) use self::reader::Reader;
+pub(super) use self::writer::Writer;
+use super::socket::Stream;
+use super::{Failure, Outbound};
 use crate::alarm::Alarm;
 
-pub(super) type Sent = Result<Response<Incoming>, TrySendError<Request<Outgoing>>>;
-
 pub(super) struct Link {
-    sender: http1::SendRequest<Outgoing>,
-    /// `None` once it has ended.
-    connection: Option<http1::Connection<TokioIo<ReadToTheEnd>, Outgoing>>,
-    relay: Relay,
-    alarm: Alarm,
+    pub(super) reader: Reader<Stream>,
+    /// Taken away when the answer begins before the upload ends. The connection then ends with them.
+    writer: Option<Writer<Stream>>,
+    pub(super) alarm: Alarm,
 }
 
 impl Link {
-    pub(super) async fn handshake(stream: Stream) -> Result<Box<Self>, Failure> {
-        let (sender, connection) = http1::Builder::new()
-            .writev(false)
-            .max_buf_size(BUFFER_LIMIT)
-            .handshake(TokioIo::new(ReadToTheEnd(stream)))
-            .await?;
-        Ok(Box::new(Self {
-            sender,
-            connection: Some(connection),
-            relay: Relay::new(),
-            alarm: Alarm::default(),
-        }))
+    pub(super) fn new(stream: Stream) -> Box<Self> {
+        let stream = Rc::new(RefCell::new(stream));
+        let (reader, writer) = (Reader::new(stream.clone()), Some(Writer::new(stream)));
+        Box::new(Self { reader, writer, alarm: Alarm::default() })
     }
 
-    /// Queues the request. It goes out, and the future makes progress, only under `poll`.
-    pub(super) fn send(
-        &mut self,
-        request: Request<Outgoing>,
-    ) -> impl Future<Output = Sent> + use<> {
-        self.sender.try_send_request(request)
+    /// Both messages of the last exchange are complete, and both sides mean to go on.
+    pub(super) fn is_reusable(&self) -> bool {
+        self.reader.is_reusable() && self.writer.as_ref().is_some_and(Writer::is_complete)
     }
 
-    /// Drives the connection while `step` waits for something that it delivers.
-    pub(super) fn poll<T>(
+    /// Whether the endpoint has neither closed nor sent anything, as far as the runtime has heard.
+    pub(super) fn is_quiet(&mut self) -> bool {
+        self.reader.poll_fill(&mut Context::from_waker(Waker::noop())).is_pending()
+    }
+
+    /// Asks the kernel, which knows of a close up to a whole turn of the event loop earlier.
+    pub(super) fn is_surely_quiet(&self) -> bool {
+        super::socket::is_quiet(&self.reader.stream.borrow())
+    }
+
+    pub(super) fn begin(&mut self, request: &Outbound) {
+        if let Some(writer) = &mut self.writer {
+            writer.begin(request, request.upload.start(request.method.is_idempotent()));
+        }
+    }
+
+    /// Sends the request until the head of a final answer arrives.
+    pub(super) fn poll_answer(
         &mut self,
-        cx: &Context<'_>,
-        mut step: impl FnMut(&mut Context<'_>, &mut Alarm) -> Poll<T>,
-    ) -> Poll<T> {
-        self.relay.poll(cx, |cx, woken| {
-            // Its error reaches whoever waits for the answer or reads its body.
-            if woken
-                && self
-                    .connection
-                    .as_mut()
-                    .is_some_and(|it| it.poll_without_shutdown(cx).is_ready())
-            {
-                self.connection = None;
+        cx: &mut Context<'_>,
+        method: &Method,
+        spare: &Cell<HeaderMap>,
+    ) -> Poll<Result<Response<()>, Failure>> {
+        // Reading comes first: a backend may answer an upload early, and close.
+        while let Poll::Ready(head) = self.reader.poll_head(cx, method, spare) {
+            match (head?, &mut self.writer) {
+                (head::Parsed::Final(response), _) => return Poll::Ready(Ok(response)),
+                (head::Parsed::Continue, Some(writer)) => writer.release(),
+                _ => {}
             }
-            step(cx, &mut self.alarm)
-        })
+        }
+        match self.writer.as_mut().map(|writer| writer.poll_send(cx)) {
+            Some(Poll::Ready(Err(failure))) => Poll::Ready(Err(failure)),
+            _ => Poll::Pending,
+        }
     }
 
-    /// Catches up with the socket, so that `is_ready` knows of a close.
-    pub(super) fn refresh(&mut self) {
-        let _ = self.poll(&Context::from_waker(Waker::noop()), |_, _| Poll::Ready(()));
+    /// No byte of the current request has reached the socket.
+    pub(super) fn nothing_sent(&self) -> bool {
+        self.writer.as_ref().is_some_and(Writer::nothing_sent)
     }
 
-    /// Both messages of the last exchange are complete, and the connection is open.
-    pub(super) fn is_ready(&self) -> bool {
-        self.sender.is_ready()
+    pub(super) fn take_unfinished_writer(&mut self) -> Option<Writer<Stream>> {
+        self.writer.take_if(|writer| !writer.is_complete())
     }
-
-    pub(super) fn is_closed(&self) -> bool {
-        self.connection.is_none()
-    }
-}
-
-/// The request as it goes over HTTP/1.1.
-pub(super) fn request(outbound: &Outbound, body: Outgoing) -> Request<Outgoing> {
-    let mut request = outbound.with_body(body);
-    // Left to itself, hyper sends a GET of unknown length without its body.
-    if !request.body().is_end_stream() && request.body().size_hint().exact().is_none() {
-        request.headers_mut().insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
-    }
-    request
 }

@@ -35,12 +35,9 @@ impl Pool {
     }
 
     /// Keeps the connection if it can carry another request.
-    pub(super) fn put(&self, mut link: Box<Link>) {
-        if !link.is_ready() {
-            link.refresh();
-        }
+    pub(super) fn put(&self, link: Box<Link>) {
         let mut idle = self.idle.borrow_mut();
-        if link.is_ready() && idle.len() < Self::MAX_IDLE {
+        if link.is_reusable() && idle.len() < Self::MAX_IDLE {
             idle.push(Idle { link, since: None });
         }
     }
@@ -49,9 +46,8 @@ impl Pool {
     pub(super) fn sweep(&self, last_sweep: Instant, max_idle: Duration) {
         let now = Instant::now();
         self.idle.borrow_mut().retain_mut(|idle| {
-            idle.link.refresh();
             let since = *idle.since.get_or_insert(last_sweep);
-            idle.link.is_ready() && now < since + max_idle && !self.endpoint.is_retired()
+            idle.link.is_quiet() && now < since + max_idle && !self.endpoint.is_retired()
         });
     }
 
@@ -67,10 +63,6 @@ impl Lease {
     pub(super) fn new(pool: Rc<Pool>) -> Self {
         pool.endpoint.begin_request();
         Self(pool)
-    }
-
-    pub(super) fn pool(&self) -> Rc<Pool> {
-        self.0.clone()
     }
 }
 

@@ -28,9 +28,10 @@ struct Shared {
     /// Only the body of the latest attempt may read.
     attempt: u32,
     progress: Progress,
-    /// The task that sends the body, and the one that waits for the answer. They may be one.
+    /// The task that sends the body.
     sender: Option<Waker>,
-    observer: Option<Waker>,
+    /// The one or two tasks that want to know when it ends.
+    observers: Vec<Waker>,
 }
 
 enum State {
@@ -64,7 +65,7 @@ impl Upload {
             attempt: 0,
             progress: Progress { at: Instant::now(), waiting_for: None },
             sender: None,
-            observer: None,
+            observers: Vec::new(),
         }))))
     }
 
@@ -89,8 +90,9 @@ impl Upload {
     /// `None` without a body. The task is woken when the upload ends.
     pub(super) fn progress(&self, cx: &Context<'_>) -> Option<Progress> {
         let mut shared = self.0.as_ref()?.borrow_mut();
-        if shared.progress.waiting_for.is_some() {
-            shared.observer = Some(cx.waker().clone());
+        let known = shared.observers.iter().any(|observer| observer.will_wake(cx.waker()));
+        if shared.progress.waiting_for.is_some() && !known {
+            shared.observers.push(cx.waker().clone());
         }
         Some(shared.progress)
     }
@@ -100,13 +102,20 @@ impl Upload {
         self.0.as_ref().is_some_and(|shared| !matches!(shared.borrow().state, State::Complete))
     }
 
-    /// A failure that the client's body caused looks like a lost connection to hyper.
-    pub(super) fn explain(&self, failure: Failure) -> Failure {
+    /// Fails if the client's body did.
+    pub(super) fn check(&self) -> Result<(), Failure> {
         match self.0.as_ref().map(|shared| shared.borrow()).as_deref() {
             Some(Shared { state: State::Failed(cause), .. }) => {
-                Failure::new(*cause, failure.to_string())
+                Err(Failure::new(*cause, "the request's body broke off"))
             }
-            _ => failure,
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn poll_ended(&self, cx: &Context<'_>) -> Poll<()> {
+        match self.progress(cx).and_then(|progress| progress.waiting_for) {
+            Some(_) => Poll::Pending,
+            None => Poll::Ready(()),
         }
     }
 
@@ -167,7 +176,7 @@ impl Shared {
         }
         self.state = state;
         self.progress.waiting_for = None;
-        self.observer.take().into_iter().for_each(Waker::wake);
+        self.observers.drain(..).for_each(Waker::wake);
     }
 }
 

@@ -1,0 +1,160 @@
+//! Parses the head of an answer, and decides how its body is framed.
+
+use std::cell::Cell;
+use std::mem::MaybeUninit;
+
+use bytes::{Buf, Bytes};
+use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING, UPGRADE};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode};
+use hyper::ext::ReasonPhrase;
+
+use crate::hop::{self, ConnectionOptions};
+use crate::upstream::{Cause, Failure};
+
+pub(super) const MAX_HEADERS: usize = 256;
+
+pub(in crate::upstream) enum Parsed {
+    Continue,
+    /// Another 1xx. hyper's server cannot pass those on.
+    Interim,
+    Final(Response<()>),
+}
+
+/// What follows a head.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Framing {
+    /// That many bytes; none if the message has ended.
+    Length(u64),
+    Chunked(Chunk),
+    UntilClose,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Chunk {
+    Size,
+    Data(u64),
+    EndOfData,
+    Trailers,
+}
+
+pub(super) struct Head {
+    pub(super) parsed: Parsed,
+    pub(super) framing: Framing,
+    pub(super) keep_alive: bool,
+}
+
+/// Takes a head off the front of `input`, if it is all there. Its hop-by-hop headers are left out,
+/// and `spare` is the map that the others go into.
+pub(super) fn parse(
+    input: &mut Bytes,
+    method: &Method,
+    spare: &Cell<HeaderMap>,
+) -> Result<Option<Head>, Failure> {
+    let mut slots = [const { MaybeUninit::uninit() }; MAX_HEADERS];
+    let mut raw = httparse::Response::new(&mut []);
+    let outcome = httparse::ParserConfig::default()
+        // RFC 9112, section 5.1: a proxy removes them.
+        .allow_spaces_after_header_name_in_responses(true)
+        .parse_response_with_uninit_headers(&mut raw, input, &mut slots);
+    let httparse::Status::Complete(length) = outcome.map_err(invalid)? else { return Ok(None) };
+    let status = StatusCode::from_u16(raw.code.unwrap_or_default()).map_err(invalid)?;
+    let switching = status == StatusCode::SWITCHING_PROTOCOLS;
+    if status.is_informational() && !switching {
+        let parsed =
+            if status == StatusCode::CONTINUE { Parsed::Continue } else { Parsed::Interim };
+        input.advance(length);
+        return Ok(Some(Head { parsed, framing: Framing::Length(0), keep_alive: false }));
+    }
+
+    let mut response = Response::new(());
+    *response.status_mut() = status;
+    *response.headers_mut() = spare.take();
+    if let Some(reason) = raw.reason.filter(|&reason| Some(reason) != status.canonical_reason()) {
+        response
+            .extensions_mut()
+            .insert(ReasonPhrase::try_from(reason.as_bytes()).map_err(invalid)?);
+    }
+    let headers = response.headers_mut();
+    let (mut options, mut declared, mut chunked) = (ConnectionOptions::default(), None, false);
+    for field in raw.headers.iter() {
+        match HeaderName::from_bytes(field.name.as_bytes()).map_err(invalid)? {
+            CONNECTION => options.read(field.value),
+            CONTENT_LENGTH => declared = Some(content_length(field.value, declared)?),
+            // Another coding would have to be undone, since the header cannot be passed on.
+            TRANSFER_ENCODING if chunked || !field.value.eq_ignore_ascii_case(b"chunked") => {
+                return Err(invalid("a transfer coding other than chunked"));
+            }
+            TRANSFER_ENCODING => chunked = true,
+            name if hop::is_hop_by_hop(&name) && !(switching && name == UPGRADE) => {}
+            name => drop(headers.append(name, value(input, field.value)?)),
+        }
+    }
+    options.remove_named(headers);
+
+    let is_http10 = raw.version == Some(0);
+    let never_has_body = switching || status == StatusCode::NO_CONTENT;
+    let framing = match (declared, chunked) {
+        _ if never_has_body || status == StatusCode::NOT_MODIFIED || method == Method::HEAD => {
+            Framing::Length(0)
+        }
+        (Some(_), true) => return Err(invalid("both Content-Length and Transfer-Encoding")),
+        (None, true) if is_http10 => return Err(invalid("Transfer-Encoding in HTTP/1.0")),
+        (None, true) => Framing::Chunked(Chunk::Size),
+        (Some(length), false) => Framing::Length(length),
+        (None, false) => Framing::UntilClose,
+    };
+    // hyper writes the length of a body itself. Without one, the header describes the resource.
+    if let Some(length) = declared.filter(|_| framing == Framing::Length(0) && !never_has_body) {
+        headers.insert(CONTENT_LENGTH, length.into());
+    }
+    // A backend that announces a body where none is allowed may yet send it.
+    let suspect = never_has_body && (chunked || declared.is_some_and(|length| length > 0));
+    let keep_alive = !options.close && (options.keep_alive || !is_http10) && !switching && !suspect;
+    input.advance(length);
+    let keep_alive = keep_alive && framing != Framing::UntilClose;
+    Ok(Some(Head { parsed: Parsed::Final(response), framing, keep_alive }))
+}
+
+/// Takes a trailer section off the front of `input`, if it is all there.
+pub(super) fn parse_trailers(input: &mut Bytes) -> Result<Option<HeaderMap>, Failure> {
+    let mut slots = [httparse::EMPTY_HEADER; MAX_HEADERS];
+    let httparse::Status::Complete((length, fields)) =
+        httparse::parse_headers(input, &mut slots).map_err(invalid)?
+    else {
+        return Ok(None);
+    };
+    let mut trailers = HeaderMap::new();
+    for field in fields {
+        let name = HeaderName::from_bytes(field.name.as_bytes()).map_err(invalid)?;
+        if !hop::is_hop_by_hop(&name) && name != CONTENT_LENGTH {
+            trailers.append(name, value(input, field.value)?);
+        }
+    }
+    input.advance(length);
+    Ok(Some(trailers))
+}
+
+fn value(input: &Bytes, value: &[u8]) -> Result<HeaderValue, Failure> {
+    HeaderValue::from_maybe_shared(input.slice_ref(value)).map_err(invalid)
+}
+
+/// The same length may be repeated, in a list or in several headers (RFC 9110, section 8.6).
+fn content_length(value: &[u8], mut earlier: Option<u64>) -> Result<u64, Failure> {
+    for item in value.split(|&byte| byte == b',').map(<[u8]>::trim_ascii) {
+        let digits = Some(item)
+            .filter(|item| (1..=18).contains(&item.len()) && item.iter().all(u8::is_ascii_digit));
+        let length = digits
+            .map(|digits| digits.iter().fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0')));
+        if length.is_none() || earlier.is_some() && earlier != length {
+            earlier = None;
+            break;
+        }
+        earlier = length;
+    }
+    earlier.ok_or_else(|| invalid("a malformed or contradictory Content-Length"))
+}
+
+#[cold]
+pub(super) fn invalid(what: impl ToString) -> Failure {
+    Failure::new(Cause::InvalidResponse, what.to_string())
+}

@@ -1,0 +1,19 @@
+use http::{HeaderMap, HeaderValue, Method};
+
+use super::Upload;
+use crate::model::Waits;
+
+/// A request for a backend. It is only ever borrowed, so a retry needs no copy.
+pub(crate) struct Outbound<'a> {
+    pub(crate) method: &'a Method,
+    /// The path and query.
+    pub(crate) target: &'a str,
+    pub(crate) host: &'a HeaderValue,
+    /// With no hop-by-hop header but `TE: trailers`. `Host` and `Content-Length` are not sent from here.
+    pub(crate) headers: &'a HeaderMap,
+    /// The proxy's own headers, with valid values. Kept out of the map, they cost no hashing.
+    pub(crate) added: &'a [(&'static str, &'a [u8])],
+    pub(crate) upload: &'a Upload,
+    pub(crate) expects_continue: bool,
+    pub(crate) waits: Waits,
+}
