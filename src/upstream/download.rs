@@ -67,10 +67,11 @@ impl Body for Download {
 
 impl Drop for Download {
     fn drop(&mut self) {
-        if let Some(early) = self.early.take() {
-            early.answer_ended(self.is_end_stream());
-        }
-        if let Some(link) = self.link.take() {
+        let writer = self.early.take().and_then(|early| early.answer_ended(self.is_end_stream()));
+        if let Some(mut link) = self.link.take() {
+            if writer.is_some() {
+                link.writer = writer;
+            }
             self.lease.put(link);
         }
     }

@@ -20,6 +20,7 @@ pub(super) struct Early {
     /// A backend that turned the request down has no use for the rest of it.
     accepted: bool,
     carry_on: oneshot::Sender<()>,
+    finished: oneshot::Receiver<Option<Writer<Stream>>>,
 }
 
 impl Early {
@@ -30,9 +31,13 @@ impl Early {
         stall: Duration,
         status: StatusCode,
     ) -> Box<Self> {
-        let (carry_on, told) = oneshot::channel();
-        let early =
-            Box::new(Self { upload: upload.clone(), accepted: status.is_success(), carry_on });
+        let ((carry_on, told), (hand_back, finished)) = (oneshot::channel(), oneshot::channel());
+        let early = Box::new(Self {
+            upload: upload.clone(),
+            accepted: status.is_success(),
+            carry_on,
+            finished,
+        });
         tokio::task::spawn_local(async move {
             let sent = poll_fn(|cx| match &mut writer {
                 Some(writer) => writer.poll_send(cx).map(drop),
@@ -49,14 +54,17 @@ impl Early {
                 () = watch => {}
             }
             upload.abandon();
+            let _ = hand_back.send(writer.filter(Writer::is_complete));
         });
         early
     }
 
-    pub(super) fn answer_ended(self, complete: bool) {
+    /// Gives the writer back if the upload is complete by now.
+    pub(super) fn answer_ended(mut self, complete: bool) -> Option<Writer<Stream>> {
         if self.accepted && complete {
             let _ = self.carry_on.send(());
         }
+        self.finished.try_recv().ok().flatten()
     }
 }
 

@@ -25,8 +25,8 @@ use crate::alarm::Alarm;
 
 pub(super) struct Link {
     pub(super) reader: Reader<Stream>,
-    /// Taken away when the answer begins before the upload ends. The connection then ends with them.
-    writer: Option<Writer<Stream>>,
+    /// Away while an upload goes on beside its answer.
+    pub(super) writer: Option<Writer<Stream>>,
     pub(super) alarm: Alarm,
 }
 

@@ -60,7 +60,7 @@ impl<S: AsyncWrite + Unpin> Writer<S> {
         }
     }
 
-    pub(super) fn is_complete(&self) -> bool {
+    pub(in crate::upstream) fn is_complete(&self) -> bool {
         self.state == State::Complete
     }
 
