@@ -5,9 +5,9 @@ import signal
 import sys
 from pathlib import Path
 
-from harness import BenchError, compare, reloads
+from harness import BenchError, compare, reloads, steady
 
-SCENARIOS = {"compare": compare, "reloads": reloads}
+SCENARIOS = {"compare": compare, "reloads": reloads, "steady": steady}
 
 
 def main() -> None:

@@ -18,6 +18,7 @@ FORWARDED = (
     "X-Forwarded-Host",
     "X-Forwarded-Port",
     "X-Real-IP",
+    "X-Request-ID",
 )
 
 
@@ -25,6 +26,9 @@ FORWARDED = (
 class Backends:
     addresses: dict[str, str]
     server: Server
+
+    def endpoints(self) -> dict[str, list[str]]:
+        return {name: [address] for name, address in self.addresses.items()}
 
     def requests_served(self) -> int:
         with Client(self.server) as client:

@@ -3,12 +3,14 @@
 import argparse
 from statistics import median
 
-from harness import backends, contenders, machine, programs, report, wrk
+from harness import arguments, backends, contenders, machine, programs, report, wrk
 from harness.contenders import CONTROL, OURS, PEERS, Contender
 from harness.pair import Bench, Measurement
 from harness.process import Scope
 
 NAMES = (*PEERS, *OURS)
+ROUNDS = 5
+SECONDS = 5
 MAX_RATIO = 1.05
 MAX_RESIDENT_MB = 20
 MAX_CONTROL_ERROR = 0.03
@@ -16,10 +18,24 @@ MAX_CONTROL_ERROR = 0.03
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--only", type=_names, default=NAMES, metavar="NAME[,NAME]", help=", ".join(NAMES)
+        "--only",
+        type=arguments.some_of(NAMES),
+        default=NAMES,
+        metavar="NAME[,NAME]",
+        help=", ".join(NAMES),
     )
-    parser.add_argument("--rounds", type=_positive, default=5, help="for each proxy (default: 5)")
-    parser.add_argument("--seconds", type=_positive, default=5, help="of a round (default: 5)")
+    parser.add_argument(
+        "--rounds",
+        type=arguments.positive,
+        default=ROUNDS,
+        help="for each proxy (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--seconds",
+        type=arguments.positive,
+        default=SECONDS,
+        help="of a round (default: %(default)s)",
+    )
     parser.add_argument(
         "--bare-nginx", action="store_true", help="the reference sets no forwarded headers"
     )
@@ -89,17 +105,3 @@ def _print_verdicts(name: str, label: str, result: Measurement) -> None:
             f"{megabytes:.1f} MB",
             met=megabytes <= MAX_RESIDENT_MB,
         )
-
-
-def _names(text: str) -> list[str]:
-    names = text.split(",")
-    for name in names:
-        if name not in NAMES:
-            raise argparse.ArgumentTypeError(f"'{name}' is not one of {', '.join(NAMES)}")
-    return names
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
-    return int(text)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import socket
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +29,14 @@ def claim_cores() -> Cores:
     proxy = next((cpu for cpu in others if _siblings(cpu) != _siblings(load)), others[0])
     os.sched_setaffinity(0, {load})
     return Cores(proxy=proxy, load=load)
+
+
+def allow_files(count: int) -> None:
+    """For the harness, and for whatever it starts from now on."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard < count:
+        raise BenchError(f"{count} open files are needed, but `ulimit -Hn` is {hard}")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, count), hard))
 
 
 def cpu_model() -> str:

@@ -9,7 +9,8 @@ from harness.process import Process, Scope
 UNLIMITED_REQUESTS = "keepalive_requests 2000000000;"
 
 
-def start(scope: Scope, name: str, core: int, http: str) -> Process:
+def start(scope: Scope, name: str, core: int, http: str, *, clients: int = 0) -> Process:
+    """`clients` makes room for that many connections more than the load needs."""
     directory = scope.directory()
     config = directory / "nginx.conf"
     config.write_text(f"""
@@ -18,7 +19,7 @@ def start(scope: Scope, name: str, core: int, http: str) -> Process:
         worker_processes 1;
         pid nginx.pid;
         error_log stderr warn;
-        events {{ worker_connections 1024; }}
+        events {{ worker_connections {1024 + clients}; }}
         http {{
             access_log off;
             {UNLIMITED_REQUESTS}

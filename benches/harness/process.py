@@ -10,6 +10,8 @@ from pathlib import Path
 
 from harness import BenchError
 
+STOP_SECONDS = 30
+
 
 @dataclass(frozen=True)
 class Process:
@@ -19,6 +21,19 @@ class Process:
 
     def running(self) -> bool:
         return self.child.poll() is None
+
+    def kill(self) -> None:
+        _stop(self.child)
+
+    def interrupt(self) -> None:
+        """Asks it to stop, which it must do with success."""
+        self.child.send_signal(signal.SIGINT)
+        try:
+            status = self.child.wait(STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise self.failure(f"still running {STOP_SECONDS} s after SIGINT") from None
+        if status != 0:
+            raise self.failure(f"exited with status {status}")
 
     def output(self) -> str:
         return self.log.read_text(errors="replace")

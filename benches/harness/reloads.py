@@ -27,7 +27,8 @@ def run(args: argparse.Namespace) -> None:
     binary = programs.splitway_binary(args.binary)
     cores = machine.claim_cores()
     with Scope() as scope:
-        config = splitway.configure(scope, backends.start(scope, cores.load), _route("a"))
+        endpoints = backends.start(scope, cores.load).endpoints()
+        config = splitway.configure(scope, endpoints, _route("a"))
         proxy = splitway.run(scope, cores.proxy, binary, config)
         report.progress(f"reloading {RELOADS} times")
         load = wrk.start(scope, cores.load, proxy, RELOADS * GIVE_UP_SECONDS, inspect=True)
@@ -69,7 +70,6 @@ def _edit_repeatedly(proxy: Server, config: splitway.Config) -> dict[str, list[f
 
 def _print_report(version: str, delays: dict[str, list[float]], result: wrk.Result) -> None:
     every = [delay for values in delays.values() for delay in values]
-    failed = sum(result.errors.values())
     print(
         f"Time from edit to live in Splitway {version}, with one worker under load from "
         f"{wrk.CONNECTIONS} connections, on {machine.cpu_model()}.\n"
@@ -81,9 +81,7 @@ def _print_report(version: str, delays: dict[str, list[float]], result: wrk.Resu
             for kind, values in (delays | {"All": every}).items()
         ],
     )
-    report.target(
-        "No failed request", f"{failed} failed, {result.requests} answered", met=not failed
-    )
+    report.target("No failed request", result.describe(), met=result.clean)
     report.target(
         f"Every edit live within {MAX_LIVE_MS} ms",
         f"at most {max(every):.1f} ms",

@@ -1,4 +1,4 @@
-"""The CPU time and memory of a process and its workers, from /proc."""
+"""The CPU time, memory and descriptors of a process and its workers, from /proc."""
 
 import os
 import re
@@ -26,8 +26,20 @@ class CpuClock:
 
 def peak_resident_bytes(process: Process) -> int:
     """The sum of VmHWM, so pages that a master shares with its worker count twice."""
+    return _status_bytes(process, "VmHWM")
+
+
+def resident_bytes(process: Process) -> int:
+    return _status_bytes(process, "VmRSS")
+
+
+def descriptors(process: Process) -> int:
+    return sum(len(list((member / "fd").iterdir())) for member in _group(process))
+
+
+def _status_bytes(process: Process, field: str) -> int:
     statuses = "".join((member / "status").read_text() for member in _group(process))
-    return 1024 * sum(map(int, re.findall(r"VmHWM:\s+(\d+) kB", statuses)))
+    return 1024 * sum(map(int, re.findall(rf"{field}:\s+(\d+) kB", statuses)))
 
 
 def _nanoseconds_by_thread(process: Process) -> dict[str, int]:

@@ -32,13 +32,15 @@ function init(args)
   end
 end
 
-function done(summary)
+function done(summary, latency)
   local errors = summary.errors
   local status = errors.status
   for _, thread in ipairs(threads) do
     status = status + thread:get("unexpected")
   end
   print(string.format(
-    'summary {"requests": %d, "non-2xx": %d, "connect": %d, "read": %d, "write": %d, "timeout": %d}',
-    summary.requests, status, errors.connect, errors.read, errors.write, errors.timeout))
+    'summary {"requests": %d, "p99": %d, "non-2xx": %d, ' ..
+      '"connect": %d, "read": %d, "write": %d, "timeout": %d}',
+    summary.requests, latency:percentile(99), status,
+    errors.connect, errors.read, errors.write, errors.timeout))
 end

@@ -19,7 +19,16 @@ SCRIPT = Path(__file__).with_suffix(".lua")
 @dataclass(frozen=True)
 class Result:
     requests: int
+    p99_ms: float
     errors: dict[str, int]
+
+    @property
+    def clean(self) -> bool:
+        return self.requests > 0 and not self.errors
+
+    def describe(self) -> str:
+        kinds = f" ({self.describe_errors()})" if self.errors else ""
+        return f"{sum(self.errors.values()):,} failed{kinds}, {self.requests:,} answered"
 
     def describe_errors(self) -> str:
         return ", ".join(f"{kind}: {count}" for kind, count in self.errors.items())
@@ -40,7 +49,8 @@ class Load:
             raise self.process.failure("gave no summary")
         counts: dict[str, int] = json.loads(summary.group(1))
         requests = counts.pop("requests")
-        return Result(requests, {kind: count for kind, count in counts.items() if count})
+        p99_ms = counts.pop("p99") / 1000
+        return Result(requests, p99_ms, {kind: count for kind, count in counts.items() if count})
 
     def stop(self) -> Result:
         if not self.process.running():

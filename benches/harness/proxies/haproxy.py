@@ -33,6 +33,7 @@ def start(scope: Scope, core: int, backends: Backends) -> Server:
             http-request set-header X-Forwarded-Host %[req.hdr(host)]
             http-request set-header X-Forwarded-Port {port}
             http-request set-header X-Real-IP %[src]
+            http-request set-header X-Request-ID %[uuid]
             {servers}
 """)
     server = Server(scope.start("haproxy", core, "haproxy", "-db", "-f", config), port)

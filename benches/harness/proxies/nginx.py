@@ -13,10 +13,11 @@ FORWARDED = """
     proxy_set_header X-Forwarded-Host $http_host;
     proxy_set_header X-Forwarded-Port $server_port;
     proxy_set_header X-Real-IP $remote_addr;
+    proxy_set_header X-Request-ID $request_id;
 """
 
 
-def start(scope: Scope, core: int, backends: Backends, *, bare: bool) -> Server:
+def start(scope: Scope, core: int, backends: Backends, *, bare: bool, clients: int = 0) -> Server:
     port = free_port()
     servers = " ".join(
         f"server {address} weight={WEIGHTS[name]};" for name, address in backends.addresses.items()
@@ -45,6 +46,6 @@ def start(scope: Scope, core: int, backends: Backends, *, bare: bool) -> Server:
             }}
         }}
     """
-    server = Server(nginx.start(scope, "nginx", core, http), port)
+    server = Server(nginx.start(scope, "nginx", core, http, clients=clients), port)
     wait_until_ready(server)
     return server

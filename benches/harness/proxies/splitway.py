@@ -1,5 +1,7 @@
 """Splitway with one worker, and every other setting at its default."""
 
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,7 +17,7 @@ RANDOM_SPLIT = STICKY_SPLIT + '\nsticky = "none"'
 @dataclass(frozen=True)
 class Config:
     path: Path
-    backends: Backends
+    endpoints: Mapping[str, Sequence[str]]
     http: int = field(default_factory=free_port)
     admin: int = field(default_factory=free_port)
 
@@ -24,16 +26,16 @@ class Config:
         sections = [
             f'[listen]\nhttp = "{LOOPBACK}:{self.http}"\nadmin = "{LOOPBACK}:{self.admin}"',
             *(
-                f'[backends.{name}]\nendpoints = ["{address}"]'
-                for name, address in self.backends.addresses.items()
+                f"[backends.{name}]\nendpoints = {json.dumps(addresses)}"
+                for name, addresses in self.endpoints.items()
             ),
             f'[routes.shop]\nhost = "{HOST}"\npath = "{PREFIX}"\n{route}',
         ]
         return "\n\n".join(sections) + "\n"
 
 
-def configure(scope: Scope, backends: Backends, route: str) -> Config:
-    config = Config(scope.directory() / "splitway.toml", backends)
+def configure(scope: Scope, endpoints: Mapping[str, Sequence[str]], route: str) -> Config:
+    config = Config(scope.directory() / "splitway.toml", endpoints)
     config.path.write_text(config.text(route))
     return config
 
@@ -47,4 +49,4 @@ def run(scope: Scope, core: int, binary: Path, config: Config) -> Server:
 
 
 def start(scope: Scope, core: int, backends: Backends, *, binary: Path, route: str) -> Server:
-    return run(scope, core, binary, configure(scope, backends, route))
+    return run(scope, core, binary, configure(scope, backends.endpoints(), route))

@@ -1,4 +1,4 @@
-"""Traefik, which sets the forwarded headers without being asked."""
+"""Traefik, which sets the forwarded headers without being asked, and cannot make a request id."""
 
 from harness.backends import WEIGHTS, Backends
 from harness.client import HOST, PREFIX, Server, wait_until_ready
