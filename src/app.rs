@@ -8,7 +8,6 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::available_parallelism;
-use std::time::Duration;
 
 use miette::{IntoDiagnostic, Result, WrapErr};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -19,6 +18,7 @@ use tokio::task::spawn_local;
 
 use crate::config::{Flags, Startup};
 use crate::control::Control;
+use crate::model::Shutdown;
 use crate::proxy::{self, Listener, Proxy};
 use crate::source::file::{self, Loaded};
 use crate::telemetry::{Outlet, log};
@@ -111,15 +111,27 @@ async fn serve(
         on_ready(addresses);
     }
 
-    tokio::select! {
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
-    }
+    let mut next_signal = async || {
+        tokio::select! {
+            _ = interrupt.recv() => SignalKind::interrupt(),
+            _ = terminate.recv() => SignalKind::terminate(),
+        }
+    };
+    let signal = next_signal().await;
     state.ready.store(false, Ordering::Relaxed);
-    tracing::info!("draining");
+    let Shutdown { delay, deadline } = state.live.table.load().settings.shutdown;
+    let stop = async {
+        // Balancers go on sending for a while after readiness fails. A person at a terminal has none.
+        if signal == SignalKind::terminate() {
+            tracing::info!(delay = ?delay.0, "no longer ready");
+            tokio::time::sleep(delay.0).await;
+        }
+        tracing::info!("draining");
+        proxy.drain(deadline.0).await;
+    };
     tokio::select! {
-        () = proxy.drain(Duration::from_secs(25)) => tracing::info!("stopped"),
-        _ = interrupt.recv() => tracing::warn!("stopped without waiting"),
+        () = stop => tracing::info!("stopped"),
+        _ = next_signal() => tracing::warn!("stopped without waiting"),
     }
     Ok(())
 }

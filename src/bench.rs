@@ -40,6 +40,6 @@ impl Router {
     }
 
     pub fn matches(&self, host: &str, path: &str) -> bool {
-        self.live.table.load().find(host, path).is_some()
+        self.live.table.load().find(host, path).is_ok()
     }
 }

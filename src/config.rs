@@ -2,6 +2,7 @@
 //!
 //! `docs/configuration.md` is the reference for every key.
 
+mod backend;
 mod document;
 mod error;
 mod route;
@@ -12,6 +13,7 @@ mod text;
 mod wording;
 mod written;
 
+pub(crate) use backend::{BackendOptions, TlsFiles};
 pub(crate) use document::{Backends, Document};
 pub(crate) use error::Error;
 pub(crate) use startup::{Flags, Startup, parse_listen};

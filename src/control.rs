@@ -1,5 +1,6 @@
 //! The one writer of the table. Sources tell it what they declare; it changes as little as it can.
 
+mod backend;
 mod routes;
 
 use std::cell::RefCell;
@@ -8,10 +9,10 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::model::{self, Name, Settings};
+use crate::model::{self, HealthCheck, Name, Settings};
 use crate::table::{self, Live, Table};
 use crate::tls::{Certificate, CertificateStore};
-use crate::upstream::Backend;
+use crate::upstream::Transport;
 
 /// Sources run on the control thread, and share the controller there.
 pub(crate) type SharedControl = Rc<RefCell<Control>>;
@@ -22,7 +23,7 @@ pub(crate) type SharedControl = Rc<RefCell<Control>>;
 pub(crate) struct Control {
     live: Arc<Live>,
     routes: BTreeMap<Name, Arc<table::Route>>,
-    backends: HashMap<Name, Arc<Backend>>,
+    backends: HashMap<Name, backend::Managed>,
     certificates: Arc<CertificateStore>,
     settings: Arc<Settings>,
     table_is_stale: bool,
@@ -45,6 +46,16 @@ impl Control {
         self.backend(backend).set_endpoints(addresses);
     }
 
+    /// It applies from the next `set_endpoints`, so that new addresses and a new way of speaking to
+    /// them take effect together.
+    pub(crate) fn set_transport(&mut self, backend: &Name, transport: Transport) {
+        self.backend(backend).transport = Arc::new(transport);
+    }
+
+    pub(crate) fn set_health_check(&mut self, backend: &Name, check: Option<&HealthCheck>) {
+        self.backend(backend).set_health_check(check);
+    }
+
     /// Requests in flight finish, and then its connections close.
     pub(crate) fn remove_backend(&mut self, name: &Name) {
         self.backends.remove(name);
@@ -52,7 +63,9 @@ impl Control {
 
     pub(crate) fn set_route(&mut self, route: &model::Route) {
         let old = self.routes.get(&route.name).cloned();
-        if let Some(new) = routes::update(old.as_deref(), route, |name| self.backend(name)) {
+        if let Some(new) =
+            routes::update(old.as_deref(), route, |name| self.backend(name).backend.clone())
+        {
             self.routes.insert(route.name.clone(), Arc::new(new));
             self.table_is_stale = true;
         }
@@ -94,8 +107,7 @@ impl Control {
         }
     }
 
-    fn backend(&mut self, name: &Name) -> Arc<Backend> {
-        let backend = self.backends.entry(name.clone());
-        backend.or_insert_with(|| Arc::new(Backend::new(name.clone()))).clone()
+    fn backend(&mut self, name: &Name) -> &mut backend::Managed {
+        self.backends.entry(name.clone()).or_insert_with(|| backend::Managed::new(name.clone()))
     }
 }

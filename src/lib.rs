@@ -8,7 +8,6 @@
 
 mod alarm;
 mod drain;
-mod hop;
 mod model;
 mod telemetry;
 #[cfg(test)]

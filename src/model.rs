@@ -6,6 +6,8 @@
 mod backend;
 mod condition;
 mod cookie;
+mod edits;
+pub(crate) mod hop;
 mod host;
 mod name;
 mod parse;
@@ -13,18 +15,21 @@ mod path;
 mod route;
 mod settings;
 mod sticky;
+#[cfg(test)]
+mod tests;
 mod units;
 mod weights;
 
-pub(crate) use backend::Address;
+pub(crate) use backend::{Address, HealthCheck, Protocol};
 pub(crate) use condition::{Cidr, Condition, Field, Override};
 pub(crate) use cookie::CookieSettings;
+pub(crate) use edits::{HeaderEdits, Mirror, Redirect, Rewrite};
 pub(crate) use host::Host;
 pub(crate) use name::Name;
 pub(crate) use parse::{OneOrMany, did_you_mean};
-pub(crate) use path::{PathMatch, PathType, RoutePath};
+pub(crate) use path::{PathMatch, PathType, RoutePath, Target, spelling};
 pub(crate) use route::{Match, Policy, Route, Rule, Variant};
-pub(crate) use settings::{RouteTimeouts, Settings, Timeouts, Waits};
+pub(crate) use settings::{Limits, RouteTimeouts, Settings, Shutdown, Timeouts, Trust, Waits};
 pub(crate) use sticky::{KeySource, Sticky};
-pub(crate) use units::Period;
+pub(crate) use units::{Period, Size};
 pub(crate) use weights::Weights;

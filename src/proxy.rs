@@ -13,13 +13,19 @@ mod handle;
 mod http1;
 mod http2;
 mod inbound;
-mod reason;
+mod mirror;
 mod record;
+mod redirect;
+mod request_body;
+mod rewind;
+mod route;
 mod socket;
+mod tunnel;
 mod worker;
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::thread;
 use std::time::Duration;
 
@@ -27,6 +33,7 @@ use rustls::ServerConfig;
 use tokio::sync::{mpsc, watch};
 
 pub(crate) use accept::Listener;
+pub(crate) use forwarded::is_forged;
 
 use self::accept::{Acceptor, Inbox};
 use crate::table::Live;
@@ -45,6 +52,7 @@ pub(crate) struct Options {
 struct Shared {
     options: Options,
     tls: Arc<ServerConfig>,
+    requests_in_flight: AtomicU32,
     /// Once set, the time that connections are given to finish.
     stop: watch::Receiver<Option<Duration>>,
 }
@@ -62,12 +70,21 @@ impl Proxy {
         let tls = tls::server_config(move |hello| live.table.load().certificates.resolve(hello));
         let (stop, stopped) = watch::channel(None);
         let workers = WorkerId::all(options.workers);
-        let shared =
-            Arc::new(Shared { options, tls: tls.map_err(io::Error::other)?, stop: stopped });
+        let shared = Arc::new(Shared {
+            options,
+            requests_in_flight: AtomicU32::new(0),
+            tls: tls.map_err(io::Error::other)?,
+            stop: stopped,
+        });
 
         let (inboxes, arrivals): (_, Vec<_>) =
             (0..shared.options.workers).map(|_| Inbox::new()).unzip();
-        let mut acceptor = Some(Acceptor { listeners, inboxes });
+        let mut acceptor = Some(Acceptor {
+            listeners,
+            inboxes,
+            live: shared.options.live.clone(),
+            refused: Arc::default(),
+        });
         let (alive, running) = mpsc::channel(1);
         for (id, arrivals) in workers.zip(arrivals) {
             let (shared, acceptor, alive) = (shared.clone(), acceptor.take(), alive.clone());

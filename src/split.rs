@@ -8,7 +8,7 @@ mod tests;
 use std::borrow::Cow;
 
 pub use assign::{Assigner, Cohort, Key};
-pub(crate) use request::{RequestView, VisitorId};
+pub(crate) use request::{RandomId, RequestView};
 
 use crate::model::{self, Condition, KeySource, Sticky};
 
@@ -25,6 +25,9 @@ pub(crate) struct Splitter {
 pub(crate) struct Choice {
     pub(crate) variant: usize,
     pub(crate) why: Why,
+    /// The variant that was drawn, where it could not serve.
+    pub(crate) instead_of: Option<usize>,
+    key: Key,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,7 +37,7 @@ pub(crate) enum Why {
     /// The sticky source at this index gave the key.
     Sticky(usize),
     /// No source was present, and the answer issues this id.
-    NewVisitor(VisitorId),
+    NewVisitor(RandomId),
     Random,
     /// No other variant has weight.
     Only,
@@ -69,10 +72,35 @@ impl Splitter {
     /// `None` only if the rule has no variant of positive weight, and no override matches.
     pub(crate) fn choose(&self, request: &RequestView) -> Option<Choice> {
         if let Some(index) = self.overrides.iter().position(|(when, _)| request.meets(when)) {
-            return Some(Choice { variant: self.overrides[index].1, why: Why::Override(index) });
+            return Some(Choice {
+                variant: self.overrides[index].1,
+                why: Why::Override(index),
+                instead_of: None,
+                key: Key::default(),
+            });
         }
         let (key, why) = self.identify(request);
-        Some(Choice { variant: self.assigner.assign(key)?, why })
+        Some(Choice { variant: self.assigner.assign(key)?, why, instead_of: None, key })
+    }
+
+    /// Where this user goes among the variants that are `usable`. An override goes nowhere else.
+    pub(crate) fn fail_over(
+        &self,
+        choice: &Choice,
+        usable: impl Fn(usize) -> bool,
+    ) -> Option<Choice> {
+        if matches!(choice.why, Why::Override(_)) {
+            return None;
+        }
+        let variant = self
+            .assigner
+            .assign_among(choice.key, |other| other != choice.variant && usable(other))?;
+        Some(Choice { variant, instead_of: Some(choice.variant), ..*choice })
+    }
+
+    /// Whether more than one variant has weight.
+    pub(crate) fn is_split(&self) -> bool {
+        self.assigner.live() > 1
     }
 
     fn identify(&self, request: &RequestView) -> (Key, Why) {
@@ -89,9 +117,9 @@ impl Splitter {
             }
         }
         if self.sticky.issued_cookie().is_some() {
-            let id = VisitorId::random();
-            (self.assigner.key(id.as_str().as_bytes()), Why::NewVisitor(id))
-        } else if self.assigner.live() > 1 {
+            let id = RandomId::random();
+            (self.assigner.key(id.as_bytes()), Why::NewVisitor(id))
+        } else if self.is_split() {
             (Key::random(), Why::Random)
         } else {
             (Key::default(), Why::Only)

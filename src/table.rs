@@ -8,6 +8,7 @@ mod index;
 mod route;
 
 use std::collections::BTreeMap;
+use std::ptr;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
@@ -15,7 +16,8 @@ use arc_swap::ArcSwap;
 pub(crate) use route::{Plan, Route, Rule, Series, Variant};
 
 use self::index::Index;
-use crate::model::{Match, Settings};
+use crate::model::{Match, PathType, Settings, spelling};
+use crate::telemetry::Reason;
 use crate::tls::CertificateStore;
 
 /// The state that `control` publishes and everything else reads.
@@ -36,10 +38,12 @@ pub(crate) struct Table {
 }
 
 /// The rule that takes a request, and which of its matches did.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub(crate) struct Found<'a> {
     pub(crate) rule: &'a Rule,
     pub(crate) matched: &'a Match,
+    /// The path to send on, where a backend might read the client's spelling differently.
+    pub(crate) respelled: Option<String>,
 }
 
 impl Table {
@@ -53,7 +57,37 @@ impl Table {
     }
 
     /// Matches a request by its `Host`, in any case and with any port, and by its path.
-    pub(crate) fn find(&self, authority: &str, path: &str) -> Option<Found<'_>> {
-        self.index.find(authority, path)
+    pub(crate) fn find(&self, authority: &str, path: &str) -> Result<Found<'_>, Reason> {
+        if spelling::is_plain(path) {
+            self.index.find(authority, path).ok_or(Reason::NoRoute)
+        } else {
+            self.find_spelled(authority, path)
+        }
+    }
+
+    /// No way of reading the path that is sent on may lead to a rule other than the one found.
+    #[cold]
+    fn find_spelled(&self, authority: &str, written: &str) -> Result<Found<'_>, Reason> {
+        let resolved = spelling::without_dot_segments(written);
+        let canonical = spelling::canonical(&resolved).ok_or(Reason::BadPath)?;
+        let found = self.index.find(authority, &canonical).ok_or(Reason::NoRoute)?;
+        for reading in spelling::other_readings(&canonical) {
+            let same_rule = self
+                .index
+                .find(authority, &reading)
+                .is_none_or(|other| ptr::eq(other.rule, found.rule));
+            if !same_rule || spelling::without_dot_segments(&reading) != reading {
+                return Err(Reason::BadPath);
+            }
+        }
+        let matched = &found.matched.path;
+        let rest = match matched.kind {
+            PathType::Exact => "",
+            PathType::Prefix => {
+                spelling::after_segments(&resolved, matched.text().matches('/').count())
+            }
+        };
+        let respelled = Some(format!("{}{rest}", matched.text())).filter(|path| path != written);
+        Ok(Found { respelled, ..found })
     }
 }

@@ -3,12 +3,14 @@
 mod counter;
 pub(crate) mod log;
 mod outlet;
+mod reason;
 mod requests;
 mod throttle;
 mod traffic;
 
 pub(crate) use counter::{Counter, PerWorker, WorkerId};
 pub(crate) use outlet::Outlet;
-pub(crate) use requests::{DURATION_BOUNDS, RequestStats, RequestTotals};
+pub(crate) use reason::Reason;
+pub(crate) use requests::{DURATION_BOUNDS, Reasons, RequestStats, RequestTotals};
 pub(crate) use throttle::Throttle;
 pub(crate) use traffic::{Traffic, TrafficShard};

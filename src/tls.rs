@@ -1,5 +1,6 @@
 //! Certificates, and the rustls configurations made from them.
 
+mod client;
 mod identity;
 mod server;
 
@@ -7,6 +8,7 @@ use std::sync::{Arc, LazyLock};
 
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 
+pub(crate) use client::Client;
 pub(crate) use identity::{Identity, IdentityError};
 pub(crate) use server::{Certificate, CertificateStore, server_config};
 

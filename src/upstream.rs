@@ -4,13 +4,16 @@
 //! belong to one worker, in its [`Client`].
 
 mod backend;
+mod budget;
 mod client;
 mod download;
 mod early;
 mod endpoint;
 mod exchange;
 mod failure;
+pub(crate) mod health;
 mod http1;
+mod http2;
 mod outbound;
 mod pool;
 mod socket;
@@ -20,8 +23,9 @@ pub(crate) use backend::{Backend, BackendStats};
 pub(crate) use client::Client;
 pub(crate) use download::Download;
 pub(crate) use endpoint::Endpoint;
-pub(crate) use failure::{Cause, Failure};
+pub(crate) use failure::Failure;
 pub(crate) use outbound::Outbound;
+pub(crate) use socket::{Stream, Transport};
 pub(crate) use upload::Upload;
 
 /// The most that a backend may send as the head of an answer, or as its trailers.

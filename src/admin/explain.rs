@@ -7,8 +7,10 @@ use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 
 use super::api::{Explanation, Share, VariantShare};
 use crate::model::KeySource;
-use crate::split::{RequestView, Why};
+use crate::proxy::is_forged;
+use crate::split::{Choice, RequestView, Why};
 use crate::table::{Found, Plan, Table};
+use crate::telemetry::Reason;
 
 /// A request that someone has described.
 #[derive(Debug)]
@@ -61,13 +63,25 @@ impl Question {
 
     pub(crate) fn answer(&self, table: &Table) -> Explanation {
         let (host, path) = (self.host(), self.url.path());
-        let Some(Found { rule, matched }) = table.find(host, path) else {
-            let reason = format!("no route matches the host {host:?} and the path {path:?}");
-            return Explanation { reason, ..Explanation::default() };
+        let Found { rule, matched, .. } = match table.find(host, path) {
+            Ok(found) => found,
+            Err(refusal) => {
+                let reason = match refusal {
+                    Reason::NoRoute => {
+                        format!("no route matches the host {host:?} and the path {path:?}")
+                    }
+                    _ => format!("the path {path:?} is malformed or ambiguous, and gets 400"),
+                };
+                return Explanation { reason, ..Explanation::default() };
+            }
         };
         let plan = rule.plan.load();
-        // Overrides and stickiness can read `Host` too.
+        // Overrides and stickiness see `Host`, and none of the headers that the proxy drops.
         let mut headers = self.headers.clone();
+        let trusted = table.settings.trust.includes(self.client);
+        for name in self.headers.keys().filter(|name| is_forged(name.as_str(), trusted)) {
+            headers.remove(name);
+        }
         if let Ok(host) = HeaderValue::from_str(host) {
             let _ = headers.try_insert(HOST, host);
         }
@@ -88,10 +102,7 @@ impl Question {
             variant: variant.map(|variant| variant.name().to_string()),
             backend: variant.map(|variant| variant.backend.name.to_string()),
             why: choice.map(|choice| choice.why.label().to_owned()),
-            reason: match choice {
-                Some(choice) => self.reason(&plan, choice.why),
-                None => "no variant has weight".to_owned(),
-            },
+            reason: self.reason(&plan, choice),
             shares: shares.collect(),
         }
     }
@@ -102,7 +113,26 @@ impl Question {
         header.or_else(in_url).unwrap_or_default()
     }
 
-    fn reason(&self, plan: &Plan, why: Why) -> String {
+    fn reason(&self, plan: &Plan, choice: Option<Choice>) -> String {
+        let redirects = plan.policy.redirect.is_some();
+        let mut reason = match choice {
+            Some(choice) => self.why(plan, choice.why),
+            None if redirects => return "the route redirects".to_owned(),
+            None => return "no variant has weight".to_owned(),
+        };
+        if let Some(down) = choice.and_then(|choice| choice.instead_of) {
+            reason += &format!(
+                "; `{}` has no usable endpoint, so others take its share",
+                plan.variants[down].name()
+            );
+        }
+        if redirects {
+            reason += "; all this unless the route redirects the request";
+        }
+        reason
+    }
+
+    fn why(&self, plan: &Plan, why: Why) -> String {
         let sources = &plan.splitter.sticky().0;
         match why {
             Why::Override(index) => {

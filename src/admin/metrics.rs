@@ -22,7 +22,7 @@ pub(super) fn scrape(state: &State) -> Result<String> {
     let plans: Vec<_> = rules.map(|rule| rule.plan.load_full()).collect();
 
     let mut out = Exposition::default();
-    requests(&mut out, &table)?;
+    requests(&mut out, &table, state)?;
     weights(&mut out, &plans)?;
     backends(&mut out, &plans)?;
     traffic(&mut out, state)?;
@@ -31,7 +31,7 @@ pub(super) fn scrape(state: &State) -> Result<String> {
     Ok(out.finish())
 }
 
-fn requests(out: &mut Exposition, table: &Table) -> Result<()> {
+fn requests(out: &mut Exposition, table: &Table, state: &State) -> Result<()> {
     // Read once, so that the families agree with each other.
     let mut all = Vec::new();
     for route in &table.routes {
@@ -56,6 +56,25 @@ fn requests(out: &mut Exposition, table: &Table) -> Result<()> {
         all.clone()
             .filter(|(_, totals)| totals.requests() > 0)
             .map(|(labels, totals)| histogram(labels, totals)),
+    )?;
+    let mut unrouted = BTreeMap::new();
+    state.traffic.iter().for_each(|shard| shard.errors.add_to(&mut unrouted));
+    let errors = all.clone().map(|(labels, totals)| (labels, &totals.errors));
+    out.counter(
+        "splitway_proxy_errors_total",
+        "Requests that the proxy refused, failed or cut short itself, by reason.",
+        errors.chain([([("route", ""), ("variant", "")], &unrouted)]).flat_map(
+            |([route, variant], errors)| {
+                errors.iter().map(move |(reason, &n)| {
+                    sample([route, variant, ("reason", reason.label())], n)
+                })
+            },
+        ),
+    )?;
+    out.counter(
+        "splitway_failovers_total",
+        "Requests that went to another variant, because this one had no usable endpoint.",
+        all.clone().map(|(labels, totals)| sample(labels, totals.failovers)),
     )?;
     out.gauge(
         "splitway_requests_in_flight",
@@ -83,15 +102,18 @@ fn weights(out: &mut Exposition, plans: &[Arc<Plan>]) -> Result<()> {
 
 fn backends(out: &mut Exposition, plans: &[Arc<Plan>]) -> Result<()> {
     let variants = plans.iter().flat_map(|plan| &plan.variants);
-    let backends: BTreeMap<_, _> =
-        variants.map(|variant| (&*variant.backend.name, &*variant.backend)).collect();
+    let mirrors =
+        plans.iter().flat_map(|plan| &plan.mirror).map(|(backend, _)| (&*backend.name, &**backend));
+    let mirrors: BTreeMap<_, _> = mirrors.collect();
+    let mut backends = mirrors.clone();
+    backends.extend(variants.map(|variant| (&*variant.backend.name, &*variant.backend)));
     let all = || backends.iter().map(|(&name, &backend)| (("backend", name), backend));
     out.gauge(
         "splitway_backend_endpoints",
         "Endpoints of a backend, by whether they can be sent requests.",
         all().flat_map(|(name, backend)| {
             let endpoints = backend.endpoints();
-            let usable = endpoints.iter().filter(|endpoint| endpoint.is_usable()).count();
+            let usable = endpoints.iter().filter(|endpoint| endpoint.is_healthy()).count();
             [("usable", usable), ("unusable", endpoints.len() - usable)]
                 .map(|(state, count)| sample([name, ("state", state)], count as u64))
         }),
@@ -120,6 +142,29 @@ fn backends(out: &mut Exposition, plans: &[Arc<Plan>]) -> Result<()> {
         all().map(|(name, backend)| sample([name], backend.stats.sum(|s| &s.retries))),
     )?;
     out.counter(
+        "splitway_backend_retries_denied_total",
+        "Retries that were not made, because the budget was spent.",
+        all().map(|(name, backend)| sample([name], backend.stats.sum(|s| &s.retries_denied))),
+    )?;
+    out.counter(
+        "splitway_backend_ejections_total",
+        "Times that an endpoint of a backend was ejected.",
+        all().map(|(name, backend)| sample([name], backend.stats.sum(|s| &s.ejections))),
+    )?;
+    out.counter(
+        "splitway_mirrored_requests_total",
+        "Copies of requests for a mirror, by what became of them.",
+        mirrors.iter().flat_map(|(name, backend)| {
+            let stats = &backend.stats;
+            [
+                ("answered", stats.sum(|s| &s.mirrors_answered)),
+                ("failed", stats.sum(|s| &s.mirrors_failed)),
+                ("dropped", stats.sum(|s| &s.mirrors_dropped)),
+            ]
+            .map(|(result, count)| sample([("backend", name), ("result", result)], count))
+        }),
+    )?;
+    out.counter(
         "splitway_backend_failures_total",
         "Failures to get an answer from a backend.",
         all().map(|(name, backend)| sample([name], backend.stats.sum(|s| &s.failures))),
@@ -142,9 +187,14 @@ fn traffic(out: &mut Exposition, State { traffic, .. }: &State) -> Result<()> {
         "Connections from clients that are open.",
         [sample([], traffic.sum(|s| &s.connections_open))],
     )?;
+    out.gauge(
+        "splitway_tunnels_open",
+        "Upgraded connections, such as WebSockets, that are open.",
+        [sample([], traffic.sum(|s| &s.tunnels_open))],
+    )?;
     out.counter(
         "splitway_handshake_failures_total",
-        "TLS handshakes with clients that failed or timed out.",
+        "TLS handshakes and PROXY headers of clients that failed or timed out.",
         [sample([], traffic.sum(|s| &s.handshake_failures))],
     )
 }

@@ -56,7 +56,7 @@ fn endpoints(backend: &Backend) -> Vec<api::Endpoint> {
     let endpoints = backend.endpoints();
     let described = endpoints.iter().map(|endpoint| api::Endpoint {
         address: endpoint.address,
-        usable: endpoint.is_usable(),
+        usable: endpoint.is_healthy(),
         in_flight: endpoint.in_flight(),
     });
     described.collect()

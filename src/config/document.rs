@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::text::Text;
-use super::written::{self, Named};
-use super::{Error, Startup};
-use crate::model::{Address, Host, Name, Route, Settings};
+use super::written;
+use super::{BackendOptions, Error, Startup};
+use crate::model::{Address, Host, Limits, Name, Route, Settings};
 
 /// Each backend's endpoints, of which it has at least one.
 pub(crate) type Backends = BTreeMap<Name, Vec<Address>>;
@@ -17,6 +17,7 @@ pub(crate) struct Document {
     /// In the file's order; at least one.
     pub(crate) routes: Vec<Route>,
     pub(crate) backends: Backends,
+    pub(crate) backend_options: BTreeMap<Name, BackendOptions>,
     pub(crate) certificates: Vec<CertificateFiles>,
     pub(crate) settings: Settings,
     pub(crate) dns_refresh: Duration,
@@ -39,19 +40,33 @@ impl Document {
         let text = Text::new(name, &text);
         let file: written::File = text.deserialize()?;
         let startup = startup(&file, &text)?;
+        let settings = settings(&file, &text)?;
         let dns_refresh = file.dns.refresh.0;
         if dns_refresh < Duration::from_millis(10) {
             let message = "this would flood the resolver: write \"10ms\" or more";
             return Err(text.error_at(&["dns", "refresh"], message));
         }
         let certificates = certificates(file.certificates, &text)?;
-        let backends = backends(file.backends, &text)?;
+        let (mut backends, mut backend_options) = (Backends::new(), BTreeMap::new());
+        for (name, backend) in file.backends.0 {
+            let (endpoints, options) = backend.translate(&name, &text)?;
+            backends.insert(name.clone(), endpoints);
+            backend_options.insert(name, options);
+        }
         let routes =
             file.routes.0.into_iter().map(|(name, route)| route.translate(name, &backends, &text));
         let routes = routes.collect::<Result<Vec<_>, _>>()?;
         check_routes(&routes, &text)?;
-        let settings = Settings { timeouts: file.timeouts, access_log: file.log.access };
-        Ok(Self { routes, backends, certificates, settings, dns_refresh, startup, text })
+        Ok(Self {
+            routes,
+            backends,
+            backend_options,
+            certificates,
+            settings,
+            dns_refresh,
+            startup,
+            text,
+        })
     }
 
     pub(crate) fn from_bytes(name: &str, bytes: Vec<u8>) -> Result<Self, Error> {
@@ -109,22 +124,30 @@ fn certificates(
     files.collect()
 }
 
-fn backends(written: Named<written::Backend>, text: &Text) -> Result<Backends, Error> {
-    let backends = written.0.into_iter().map(|(name, backend)| {
-        if backend.service.is_some() {
-            let message =
-                "this version does not follow Kubernetes Services: list addresses in `endpoints`";
-            return Err(text.error_at(&["backends", &name, "service"], message));
-        }
-        if backend.endpoints.0.is_empty() {
-            let message = format!(
-                "backend `{name}` has no endpoints: write `endpoints = [\"10.0.0.1:8080\"]`"
-            );
-            return Err(text.error_at(&["backends", &name, "endpoints"], &message));
-        }
-        Ok((name, backend.endpoints.0))
-    });
-    backends.collect()
+fn settings(file: &written::File, text: &Text) -> Result<Settings, Error> {
+    let written::File { timeouts, limits, shutdown, .. } = *file;
+    if !Limits::HEADER_SIZES.contains(&limits.header_size.0) {
+        return Err(text.error_at(
+            &["limits", "header_size"],
+            "this is out of range: use \"1KiB\" to \"1MiB\"",
+        ));
+    }
+    if limits.header_count.get() > Limits::MOST_HEADERS {
+        let message = format!("this is too many: the most is {}", Limits::MOST_HEADERS);
+        return Err(text.error_at(&["limits", "header_count"], &message));
+    }
+    if file.trust.proxy_protocol && file.trust.proxies.0.is_empty() {
+        let message =
+            "nobody may use the PROXY protocol: list the balancer's addresses in `proxies`";
+        return Err(text.error_at(&["trust", "proxy_protocol"], message));
+    }
+    Ok(Settings {
+        timeouts,
+        limits,
+        trust: file.trust.clone(),
+        shutdown,
+        access_log: file.log.access,
+    })
 }
 
 fn check_routes(routes: &[Route], text: &Text) -> Result<(), Error> {

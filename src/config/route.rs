@@ -7,8 +7,9 @@ use serde::Deserialize;
 use super::text::Text;
 use super::{Backends, Error};
 use crate::model::{
-    self, CookieSettings, Host, Match, Name, OneOrMany, Override, PathMatch, PathType, Policy,
-    RoutePath, RouteTimeouts, Rule, Sticky, Variant, Weights, did_you_mean,
+    self, CookieSettings, HeaderEdits, Host, Match, Mirror, Name, OneOrMany, Override, PathMatch,
+    PathType, Policy, Redirect, Rewrite, RoutePath, RouteTimeouts, Rule, Size, Sticky, Variant,
+    Weights, did_you_mean,
 };
 
 /// It holds no spans, so any format can fill it.
@@ -26,6 +27,14 @@ pub(super) struct Route {
     cookie: CookieSettings,
     overrides: Vec<Override>,
     timeouts: RouteTimeouts,
+    failover: Option<bool>,
+    max_body_size: Option<Size>,
+    mirror: Option<Mirror>,
+    request_headers: Option<Box<HeaderEdits>>,
+    response_headers: Option<Box<HeaderEdits>>,
+    rewrite: Option<Box<Rewrite>>,
+    redirect: Option<Box<Redirect>>,
+    private_while_split: bool,
 }
 
 impl Route {
@@ -47,8 +56,9 @@ impl Route {
         };
 
         let (weights, key) = match (self.backend, self.split) {
-            (Some(backend), None) => (Weights::only(backend), "backend"),
-            (None, Some(split)) => (split, "split"),
+            (Some(backend), None) => (Some(Weights::only(backend)), "backend"),
+            (None, Some(split)) => (Some(split), "split"),
+            (None, None) if self.redirect.is_some() => (None, ""),
             (Some(_), Some(_)) => {
                 return Err(error(
                     &["split"],
@@ -62,14 +72,22 @@ impl Route {
                 ));
             }
         };
-        let variants =
-            weights.iter().map(|(backend, weight)| variant(backend, weight, &[key, backend]));
+        let variants = weights
+            .iter()
+            .flat_map(Weights::iter)
+            .map(|(backend, weight)| variant(backend, weight, &[key, backend]));
         let mut variants = variants.collect::<Result<Vec<_>, _>>()?;
         for (index, Override { to, .. }) in self.overrides.iter().enumerate() {
             if let Err(position) = variants.binary_search_by(|variant| variant.name.cmp(to)) {
                 variants
                     .insert(position, variant(to, 0.0, &["overrides", &index.to_string(), "to"])?);
             }
+        }
+
+        if let Some(Mirror { to, .. }) =
+            self.mirror.as_ref().filter(|mirror| !backends.contains_key(&mirror.to))
+        {
+            return Err(error(&["mirror", "to"], &unknown_backend(to, backends)));
         }
 
         let mut hosts = self.host.map_or_else(|| vec![Host::Any], |hosts| hosts.0);
@@ -89,10 +107,23 @@ impl Route {
             salt: self.salt.trim().into(),
             cookie: self.cookie,
             timeouts: self.timeouts,
+            no_failover: self.failover == Some(false),
+            max_body_size: self.max_body_size,
+            request_headers: self.request_headers,
+            response_headers: self.response_headers,
+            rewrite: self.rewrite,
+            redirect: self.redirect,
+            private_while_split: self.private_while_split,
         });
         Ok(model::Route {
             name,
-            rules: vec![Rule { matches, variants, overrides: self.overrides, policy }],
+            rules: vec![Rule {
+                matches,
+                variants,
+                overrides: self.overrides,
+                mirror: self.mirror,
+                policy,
+            }],
         })
     }
 }

@@ -7,11 +7,12 @@ use std::net::SocketAddr;
 use std::num::NonZeroU16;
 
 use serde::Deserialize;
-use serde::de::{self, Deserializer, IgnoredAny};
+use serde::de::{self, Deserializer};
 
+use super::backend::Backend;
 use super::route::Route;
 use super::{Flags, Startup, parse_listen};
-use crate::model::{Address, Host, Name, OneOrMany, Period, Timeouts};
+use crate::model::{Host, Limits, Name, OneOrMany, Period, Shutdown, Timeouts, Trust};
 use crate::telemetry::log;
 
 #[derive(Default, Deserialize)]
@@ -21,6 +22,9 @@ pub(super) struct File {
     listen: Listen,
     pub(super) log: Log,
     pub(super) timeouts: Timeouts,
+    pub(super) limits: Limits,
+    pub(super) trust: Trust,
+    pub(super) shutdown: Shutdown,
     pub(super) dns: Dns,
     pub(super) certificates: Vec<Certificate>,
     pub(super) backends: Named<Backend>,
@@ -77,14 +81,6 @@ pub(super) struct Certificate {
     pub(super) cert: String,
     pub(super) key: String,
     pub(super) hosts: Option<OneOrMany<Host>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a `[backends.NAME]` section with `endpoints`")]
-pub(super) struct Backend {
-    pub(super) endpoints: OneOrMany<Address>,
-    /// Known only so that it can be refused with a reason.
-    pub(super) service: Option<IgnoredAny>,
 }
 
 #[derive(Clone, Copy)]

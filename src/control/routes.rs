@@ -41,7 +41,16 @@ pub(super) fn update(
             keep_observing(&old_rule.plan.load().variants, &mut variants);
         }
         let (route, policy) = (declared.name.clone(), rule.policy.clone());
-        plans.push(Plan { route, variants, splitter: Splitter::new(rule), policy });
+        let mirror = rule.mirror.as_ref().map(|mirror| (backend(&mirror.to), mirror.share));
+        let own_series = policy.redirect.as_ref().map(|_| series.claim(&Name::none()));
+        plans.push(Plan {
+            route,
+            variants,
+            splitter: Splitter::new(rule),
+            policy,
+            mirror,
+            own_series,
+        });
     }
     let series = series.finish();
 

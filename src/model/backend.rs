@@ -1,16 +1,29 @@
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroU32;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use super::host;
+use serde::Deserialize;
+
+use super::edits::HostHeader;
 use super::parse::deserialize_from_str;
+use super::{Period, host};
 
 /// Where an endpoint listens, as it was written.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Address {
     Ip(SocketAddr),
     Dns { name: Arc<str>, port: u16 },
+}
+
+impl Address {
+    pub(crate) fn dns_name(&self) -> Option<&str> {
+        match self {
+            Self::Ip(_) => None,
+            Self::Dns { name, .. } => Some(name),
+        }
+    }
 }
 
 impl FromStr for Address {
@@ -51,3 +64,53 @@ impl fmt::Display for Address {
         }
     }
 }
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Protocol {
+    #[default]
+    Http1,
+    Http2,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table such as { path = \"/healthz\" }")]
+pub(crate) struct HealthCheck {
+    pub(crate) path: CheckPath,
+    /// Left out: the endpoint's address.
+    pub(crate) host: Option<HostHeader>,
+    pub(crate) interval: Period,
+    pub(crate) timeout: Period,
+    pub(crate) unhealthy_after: NonZeroU32,
+    pub(crate) healthy_after: NonZeroU32,
+}
+
+impl Default for HealthCheck {
+    fn default() -> Self {
+        Self {
+            path: CheckPath("/".into()),
+            host: None,
+            interval: Period::secs(5),
+            timeout: Period::secs(2),
+            unhealthy_after: const { NonZeroU32::new(3).unwrap() },
+            healthy_after: const { NonZeroU32::new(2).unwrap() },
+        }
+    }
+}
+
+/// A path, perhaps with a query.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct CheckPath(pub(crate) Box<str>);
+
+impl FromStr for CheckPath {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.parse::<http::uri::PathAndQuery>() {
+            Ok(target) if text.starts_with('/') => Ok(Self(target.as_str().into())),
+            _ => Err(format!("{text:?} is not a path: start it with `/`, and escape spaces")),
+        }
+    }
+}
+
+deserialize_from_str!(CheckPath, "a path such as \"/healthz\"");

@@ -12,6 +12,11 @@ pub(crate) struct Name(Arc<str>);
 
 impl Name {
     const MAX_LEN: usize = 253;
+
+    /// The variant of the requests that a route answers itself.
+    pub(crate) fn none() -> Self {
+        Self("".into())
+    }
 }
 
 impl FromStr for Name {

@@ -1,3 +1,5 @@
+pub(crate) mod spelling;
+
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -19,7 +21,7 @@ pub(crate) enum PathType {
     Prefix,
 }
 
-/// A path as a route declares it.
+/// A path that a route matches, in its canonical spelling.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct RoutePath(Arc<str>);
 
@@ -42,11 +44,44 @@ impl FromStr for RoutePath {
         if text.ends_with('*') {
             return Err(format!("{text:?} has a `*`: leave it out, since a path is a prefix"));
         }
-        Ok(Self(text.into()))
+        let unambiguous = |path: &String| {
+            spelling::without_dot_segments(path) == **path
+                && spelling::other_readings(path).is_empty()
+        };
+        spelling::canonical(text).filter(unambiguous).map(|path| Self(path.into())).ok_or_else(|| {
+            format!("{text:?} can be read in several ways: use no `.` or `..` segment, `;`, `\\`, `%2F` or lone `%`")
+        })
     }
 }
 
 deserialize_from_str!(RoutePath, "a path such as \"/api\"");
+
+/// A path that the proxy sends, as it was written.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Target(Box<str>);
+
+impl Target {
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for Target {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.starts_with('/')
+            && text.bytes().all(|byte| byte.is_ascii_graphic() && !b"?#".contains(&byte))
+        {
+            return Ok(Self(text.into()));
+        }
+        Err(format!(
+            "{text:?} is not a path: start it with `/`, escape spaces and non-ASCII, and leave out the query"
+        ))
+    }
+}
+
+deserialize_from_str!(Target, "a path such as \"/v2\"");
 
 /// The paths that a route takes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

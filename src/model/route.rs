@@ -1,7 +1,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{CookieSettings, Host, Name, Override, PathMatch, PathType, RouteTimeouts, Sticky};
+use super::{
+    CookieSettings, HeaderEdits, Host, Mirror, Name, Override, PathMatch, PathType, Redirect,
+    Rewrite, RouteTimeouts, Size, Sticky,
+};
 
 /// What users name, watch and steer. Its counters are per variant, across its rules.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,10 +17,11 @@ pub(crate) struct Route {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Rule {
     pub(crate) matches: Vec<Match>,
-    /// Sorted by name.
+    /// Sorted by name. With none, what is not redirected gets 404.
     pub(crate) variants: Vec<Variant>,
     /// Each one names a variant of this rule.
     pub(crate) overrides: Vec<Override>,
+    pub(crate) mirror: Option<Mirror>,
     pub(crate) policy: Arc<Policy>,
 }
 
@@ -42,6 +46,14 @@ pub(crate) struct Policy {
     pub(crate) salt: Box<str>,
     pub(crate) cookie: CookieSettings,
     pub(crate) timeouts: RouteTimeouts,
+    /// A variant with no usable endpoint answers 503, instead of giving its share to the others.
+    pub(crate) no_failover: bool,
+    pub(crate) max_body_size: Option<Size>,
+    pub(crate) request_headers: Option<Box<HeaderEdits>>,
+    pub(crate) response_headers: Option<Box<HeaderEdits>>,
+    pub(crate) rewrite: Option<Box<Rewrite>>,
+    pub(crate) redirect: Option<Box<Redirect>>,
+    pub(crate) private_while_split: bool,
 }
 
 impl fmt::Display for Match {

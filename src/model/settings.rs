@@ -1,15 +1,78 @@
 //! Settings of the whole proxy that take effect on a reload.
 
+use std::net::IpAddr;
+use std::num::{NonZeroU16, NonZeroU32};
 use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::Period;
+use super::{Cidr, OneOrMany, Period, Size};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Settings {
     pub(crate) timeouts: Timeouts,
+    pub(crate) limits: Limits,
+    pub(crate) trust: Trust,
+    pub(crate) shutdown: Shutdown,
     pub(crate) access_log: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table of limits")]
+pub(crate) struct Limits {
+    pub(crate) header_size: Size,
+    pub(crate) header_count: NonZeroU16,
+    pub(crate) body_size: Size,
+    pub(crate) connections: NonZeroU32,
+    pub(crate) streams: NonZeroU32,
+    pub(crate) requests: NonZeroU32,
+}
+
+impl Limits {
+    pub(crate) const HEADER_SIZES: std::ops::RangeInclusive<u64> = 1 << 10..=1 << 20;
+    pub(crate) const MOST_HEADERS: u16 = 4096;
+    const DEFAULT: Self = Self {
+        header_size: Size(32 << 10),
+        header_count: NonZeroU16::new(100).unwrap(),
+        body_size: Size::UNLIMITED,
+        connections: NonZeroU32::new(50_000).unwrap(),
+        streams: NonZeroU32::new(200).unwrap(),
+        requests: NonZeroU32::new(20_000).unwrap(),
+    };
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self::DEFAULT
+    }
+}
+
+/// Whose word on the client's address counts.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table such as { proxies = [\"10.0.0.0/8\"] }")]
+pub(crate) struct Trust {
+    pub(crate) proxies: OneOrMany<Cidr>,
+    pub(crate) proxy_protocol: bool,
+}
+
+impl Trust {
+    pub(crate) fn includes(&self, address: IpAddr) -> bool {
+        Cidr::any_contains(&self.proxies.0, address)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table such as { delay = \"5s\" }")]
+pub(crate) struct Shutdown {
+    /// For balancers to notice that readiness fails.
+    pub(crate) delay: Period<true>,
+    pub(crate) deadline: Period<true>,
+}
+
+impl Default for Shutdown {
+    fn default() -> Self {
+        Self { delay: Period::secs(5), deadline: Period::secs(25) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]

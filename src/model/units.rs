@@ -2,6 +2,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo};
+use serde::{Deserialize, Deserializer, de};
 
 use super::parse::deserialize_from_str;
 
@@ -44,6 +45,57 @@ impl<const ZERO: bool> FromStr for Period<ZERO> {
 
 deserialize_from_str!(Period<false>, "a time with its unit, such as \"30s\"");
 deserialize_from_str!(Period<true>, "a time with its unit, such as \"30s\"");
+
+/// A number of bytes, written like `4096`, `32KiB`, `1MB` or `unlimited`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Size(pub(crate) u64);
+
+impl Size {
+    pub(crate) const UNLIMITED: Self = Self(u64::MAX);
+}
+
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let lower = text.to_ascii_lowercase();
+        let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
+        let scale: Option<u64> = match unit {
+            "unlimited" if number.is_empty() => return Ok(Self::UNLIMITED),
+            "" | "b" => Some(1),
+            "kb" => Some(1_000),
+            "mb" => Some(1_000_000),
+            "gb" => Some(1_000_000_000),
+            "kib" | "ki" => Some(1 << 10),
+            "mib" | "mi" => Some(1 << 20),
+            "gib" | "gi" => Some(1 << 30),
+            _ => None,
+        };
+        let number = number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0);
+        let size = number.zip(scale).map(|(number, scale)| Self((number * scale as f64) as u64));
+        size.ok_or_else(|| {
+            format!("{text:?} is not a size: write it like \"32KiB\", \"10MB\" or \"unlimited\"")
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for Size {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(
+            untagged,
+            expecting = "this is not a size: write it like 4096, \"32KiB\" or \"unlimited\""
+        )]
+        enum Written {
+            Bytes(u64),
+            Text(String),
+        }
+        match Written::deserialize(input)? {
+            Written::Bytes(bytes) => Ok(Self(bytes)),
+            Written::Text(text) => text.trim().parse().map_err(de::Error::custom),
+        }
+    }
+}
 
 #[cfg(test)]
 mod tests {

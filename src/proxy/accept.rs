@@ -13,11 +13,14 @@ use futures_util::future::join_all;
 use socket2::{Domain, Socket, TcpKeepalive, Type};
 use tokio::sync::mpsc;
 
+use crate::table::Live;
 use crate::telemetry::Throttle;
 
 /// Long enough not to spin while descriptors are short, and too short for a client to give up.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
 const BACKLOG: u16 = 4096;
+/// How many connections past the limit may wait for their 503. More are closed at once.
+const MOST_REFUSED: usize = 1024;
 
 pub(crate) struct Listener {
     socket: TcpListener,
@@ -52,6 +55,7 @@ pub(super) struct Arrival {
     pub(super) stream: TcpStream,
     pub(super) peer: SocketAddr,
     pub(super) tls: bool,
+    pub(super) over_limit: bool,
     pub(super) seat: Seat,
 }
 
@@ -78,6 +82,9 @@ impl Inbox {
 pub(super) struct Acceptor {
     pub(super) listeners: Vec<Listener>,
     pub(super) inboxes: Vec<Inbox>,
+    pub(super) live: Arc<Live>,
+    /// The seats of the connections that are past the limit.
+    pub(super) refused: Arc<()>,
 }
 
 impl Acceptor {
@@ -119,10 +126,15 @@ impl Acceptor {
     }
 
     fn hand_over(&self, stream: TcpStream, peer: SocketAddr, tls: bool) {
+        let open: usize = self.inboxes.iter().map(Inbox::connections).sum();
+        let over_limit = open >= self.live.table.load().settings.limits.connections.get() as usize;
+        if over_limit && Arc::strong_count(&self.refused) > MOST_REFUSED {
+            return;
+        }
         if let Some(inbox) = self.inboxes.iter().min_by_key(|inbox| inbox.connections()) {
-            let seat = Seat(inbox.seats.clone());
+            let seat = Seat(if over_limit { &self.refused } else { &inbox.seats }.clone());
             // A worker reads its inbox until this acceptor is dropped.
-            let _ = inbox.sender.send(Arrival { stream, peer, tls, seat });
+            let _ = inbox.sender.send(Arrival { stream, peer, tls, over_limit, seat });
         }
     }
 }

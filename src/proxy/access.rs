@@ -9,6 +9,8 @@ use http::request::Parts;
 use http::{HeaderValue, Method, Uri, Version};
 use serde_json::Value;
 
+use super::forwarded::{Origin, REQUEST_ID};
+use super::inbound::Inbound;
 use super::record::Record;
 use crate::telemetry::Outlet;
 use crate::telemetry::log::Format;
@@ -17,11 +19,12 @@ const BATCH: usize = 32 << 10;
 
 /// What the line needs of a request that has long been sent on.
 pub(super) struct Entry {
-    pub(super) client: IpAddr,
-    pub(super) host: Option<HeaderValue>,
     pub(super) why: Option<&'static str>,
     pub(super) endpoint: Option<SocketAddr>,
     pub(super) reason: Option<&'static str>,
+    client: IpAddr,
+    host: Option<HeaderValue>,
+    request_id: Option<HeaderValue>,
     method: Method,
     uri: Uri,
     version: Version,
@@ -32,6 +35,7 @@ impl Entry {
         Box::new(Self {
             client,
             host: None,
+            request_id: None,
             why: None,
             endpoint: None,
             reason: None,
@@ -39,6 +43,13 @@ impl Entry {
             uri: head.uri.clone(),
             version: head.version,
         })
+    }
+
+    pub(super) fn identify(&mut self, request: &Inbound, origin: &Origin) {
+        let given = request.headers.get(REQUEST_ID).cloned();
+        self.request_id =
+            given.or_else(|| HeaderValue::from_bytes(origin.request_id.as_bytes()).ok());
+        (self.client, self.host) = (origin.client, Some(request.host.clone()));
     }
 }
 
@@ -57,7 +68,6 @@ impl AccessLog {
         let text = |value: &Option<HeaderValue>| {
             value.as_ref().map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
         };
-        let assigned = record.assigned();
         // The query is left out, since tokens travel in it.
         let fields = [
             ("time", format!("{:.3}", jiff::Timestamp::now()).into()),
@@ -69,10 +79,11 @@ impl AccessLog {
             ("status", record.status.into()),
             ("duration_ms", (took.as_micros() as f64 / 1e3).into()),
             ("bytes", record.bytes.into()),
-            ("route", assigned.map(|(plan, _)| &*plan.route).into()),
-            ("variant", assigned.map(|(_, variant)| &**variant.name()).into()),
+            ("route", record.plan().map(|plan| &*plan.route).into()),
+            ("variant", record.series().map(|series| &*series.variant).into()),
             ("why", entry.why.into()),
             ("endpoint", entry.endpoint.map(|endpoint| endpoint.to_string()).into()),
+            ("request_id", text(&entry.request_id).into()),
             ("reason", entry.reason.into()),
         ];
         write_line(&mut self.batch.borrow_mut(), self.format, &fields);

@@ -8,7 +8,6 @@ use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 
 use super::connection::BodyState;
-use super::reason::Reason;
 use super::record::Record;
 use crate::upstream::{Download, Failure};
 
@@ -42,9 +41,7 @@ impl Body for AnswerBody {
             Poll::Ready(Some(Ok(frame))) => {
                 this.record.bytes += frame.data_ref().map_or(0, Bytes::len) as u64
             }
-            Poll::Ready(Some(Err(failure))) => {
-                this.record.failed(Reason::Upstream(failure.cause), Some(failure))
-            }
+            Poll::Ready(Some(Err(failure))) => this.record.failed(failure.reason, Some(failure)),
             _ => {}
         }
         let state = if next.is_ready() {

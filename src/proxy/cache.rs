@@ -29,6 +29,15 @@ pub(super) fn make_private(headers: &mut HeaderMap) {
     headers.insert(CACHE_CONTROL, value);
 }
 
+/// Such an answer never changes under its URL, so it is the same in every variant that has it.
+pub(super) fn is_immutable(headers: &HeaderMap) -> bool {
+    headers
+        .get_all(CACHE_CONTROL)
+        .iter()
+        .flat_map(directives)
+        .any(|directive| is(directive, "immutable"))
+}
+
 /// Splits at the commas that are outside quotes.
 fn directives(value: &HeaderValue) -> impl Iterator<Item = &[u8]> {
     let mut quoted = false;
@@ -42,4 +51,25 @@ fn directives(value: &HeaderValue) -> impl Iterator<Item = &[u8]> {
 fn is(directive: &[u8], name: &str) -> bool {
     let before_value = directive.split(|&byte| byte == b'=').next().unwrap_or_default();
     before_value.trim_ascii().eq_ignore_ascii_case(name.as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(2000))]
+
+        #[test]
+        fn whatever_an_answer_said_it_ends_up_private(said in "([,=\" ]|[Pp]ublic|s-maxage|private|[!-~]){0,12}") {
+            let mut headers = HeaderMap::from_iter([(CACHE_CONTROL, said.parse().unwrap())]);
+            make_private(&mut headers);
+            let now: Vec<_> = directives(&headers[CACHE_CONTROL]).collect();
+            prop_assert_eq!(now[0], b"private");
+            prop_assert!(!now.iter().any(|directive| is(directive, "public") || is(directive, "s-maxage")));
+        }
+    }
 }

@@ -1,25 +1,33 @@
 //! A client's connection, from its first byte until a protocol takes over.
 
-use std::cell::Cell;
+mod proxy_protocol;
+
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::StatusCode;
 use tokio::net::TcpStream;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout_at};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 
 use super::accept::Arrival;
 use super::forwarded::Peer;
-use super::socket::{Rewind, Socket, Stream};
+use super::http1::{self, Framing};
+use super::http2;
+use super::rewind::Rewind;
+use super::socket::{Socket, Stream};
+use super::tunnel::Tunnel;
 use super::worker::Worker;
-use super::{http1, http2};
 use crate::drain;
 use crate::model::Settings;
 
+/// How long a connection past the limit may take to ask for its 503.
+const PATIENCE_OVER_LIMIT: Duration = Duration::from_secs(2);
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n";
 
 /// What a connection's task, its socket and its requests know of each other.
@@ -29,10 +37,19 @@ pub(super) struct Connection {
     /// As they were when the connection was accepted.
     pub(super) settings: Arc<Settings>,
     pub(super) accepted: Instant,
+    /// It is there only to be told 503.
+    pub(super) over_limit: bool,
+    /// Present on HTTP/1.
+    pub(super) framing: Option<RefCell<Framing>>,
     pub(super) requests_begun: Cell<u64>,
     pub(super) requests_in_flight: Cell<u32>,
     pub(super) last_request_ended: Cell<Option<Instant>>,
     pub(super) write_blocked_since: Cell<Option<Instant>>,
+    /// How long the client may leave the current answer unread.
+    pub(super) stall: Cell<Duration>,
+    pub(super) bytes_moved: Cell<bool>,
+    /// Left here by a request that was answered 101, for when hyper lets go of the socket.
+    pub(super) tunnel: Cell<Option<Box<Tunnel>>>,
     /// Set by an answer's body each time it is polled, and read at once by the task that polled it.
     pub(super) body_state: Cell<Option<BodyState>>,
 }
@@ -44,20 +61,31 @@ pub(super) enum BodyState {
     WaitingForClient(Duration),
 }
 
-enum Protocol {
-    Http1,
-    Http2,
+impl Connection {
+    pub(super) fn head_timeout(&self) -> Duration {
+        if self.over_limit { PATIENCE_OVER_LIMIT } else { self.settings.timeouts.request_header.0 }
+    }
+
+    /// Whether an HTTP/1 answer must say `Connection: close`.
+    pub(super) fn closes_after(&self, status: StatusCode) -> bool {
+        let Some(framing) = &self.framing else { return false };
+        // A client that is turned down may never send the rest, so its next request would be read as that.
+        let unfinished = || status.as_u16() >= 300 && framing.borrow().is_in_body();
+        status != StatusCode::SWITCHING_PROTOCOLS
+            && (self.over_limit || self.worker.drain.is_started() || unfinished())
+    }
 }
 
 pub(super) async fn serve(worker: Rc<Worker>, arrival: Arrival, guard: drain::Guard) {
-    let Arrival { stream, peer, tls, seat: _seat } = arrival;
+    let Arrival { stream, peer, tls, over_limit, seat: _seat } = arrival;
     guard.wake_this_task().await;
     worker.traffic().connections_accepted.increment();
     worker.traffic().connections_open.increment();
     // Each stage is boxed, so that a connection holds memory only for the one it is in.
-    match Box::pin(open(&worker, stream, peer, tls)).await {
-        Ok((socket, Protocol::Http1)) => Box::pin(http1::serve(socket)).await,
-        Ok((socket, Protocol::Http2)) => Box::pin(http2::serve(socket)).await,
+    let opened = Box::pin(open(&worker, stream, peer, tls, over_limit)).await;
+    match opened {
+        Ok(socket) if socket.connection.framing.is_some() => http1::serve(socket).await,
+        Ok(socket) => Box::pin(http2::serve(socket)).await,
         // A client that leaves without a word is a port check, or a browser that dialled ahead.
         Err(None) => {}
         Err(Some(error)) => {
@@ -73,50 +101,75 @@ async fn open(
     stream: std::net::TcpStream,
     peer: SocketAddr,
     tls: bool,
-) -> Result<(Socket, Protocol), Option<io::Error>> {
+    over_limit: bool,
+) -> Result<Socket, Option<io::Error>> {
     let (settings, accepted) = (worker.table().settings.clone(), Instant::now());
-    let local = stream.local_addr()?;
+    let mut addresses = [peer, stream.local_addr()?];
     let mut tcp = Rewind::new(TcpStream::from_std(stream)?);
 
-    let timeouts = &settings.timeouts;
-    let patience = if tls { timeouts.handshake } else { timeouts.request_header };
-    if !tcp.first_bytes(patience.0, &worker.drain).await {
+    let Settings { timeouts, trust, .. } = &*settings;
+    let behind_balancer = trust.proxy_protocol && trust.includes(peer.ip().to_canonical());
+    let patience = |handshake| match (over_limit, handshake) {
+        (true, _) => PATIENCE_OVER_LIMIT,
+        (_, true) => timeouts.handshake.0,
+        (_, false) => timeouts.request_header.0,
+    };
+    if behind_balancer {
+        if !tcp.first_bytes(patience(true), &worker.drain).await {
+            return Err(None);
+        }
+        let named = timeout_at(accepted + patience(true), read_proxy_header(&mut tcp)).await;
+        addresses = named.map_err(io::Error::from)??.unwrap_or(addresses);
+    }
+    if !tcp.first_bytes(patience(tls), &worker.drain).await {
         return Err(None);
     }
-    let negotiated =
-        timeout(patience.0.saturating_sub(accepted.elapsed()), negotiate(worker, tcp, tls));
-    let (stream, protocol) = negotiated.await.map_err(io::Error::from)??;
+    let negotiated = timeout_at(accepted + patience(tls), negotiate(worker, tcp, tls)).await;
+    let (stream, http2) = negotiated.map_err(io::Error::from)??;
 
-    let connection = Rc::new(Connection {
+    let connection = Connection {
         worker: worker.clone(),
-        peer: Peer::new(peer, local, tls),
-        settings,
+        peer: Peer::new(addresses[0], addresses[1], tls),
         accepted,
+        over_limit,
+        framing: (!http2).then(RefCell::default),
         requests_begun: Cell::new(0),
         requests_in_flight: Cell::new(0),
         last_request_ended: Cell::new(None),
         write_blocked_since: Cell::new(None),
+        stall: Cell::new(timeouts.stall.0),
+        bytes_moved: Cell::new(false),
+        tunnel: Cell::new(None),
         body_state: Cell::new(None),
-    });
-    Ok((Socket::new(stream, connection), protocol))
+        settings,
+    };
+    Ok(Socket::new(stream, Rc::new(connection)))
 }
 
+async fn read_proxy_header(tcp: &mut Rewind<TcpStream>) -> io::Result<Option<[SocketAddr; 2]>> {
+    loop {
+        if let Some(header) = proxy_protocol::parse(tcp.peeked())? {
+            tcp.skip(header.length);
+            return Ok(header.addresses);
+        }
+        tcp.peek_more().await?;
+    }
+}
+
+/// The stream to serve, and whether it speaks HTTP/2.
 async fn negotiate(
     worker: &Worker,
     mut tcp: Rewind<TcpStream>,
     tls: bool,
-) -> io::Result<(Stream, Protocol)> {
+) -> io::Result<(Stream, bool)> {
     if tls {
         let stream = TlsAcceptor::from(worker.shared.tls.clone()).accept(tcp).await?;
         let http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-        return Ok((
-            Either::Right(Box::new(stream)),
-            if http2 { Protocol::Http2 } else { Protocol::Http1 },
-        ));
+        return Ok((Rewind::new(Either::Right(Box::new(stream))), http2));
     }
     while tcp.peeked().len() < HTTP2_PREFACE.len() && HTTP2_PREFACE.starts_with(tcp.peeked()) {
         tcp.peek_more().await?;
     }
     let http2 = tcp.peeked().starts_with(HTTP2_PREFACE);
-    Ok((Either::Left(tcp), if http2 { Protocol::Http2 } else { Protocol::Http1 }))
+    Ok((tcp.map(Either::Left), http2))
 }

@@ -1,39 +1,153 @@
-//! Tells the backend who the client is.
+//! Who the client is, and how the backend is told.
+
+mod chain;
 
 use std::net::{IpAddr, SocketAddr};
+
+use http::header::FORWARDED;
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use crate::model::{HeaderEdits, Trust, hop};
+use crate::split::RandomId;
+
+const FOR: &str = "x-forwarded-for";
+const HOST: &str = "x-forwarded-host";
+const PORT: &str = "x-forwarded-port";
+const PROTO: &str = "x-forwarded-proto";
+const REAL_IP: &str = "x-real-ip";
+pub(super) const REQUEST_ID: &str = "x-request-id";
+const VARIANT: &str = "x-splitway-variant";
 
 /// The other end of a connection, with the header values that all its requests share.
 pub(super) struct Peer {
     pub(super) ip: IpAddr,
-    pub(super) tls: bool,
-    ip_text: String,
-    port_text: String,
+    pub(super) local: SocketAddr,
+    tls: bool,
+    ip_text: Box<str>,
+    port_text: Box<str>,
+}
+
+/// Where a request came from, by the word of those who are trusted.
+#[derive(Clone, Copy)]
+pub(super) struct Origin {
+    pub(super) client: IpAddr,
+    pub(super) https: bool,
+    /// The request's own forwarding headers were kept, and ours only fill the gaps.
+    trusted: bool,
+    /// Unless a trusted proxy gave one.
+    pub(super) request_id: RandomId,
 }
 
 impl Peer {
     pub(super) fn new(peer: SocketAddr, local: SocketAddr, tls: bool) -> Self {
         let ip = peer.ip().to_canonical();
-        Self { ip, tls, ip_text: ip.to_string(), port_text: local.port().to_string() }
+        Self {
+            ip,
+            local,
+            tls,
+            ip_text: ip.to_string().into(),
+            port_text: local.port().to_string().into(),
+        }
     }
 
-    pub(super) fn headers<'a>(
-        &'a self,
-        host: &'a [u8],
-        variant: &'a str,
-    ) -> [(&'static str, &'a [u8]); 6] {
-        [
-            ("x-forwarded-for", self.ip_text.as_bytes()),
-            ("x-forwarded-host", host),
-            ("x-forwarded-port", self.port_text.as_bytes()),
-            ("x-forwarded-proto", if self.tls { b"https" } else { b"http" }),
-            ("x-real-ip", self.ip_text.as_bytes()),
-            ("x-splitway-variant", variant.as_bytes()),
-        ]
+    /// If the peer is trusted, believes its headers and adds this hop to them.
+    pub(super) fn origin(&self, trusted_by: Option<&Trust>, headers: &mut HeaderMap) -> Origin {
+        let (trusted, request_id) = (trusted_by.is_some(), RandomId::random());
+        let Some(trust) = trusted_by else {
+            return Origin { client: self.ip, https: self.tls, trusted, request_id };
+        };
+        let client = chain::client(headers, self.ip, trust);
+        let proto = headers.get(PROTO).and_then(|proto| hop::tokens(proto.as_bytes()).next());
+        let proto = proto.or_else(|| chain::forwarded_proto(headers));
+        let https = proto.map_or(self.tls, |proto| {
+            proto.eq_ignore_ascii_case(b"https") || proto.eq_ignore_ascii_case(b"wss")
+        });
+
+        let known_otherwise = !headers.contains_key(FOR) && client != self.ip;
+        let hops =
+            if known_otherwise { format!("{client}, {}", self.ip) } else { self.ip.to_string() };
+        extend_list(headers, HeaderName::from_static(FOR), &hops);
+        if headers.contains_key(FORWARDED) {
+            let hop = if self.ip.is_ipv4() {
+                format!("for={}", self.ip)
+            } else {
+                format!("for=\"[{}]\"", self.ip)
+            };
+            extend_list(headers, FORWARDED, &hop);
+        }
+        headers.remove(REAL_IP);
+        extend_list(headers, HeaderName::from_static(REAL_IP), &client.to_string());
+        if headers.get(REQUEST_ID).is_some_and(|id| !(1..=200).contains(&id.len())) {
+            headers.remove(REQUEST_ID);
+        }
+        Origin { client, https, trusted, request_id }
     }
 }
 
-/// Whether a backend would take this header for the proxy's word.
-pub(super) fn is_ours(name: &str) -> bool {
-    name.starts_with("x-forwarded-")
-        || matches!(name, "forwarded" | "x-real-ip" | "x-splitway-variant")
+/// Joins the header's lines and `item` into one line.
+fn extend_list(headers: &mut HeaderMap, name: HeaderName, item: &str) {
+    let lines =
+        headers.get_all(&name).iter().map(HeaderValue::as_bytes).filter(|line| !line.is_empty());
+    let list = lines.chain([item.as_bytes()]).collect::<Vec<_>>().join(&b", "[..]);
+    if let Ok(list) = HeaderValue::from_bytes(&list) {
+        headers.insert(name, list);
+    }
+}
+
+/// The headers that the proxy adds to a request.
+pub(super) struct Added<'a> {
+    fields: [(&'static str, &'a [u8]); 9],
+    count: usize,
+}
+
+impl<'a> Added<'a> {
+    /// Leaves out those that a trusted proxy has sent, or that the route sets or removes.
+    pub(super) fn new(
+        peer: &'a Peer,
+        origin: &'a Origin,
+        host: &'a HeaderValue,
+        variant: &'a str,
+        headers: &HeaderMap,
+        edits: Option<&HeaderEdits>,
+    ) -> Self {
+        let mut added = Self { fields: [("", &[]); 9], count: 0 };
+        for (name, value) in [
+            (FOR, peer.ip_text.as_bytes()),
+            (HOST, host.as_bytes()),
+            (PORT, peer.port_text.as_bytes()),
+            (PROTO, if origin.https { b"https" } else { b"http" }),
+            (REAL_IP, peer.ip_text.as_bytes()),
+            (REQUEST_ID, origin.request_id.as_bytes()),
+            (VARIANT, variant.as_bytes()),
+        ] {
+            let sent = origin.trusted && headers.contains_key(name);
+            if !sent && !edits.is_some_and(|edits| edits.replaces(name)) {
+                added.push(name, value);
+            }
+        }
+        added
+    }
+
+    /// There is room for two beyond those of `new`.
+    pub(super) fn push(&mut self, name: &'static str, value: &'a [u8]) {
+        self.fields[self.count] = (name, value);
+        self.count += 1;
+    }
+
+    pub(super) fn fields(&self) -> &[(&'static str, &'a [u8])] {
+        &self.fields[..self.count]
+    }
+}
+
+/// Whether a backend would take this header for the proxy's word, when it is not.
+pub(crate) fn is_forged(name: &str, trusted: bool) -> bool {
+    if !name.starts_with('x') {
+        return !trusted && name == "forwarded";
+    }
+    // CGI, PHP and WSGI servers read `x_real_ip` as `x-real-ip`.
+    if name.contains('_') {
+        return is_forged(&name.replace('_', "-"), false);
+    }
+    matches!(name, VARIANT | super::mirror::HEADER)
+        || !trusted && (name.starts_with("x-forwarded-") || matches!(name, REAL_IP | REQUEST_ID))
 }

@@ -1,152 +1,168 @@
-//! What happens to one request: match, choose, forward, answer.
+//! What happens to one request: route, forward, answer.
 
 use std::convert::Infallible;
 use std::rc::Rc;
-use std::sync::Arc;
 
-use http::header::{CONNECTION, CONTENT_TYPE, SET_COOKIE};
-use http::{HeaderMap, HeaderValue, Method, Request, Response, Version};
-use http_body_util::BodyExt;
+use http::header::{ALLOW, CONNECTION, CONTENT_TYPE, RETRY_AFTER, SET_COOKIE};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 
-use super::access::Entry;
 use super::body::{AnswerBody, Content};
 use super::cache;
 use super::connection::Connection;
-use super::inbound::Inbound;
-use super::reason::Reason;
 use super::record::Record;
-use crate::model::Waits;
-use crate::split::{Choice, RequestView, VisitorId, Why};
-use crate::table::Plan;
-use crate::upstream::{Cause, Failure, Outbound, Upload};
-
-/// A request that has its variant, and is ready to go there.
-struct Routed {
-    request: Inbound,
-    upload: Upload,
-    plan: Arc<Plan>,
-    choice: Choice,
-    waits: Waits,
-}
+use super::route::{Routed, Unrouted, route};
+use super::tunnel::Tunnel;
+use crate::split::{RandomId, Why};
+use crate::telemetry::Reason;
+use crate::upstream::{Download, Failure};
 
 pub(super) fn handle(
     connection: &Rc<Connection>,
     request: Request<Incoming>,
 ) -> impl Future<Output = Result<Response<AnswerBody>, Infallible>> + use<> {
     let mut record = Record::begin(connection);
-    let (version, is_head) = (request.version(), request.method() == Method::HEAD);
-    let routed = route(connection, request, &mut record);
+    let is_head = request.method() == Method::HEAD;
+    let mut routed = route(connection, request, &mut record);
     let connection = connection.clone();
     async move {
-        let (mut response, stall) = match &routed {
-            Ok(routed) => (forward(&connection, routed, &mut record).await, routed.waits.stall),
-            Err(reason) => {
-                (refuse(*reason, None, &mut record), connection.settings.timeouts.stall.0)
+        let mut stall = connection.settings.timeouts.stall.0;
+        let mut response = match &mut routed {
+            Ok(routed) => {
+                stall = routed.waits.stall;
+                let outcome = forward(&connection, routed, &mut record).await;
+                answer(&connection, routed, outcome, &mut record)
             }
+            Err(unrouted) => answer_alone(unrouted, &mut record),
         };
-        if let Ok(routed) = routed {
-            connection.worker.client.recycle(routed.request.headers);
+        if let Some(edits) = record.plan().and_then(|plan| plan.policy.response_headers.as_ref()) {
+            edits.apply(response.headers_mut());
         }
-        record.status = response.status().as_u16();
+        if let Ok(routed) = &mut routed {
+            // After the route's edits, which must not make such an answer public again.
+            keep_users_apart(routed, response.headers_mut());
+            connection.worker.client.recycle(std::mem::take(&mut routed.request.headers));
+        }
         if is_head && let Content::Own(text) = response.body_mut() {
             *text = "";
         }
-        if version != Version::HTTP_2 && connection.worker.drain.is_started() {
+        if connection.closes_after(response.status()) {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
+        record.status = response.status().as_u16();
+        connection.stall.set(stall);
         Ok(response.map(|content| AnswerBody { content, record, stall }))
     }
 }
 
-fn route(
-    connection: &Connection,
-    request: Request<Incoming>,
-    record: &mut Record,
-) -> Result<Routed, Reason> {
-    let Connection { worker, peer, .. } = connection;
-    let (head, body) = request.into_parts();
-    let table = worker.table();
-    if table.settings.access_log {
-        record.entry = Some(Entry::new(&head, peer.ip));
-    }
-    let request = Inbound::new(head)?;
-    if let Some(entry) = &mut record.entry {
-        entry.host = Some(request.host.clone());
-    }
-
-    let host = request.host.to_str().map_err(|_| Reason::BadHost)?;
-    let Some(found) = table.find(host, request.uri.path()) else {
-        worker.traffic().unmatched.increment();
-        return Err(Reason::NoRoute);
-    };
-    let plan = found.rule.plan.load_full();
-    let view =
-        RequestView { headers: &request.headers, query: request.uri.query(), client: peer.ip };
-    let choice = plan.choose(&view).ok_or(Reason::Upstream(Cause::NoEndpoint))?;
-    record.assign(plan.clone(), choice.variant);
-    if let Some(entry) = &mut record.entry {
-        entry.why = Some(choice.why.label());
-    }
-
-    let upload =
-        Upload::new(body.map_err(|error| Failure::caused_by(Cause::ClientBodyBroken, &error)));
-    let waits = plan.policy.timeouts.resolve(&table.settings.timeouts, request.is_grpc);
-    Ok(Routed { request, upload, plan, choice, waits })
-}
-
 async fn forward(
     connection: &Connection,
+    routed: &mut Routed,
+    record: &mut Record,
+) -> Result<Response<Download>, Failure> {
+    let mut others = routed.plan.variants.len() - 1;
+    loop {
+        let variant = &routed.plan.variants[routed.choice.variant];
+        let added = routed.added(&connection.peer, variant.name());
+        let mut failure =
+            match connection.worker.client.send(&variant.backend, &routed.outbound(&added)).await {
+                Ok(response) => return Ok(response),
+                Err(failure) => failure,
+            };
+        // The request that finds a variant's last endpoint gone is not lost to the discovery.
+        let can_move = failure.never_left() && routed.upload.can_restart() && others > 0;
+        let Some(choice) = routed.plan.fail_over(&routed.choice).filter(|_| can_move) else {
+            if failure.never_left()
+                && routed.plan.policy.no_failover
+                && !variant.backend.has_usable_endpoint()
+            {
+                failure.reason = Reason::NoEndpoint;
+            }
+            routed.upload.abandon();
+            return Err(failure);
+        };
+        record.assign(&routed.plan, Some(&choice));
+        (routed.choice, others) = (choice, others - 1);
+    }
+}
+
+fn answer(
+    connection: &Connection,
     routed: &Routed,
+    outcome: Result<Response<Download>, Failure>,
     record: &mut Record,
 ) -> Response<Content> {
-    let Routed { request, upload, plan, choice, waits } = routed;
-    let variant = &plan.variants[choice.variant];
-    let outbound = Outbound {
-        method: &request.method,
-        target: request.target(),
-        host: &request.host,
-        headers: &request.headers,
-        added: &connection.peer.headers(request.host.as_bytes(), variant.name()),
-        upload,
-        expects_continue: request.expects_continue,
-        waits: *waits,
+    let response = match outcome {
+        Ok(response) => response,
+        Err(failure) => return refuse(failure.reason, Some(&failure), record),
     };
-    let mut response = match connection.worker.client.send(&variant.backend, &outbound).await {
-        Ok(response) => {
-            record.reached(Some(response.body().endpoint()));
-            response.map(Content::Backend)
+    record.reached(Some(response.body().endpoint()));
+    if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+        return response.map(Content::Backend);
+    }
+    let (mut head, download) = response.into_parts();
+    let Some(tunnel) = Tunnel::new(download, routed.waits.stream_idle) else {
+        return refuse(Reason::InvalidResponse, None, record);
+    };
+    connection.tunnel.set(Some(tunnel));
+    head.headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
+    Response::from_parts(head, Content::Own(""))
+}
+
+#[cold]
+fn answer_alone(unrouted: &Unrouted, record: &mut Record) -> Response<Content> {
+    match unrouted {
+        Unrouted::Refused(reason) => refuse(*reason, None, record),
+        Unrouted::Answered(status, header) => {
+            let mut response = Response::new(Content::Own(""));
+            *response.status_mut() = *status;
+            response.headers_mut().extend([(**header).clone()]);
+            response
         }
-        Err(failure) => refuse(Reason::Upstream(failure.cause), Some(&failure), record),
-    };
-    if let Why::NewVisitor(id) = choice.why {
-        issue_cookie(plan, id, connection.peer.tls, response.headers_mut());
+    }
+}
+
+#[cold]
+fn refuse(reason: Reason, failure: Option<&Failure>, record: &mut Record) -> Response<Content> {
+    record.failed(reason, failure);
+    let mut response = Response::new(Content::Own(reason.text()));
+    *response.status_mut() = reason.status();
+    let mut set =
+        |name, value| drop(response.headers_mut().insert(name, HeaderValue::from_static(value)));
+    set(CONTENT_TYPE, "text/plain; charset=utf-8");
+    match reason {
+        Reason::MethodNotAllowed => set(ALLOW, "GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS"),
+        Reason::TooManyConnections | Reason::TooManyRequests => set(RETRY_AFTER, "1"),
+        _ => {}
     }
     response
 }
 
-fn refuse(reason: Reason, failure: Option<&Failure>, record: &mut Record) -> Response<Content> {
-    record.failed(reason, failure);
-    let (status, _, text) = reason.describe();
-    let mut response = Response::new(Content::Own(text));
-    *response.status_mut() = status;
-    response
-        .headers_mut()
-        .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
-    response
+/// Issues the visitor's cookie, and keeps shared caches from showing one user's answer to another.
+fn keep_users_apart(routed: &Routed, headers: &mut HeaderMap) {
+    let Routed { plan, choice, .. } = routed;
+    let issued = matches!(choice.why, Why::NewVisitor(id) if issue_cookie(routed, id, headers));
+    let differs_by_user = || plan.splitter.is_split() || matches!(choice.why, Why::Override(_));
+    if issued
+        || plan.policy.private_while_split && differs_by_user() && !cache::is_immutable(headers)
+    {
+        cache::make_private(headers);
+    }
 }
 
-fn issue_cookie(plan: &Plan, id: VisitorId, over_tls: bool, headers: &mut HeaderMap) {
-    let Some(name) = plan.splitter.sticky().issued_cookie() else { return };
+fn issue_cookie(
+    Routed { plan, origin, .. }: &Routed,
+    id: RandomId,
+    headers: &mut HeaderMap,
+) -> bool {
+    let Some(name) = plan.splitter.sticky().issued_cookie() else { return false };
     let sets_it = |cookie: &HeaderValue| {
         cookie.as_bytes().strip_prefix(name.as_bytes()).is_some_and(|rest| rest.starts_with(b"="))
     };
     // A backend that sets a cookie of this name has named the visitor itself.
-    if !headers.get_all(SET_COOKIE).iter().any(sets_it)
-        && let Ok(cookie) =
-            HeaderValue::try_from(plan.policy.cookie.render(name, id.as_str(), over_tls))
-    {
-        headers.append(SET_COOKIE, cookie);
-        cache::make_private(headers);
+    if headers.get_all(SET_COOKIE).iter().any(sets_it) {
+        return false;
     }
+    let cookie = HeaderValue::try_from(plan.policy.cookie.render(name, id.as_str(), origin.https));
+    cookie.map(|cookie| headers.append(SET_COOKIE, cookie)).is_ok()
 }

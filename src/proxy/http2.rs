@@ -26,9 +26,12 @@ pub(super) async fn serve(socket: Socket) {
     let connection = socket.connection.clone();
     let task = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
     let service = service_fn(|request| handle(&connection, request));
+    let limits = &connection.settings.limits;
     let mut http = Builder::new(Streams { connection: connection.clone(), task })
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
+        .max_concurrent_streams(limits.streams.get())
+        .max_header_list_size(limits.header_size.0 as u32)
         .serve_connection(TokioIo::new(socket), service);
 
     let timeouts = &connection.settings.timeouts;
@@ -44,17 +47,20 @@ pub(super) async fn serve(socket: Socket) {
             let busy = connection.requests_in_flight.get() > 0;
             let ended = connection.last_request_ended.get();
             match leaving_since {
-                None if connection.worker.drain.is_started() => {}
+                None if connection.worker.drain.is_started()
+                    || connection.over_limit && ended.is_some() => {}
                 _ if busy => return Poll::Pending,
                 None => {
-                    let first_request_due = connection.accepted + timeouts.request_header.0;
+                    let first_request_due = connection.accepted + connection.head_timeout();
                     let deadline =
                         ended.map_or(first_request_due, |ended| ended + timeouts.client_idle.0);
                     ready!(alarm.poll_until(deadline, cx));
                 }
                 Some(since) => {
                     // The end of the last answer may still be waiting for the client's window.
-                    let flushed = ended.map_or(since, |ended| ended + timeouts.stall.0);
+                    let flushed = ended
+                        .filter(|_| !connection.over_limit)
+                        .map_or(since, |ended| ended + timeouts.stall.0);
                     return alarm.poll_until(flushed.max(since + GOODBYE), cx);
                 }
             }

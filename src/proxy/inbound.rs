@@ -1,31 +1,39 @@
 //! Checks a request's head, and takes out of it what must not reach a backend.
 
-use http::header::{CONNECTION, CONTENT_TYPE, COOKIE, EXPECT, Entry, HOST, TE};
+use std::net::{Ipv6Addr, SocketAddr};
+
+use http::header::{
+    CONNECTION, CONTENT_TYPE, COOKIE, EXPECT, Entry, HOST, TE, TRANSFER_ENCODING, UPGRADE,
+};
 use http::request::Parts;
-use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderValue, Method, Uri, Version};
 
 use super::forwarded;
-use super::reason::Reason;
-use crate::hop::{self, ConnectionOptions};
+use crate::model::hop::{self, ConnectionOptions};
+use crate::telemetry::Reason;
 
+#[derive(Clone)]
 pub(super) struct Inbound {
     pub(super) method: Method,
     pub(super) uri: Uri,
     pub(super) headers: HeaderMap,
-    /// The one host that the request is for, as the client wrote it.
+    /// The one host that the request is for, as the client wrote it. It is valid, and so ASCII.
     pub(super) host: HeaderValue,
+    /// The protocols that it asks to switch to, if they may be tunnelled.
+    pub(super) upgrade: Option<HeaderValue>,
     pub(super) is_grpc: bool,
     pub(super) expects_continue: bool,
 }
 
 impl Inbound {
-    pub(super) fn new(head: Parts) -> Result<Self, Reason> {
+    /// `local` stands in for the host of an HTTP/1.0 request that names none.
+    pub(super) fn new(head: Parts, trusted: bool, local: SocketAddr) -> Result<Self, Reason> {
         let Parts { method, uri, version, mut headers, .. } = head;
-        let (mut host, mut options, mut unwanted) =
-            (None, ConnectionOptions::default(), Vec::new());
-        let (mut is_grpc, mut expects_continue, mut wants_trailers, mut cookies) =
-            (false, false, false, 0);
+        check_target(&method, &uri)?;
+        let (mut host, mut upgrade, mut options, mut unwanted) =
+            (None, None, ConnectionOptions::default(), Vec::new());
+        let (mut is_grpc, mut expects_continue, mut wants_trailers, mut chunked, mut cookies) =
+            (false, false, false, false, 0);
         // One pass over the few headers that are there is cheaper than looking each one up.
         for (name, value) in &headers {
             let bytes = value.as_bytes();
@@ -35,14 +43,21 @@ impl Inbound {
                 CONNECTION => options.read(bytes),
                 CONTENT_TYPE => is_grpc = bytes.starts_with(b"application/grpc"),
                 COOKIE => cookies += 1,
+                EXPECT if version == Version::HTTP_10 => unwanted.push(EXPECT),
                 EXPECT => expects_continue = bytes.eq_ignore_ascii_case(b"100-continue"),
                 TE => {
                     wants_trailers |=
                         hop::tokens(bytes).any(|token| token.eq_ignore_ascii_case(b"trailers"))
                 }
+                // hyper undoes the chunking alone, and the header cannot be passed on.
+                TRANSFER_ENCODING if chunked || !bytes.eq_ignore_ascii_case(b"chunked") => {
+                    return Err(Reason::BadFraming);
+                }
+                TRANSFER_ENCODING => chunked = true,
+                UPGRADE => upgrade = Some(value.clone()),
                 _ => {}
             }
-            if hop::is_hop_by_hop(name) || forwarded::is_ours(name.as_str()) {
+            if hop::is_hop_by_hop(name) || forwarded::is_forged(name.as_str(), trusted) {
                 unwanted.push(name.clone());
             }
         }
@@ -57,37 +72,95 @@ impl Inbound {
         if cookies > 1 {
             join_cookies(&mut headers);
         }
-        let host = settle_host(host, &uri, version, &mut headers)?;
-        Ok(Self { method, uri, headers, host, is_grpc, expects_continue })
+        let host = match (host, uri.authority().map(|authority| authority.as_str())) {
+            (Some(host), None) => host,
+            (Some(host), Some(authority))
+                if same_host(host.as_bytes(), authority.as_bytes(), &uri) =>
+            {
+                host
+            }
+            (None, Some(authority)) if version != Version::HTTP_11 => {
+                supply_host(authority, &mut headers)?
+            }
+            (None, None) if version == Version::HTTP_10 => {
+                supply_host(&local.to_string(), &mut headers)?
+            }
+            _ => return Err(Reason::BadHost),
+        };
+        if !is_valid_host(host.as_bytes()) {
+            return Err(Reason::BadHost);
+        }
+        let upgrade = upgrade.filter(|protocols| {
+            options.upgrade && version == Version::HTTP_11 && may_tunnel(protocols)
+        });
+        Ok(Self { method, uri, headers, host, upgrade, is_grpc, expects_continue })
     }
 
-    /// The path and query.
-    pub(super) fn target(&self) -> &str {
-        self.uri.path_and_query().map_or("/", PathAndQuery::as_str)
+    pub(super) fn host(&self) -> &str {
+        str::from_utf8(self.host.as_bytes()).unwrap_or_default()
+    }
+
+    /// The path to match. `OPTIONS *` is about the whole server, and goes where `/` does.
+    pub(super) fn path(&self) -> &str {
+        Some(self.uri.path()).filter(|path| path.starts_with('/')).unwrap_or("/")
     }
 }
 
-fn settle_host(
-    header: Option<HeaderValue>,
-    uri: &Uri,
-    version: Version,
-    headers: &mut HeaderMap,
-) -> Result<HeaderValue, Reason> {
-    match (header, uri.authority()) {
-        (Some(host), None) => Ok(host),
-        (Some(host), Some(authority))
-            if host.as_bytes().eq_ignore_ascii_case(authority.as_str().as_bytes()) =>
-        {
-            Ok(host)
-        }
-        (None, Some(authority)) if version != Version::HTTP_11 => {
-            let host = HeaderValue::from_str(authority.as_str()).map_err(|_| Reason::BadHost)?;
-            // Overrides and stickiness may read it.
-            headers.insert(HOST, host.clone());
-            Ok(host)
-        }
-        _ => Err(Reason::BadHost),
+fn check_target(method: &Method, uri: &Uri) -> Result<(), Reason> {
+    let known_scheme = uri.scheme_str().is_none_or(|scheme| matches!(scheme, "http" | "https"));
+    match uri.path() {
+        _ if method == Method::CONNECT => Err(Reason::MethodNotAllowed),
+        "*" if method == Method::OPTIONS => Ok(()),
+        path if path.starts_with('/') && known_scheme => Ok(()),
+        _ => Err(Reason::BadRequest),
     }
+}
+
+fn same_host(header: &[u8], authority: &[u8], uri: &Uri) -> bool {
+    let default_port: &[u8] = if uri.scheme_str() == Some("https") { b":443" } else { b":80" };
+    let [header, authority] =
+        [header, authority].map(|host| host.strip_suffix(default_port).unwrap_or(host));
+    header.eq_ignore_ascii_case(authority)
+}
+
+/// Overrides and stickiness may read the header.
+fn supply_host(host: &str, headers: &mut HeaderMap) -> Result<HeaderValue, Reason> {
+    let host = HeaderValue::from_str(host).map_err(|_| Reason::BadHost)?;
+    headers.insert(HOST, host.clone());
+    Ok(host)
+}
+
+/// A name or an address, and perhaps a port: nothing that a backend could split in another place.
+fn is_valid_host(host: &[u8]) -> bool {
+    let (name, port) = split_port(host);
+    let name_is_valid = match name {
+        [b'[', address @ .., b']'] => {
+            str::from_utf8(address).is_ok_and(|address| address.parse::<Ipv6Addr>().is_ok())
+        }
+        [] | [b'.', ..] | [.., b'.', b'.'] => false,
+        name => name
+            .iter()
+            .all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_')),
+    };
+    name_is_valid && port.len() <= 5
+}
+
+/// The port is digits, or empty.
+pub(super) fn split_port(host: &[u8]) -> (&[u8], &[u8]) {
+    match host.iter().rposition(|byte| !byte.is_ascii_digit()) {
+        Some(colon) if host[colon] == b':' => (&host[..colon], &host[colon + 1..]),
+        _ => (host, &[]),
+    }
+}
+
+/// A tunnel that speaks HTTP again would carry requests past the routes.
+fn may_tunnel(protocols: &HeaderValue) -> bool {
+    let is_http = |protocol: &[u8]| {
+        [&b"h2"[..], b"http", b"tls"].iter().any(|start| {
+            protocol.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start))
+        })
+    };
+    !protocols.is_empty() && !hop::tokens(protocols.as_bytes()).any(is_http)
 }
 
 /// HTTP/2 may split `Cookie`; HTTP/1.1 allows one (RFC 9113, section 8.2.3).

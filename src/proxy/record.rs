@@ -3,13 +3,15 @@
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::time::Instant;
 
 use super::access::Entry;
 use super::connection::Connection;
-use super::reason::Reason;
-use crate::table::{Plan, Variant};
+use crate::split::Choice;
+use crate::table::{Plan, Series};
+use crate::telemetry::Reason;
 use crate::upstream::Failure;
 
 /// nginx's code for a client that left before the answer, which dashboards know.
@@ -22,25 +24,53 @@ pub(super) struct Record {
     pub(super) bytes: u64,
     /// Present only while the access log is on.
     pub(super) entry: Option<Box<Entry>>,
+    /// On all workers, when this one began.
+    pub(super) others_in_flight: u32,
     started: Instant,
-    variant: Option<(Arc<Plan>, usize)>,
+    /// Its plan, and the variant there unless the route answered itself.
+    assigned: Option<(Arc<Plan>, Option<usize>)>,
 }
 
 impl Record {
     pub(super) fn begin(connection: &Rc<Connection>) -> Self {
         connection.requests_begun.update(|count| count + 1);
         connection.requests_in_flight.update(|count| count + 1);
+        let others_in_flight = connection.worker.shared.requests_in_flight.fetch_add(1, Relaxed);
         let (connection, started) = (connection.clone(), Instant::now());
-        Self { connection, status: CLIENT_LEFT, bytes: 0, entry: None, started, variant: None }
+        Self {
+            connection,
+            status: CLIENT_LEFT,
+            bytes: 0,
+            entry: None,
+            others_in_flight,
+            started,
+            assigned: None,
+        }
     }
 
-    pub(super) fn assign(&mut self, plan: Arc<Plan>, variant: usize) {
-        plan.variants[variant].series.stats.start(self.connection.worker.id);
-        self.variant = Some((plan, variant));
+    /// Counts the request for this variant, instead of any that it had.
+    pub(super) fn assign(&mut self, plan: &Arc<Plan>, choice: Option<&Choice>) {
+        let worker = self.connection.worker.id;
+        self.series().inspect(|series| series.stats.withdraw(worker));
+        self.assigned = Some((plan.clone(), choice.map(|choice| choice.variant)));
+        self.series().inspect(|series| series.stats.start(worker));
+        let Some(choice) = choice else { return };
+        if let Some(down) = choice.instead_of {
+            plan.variants[down].series.stats.count_failover(worker);
+        }
+        if let Some(entry) = &mut self.entry {
+            entry.why =
+                Some(if choice.instead_of.is_some() { "failover" } else { choice.why.label() });
+        }
     }
 
-    pub(super) fn assigned(&self) -> Option<(&Plan, &Variant)> {
-        self.variant.as_ref().map(|(plan, variant)| (&**plan, &plan.variants[*variant]))
+    pub(super) fn plan(&self) -> Option<&Plan> {
+        self.assigned.as_ref().map(|(plan, _)| &**plan)
+    }
+
+    pub(super) fn series(&self) -> Option<&Series> {
+        let (plan, variant) = self.assigned.as_ref()?;
+        variant.map_or(plan.own_series.as_deref(), |variant| Some(&plan.variants[variant].series))
     }
 
     pub(super) fn reached(&mut self, endpoint: Option<SocketAddr>) {
@@ -51,19 +81,25 @@ impl Record {
 
     /// Notes why the client gets the proxy's own answer, or only part of the backend's.
     pub(super) fn failed(&mut self, reason: Reason, failure: Option<&Failure>) {
-        let (status, label, _) = reason.describe();
+        let (worker, label) = (&self.connection.worker, reason.label());
+        self.series()
+            .map_or(&worker.traffic().errors, |series| series.stats.errors(worker.id))
+            .count(reason);
+        if reason == Reason::NoRoute {
+            worker.traffic().unmatched.increment();
+        }
         let endpoint = failure.and_then(|failure| failure.endpoint);
         self.reached(endpoint);
         if let Some(entry) = &mut self.entry {
             entry.reason = Some(label);
         }
-        if status.is_server_error()
+        if reason.status().is_server_error()
             && let Some(skipped) = self.connection.worker.error_log.admit()
         {
             tracing::warn!(
                 reason = label,
-                route = self.assigned().map(|(plan, _)| &*plan.route),
-                variant = self.assigned().map(|(_, variant)| &**variant.name()),
+                route = self.plan().map(|plan| &*plan.route),
+                variant = self.series().map(|series| &*series.variant),
                 endpoint = endpoint.map(tracing::field::display),
                 error = failure.map(ToString::to_string),
                 skipped = (skipped > 0).then_some(skipped),
@@ -79,8 +115,9 @@ impl Drop for Record {
         let took = now - self.started;
         connection.requests_in_flight.update(|count| count - 1);
         connection.last_request_ended.set(Some(now));
-        if let Some((_, variant)) = self.assigned() {
-            variant.series.stats.finish(connection.worker.id, self.status, took);
+        connection.worker.shared.requests_in_flight.fetch_sub(1, Relaxed);
+        if let Some(series) = self.series() {
+            series.stats.finish(connection.worker.id, self.status, took);
         }
         if let Some(entry) = &self.entry {
             connection.worker.access_log.write(entry, self, took);

@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use super::accept::{Acceptor, Arrival};
 use super::access::AccessLog;
-use super::{Shared, connection};
+use super::{Shared, connection, mirror};
 use crate::drain::Drain;
 use crate::table::Table;
 use crate::telemetry::{Throttle, TrafficShard, WorkerId};
@@ -28,6 +28,7 @@ pub(super) struct Worker {
     pub(super) drain: Drain,
     pub(super) access_log: AccessLog,
     pub(super) error_log: Throttle,
+    pub(super) mirrors: mirror::Allowance,
 }
 
 impl Worker {
@@ -60,6 +61,7 @@ pub(super) fn run(
         drain: Drain::default(),
         access_log: AccessLog::new(shared.options.access_log.clone(), shared.options.log_format),
         error_log: Throttle::default(),
+        mirrors: mirror::Allowance::default(),
         shared,
     });
     if let Some(acceptor) = acceptor {

@@ -202,7 +202,7 @@ impl<E: Environment> Resolver<E> {
 }
 
 /// Each address of these endpoints once, given what is `known` of their names.
-pub(super) fn addresses<'a>(
+fn addresses<'a>(
     endpoints: &[Address],
     known: impl Fn(&str) -> &'a [SocketAddr],
 ) -> Vec<SocketAddr> {

@@ -14,7 +14,7 @@ use std::time::Duration;
 use miette::{IntoDiagnostic, WrapErr};
 use prometheus::Registry;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use tracing::{error, info, warn};
 
 pub(crate) use apply::snapshot;
@@ -30,6 +30,7 @@ use crate::control::SharedControl;
 
 /// How long the event of a write that has begun may take to reach us.
 const EVENT_DELAY: Duration = Duration::from_millis(5);
+const SLOW_WRITER: Duration = Duration::from_secs(3);
 
 pub(crate) struct Source {
     path: PathBuf,
@@ -42,6 +43,7 @@ pub(crate) struct Source {
     control: SharedControl,
     resolver: Rc<Resolver<SharedControl>>,
     watch: Watch,
+    writer_since: Option<Instant>,
     hangup: Signal,
     metrics: Metrics,
 }
@@ -64,6 +66,7 @@ impl Source {
             applied: Applied::default(),
             resolver: Resolver::new(control.clone(), metrics.dns_failures()),
             watch: Watch::new(),
+            writer_since: None,
             path,
             flags,
             control,
@@ -97,6 +100,7 @@ impl Source {
     /// Reads the files, if they have changed and nobody is in the middle of writing them.
     async fn read(&mut self, forced: bool) -> Option<Result<Loaded, config::Error>> {
         let writes = self.watch.finished_writes();
+        self.report_writer(writes.is_none());
         if !forced && (writes.is_none() || self.inputs.are_current()) {
             return None;
         }
@@ -138,10 +142,26 @@ impl Source {
             return Err(document.error_at(&["certificates"], message));
         }
         self.resolver.prepare(&document.backends).await;
+        for (name, transport) in &loaded.transports {
+            let mut control = self.control.borrow_mut();
+            control.set_transport(name, transport.clone());
+            control.set_health_check(name, document.backend_options[name].health_check.as_ref());
+        }
         self.resolver.set_backends(document.backends.clone(), document.dns_refresh);
         self.applied.replace(&loaded, &mut self.control.borrow_mut());
         self.report_restart(&document.startup.clone().with(&self.flags));
         Ok(())
+    }
+
+    /// A write that no close follows would otherwise stop reloads without a word.
+    fn report_writer(&mut self, writing: bool) {
+        self.writer_since = writing.then(|| self.writer_since.unwrap_or_else(Instant::now));
+        let problem = self.writer_since.filter(|since| since.elapsed() > SLOW_WRITER).map(|_| {
+            "a change waits for its writer to close the file; SIGHUP loads it as it is".to_owned()
+        });
+        self.control
+            .borrow_mut()
+            .set_problem(&format!("{} (writer)", self.path.display()), problem);
     }
 
     fn report_restart(&self, wanted: &Startup) {

@@ -65,15 +65,21 @@ impl Assigner {
 
     /// The key's variant, as an index into those given to `new`.
     pub fn assign(&self, key: Key) -> Option<usize> {
-        if let [only] = &*self.candidates {
-            return Some(only.index);
+        match &*self.candidates {
+            [only] => Some(only.index),
+            _ => self.assign_among(key, |_| true),
         }
+    }
+
+    /// As if the variants that are not `allowed` had weight 0, which moves only their users.
+    pub(crate) fn assign_among(&self, key: Key, allowed: impl Fn(usize) -> bool) -> Option<usize> {
         let score = |candidate: &Candidate| {
             let uniform = ((key.draw(candidate.tag) >> 12) as f64 + 0.5) / (1u64 << 52) as f64;
             // libm's logarithm gives the same bits on every platform; the system's does not.
             -libm::log(uniform) / candidate.weight
         };
-        let scores = self.candidates.iter().map(|candidate| (score(candidate), candidate.index));
+        let candidates = self.candidates.iter().filter(|candidate| allowed(candidate.index));
+        let scores = candidates.map(|candidate| (score(candidate), candidate.index));
         scores.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, index)| index)
     }
 

@@ -61,16 +61,20 @@ impl<'a> RequestView<'a> {
     }
 }
 
-/// 128 random bits in hexadecimal. It names a visitor, never a variant, so it needs no secret.
+/// 128 random bits in hexadecimal, which name a visitor or a request.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct VisitorId([u8; 32]);
+pub(crate) struct RandomId([u8; 32]);
 
-impl VisitorId {
+impl RandomId {
     pub(crate) fn random() -> Self {
         let mut digits = [0; 32];
         // It fails only if the lengths do not fit.
         let _ = hex::encode_to_slice(rand::random::<u128>().to_ne_bytes(), &mut digits);
         Self(digits)
+    }
+
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        &self.0
     }
 
     pub(crate) fn as_str(&self) -> &str {

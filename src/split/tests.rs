@@ -3,6 +3,7 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 
 use super::{Assigner, Key};
+use crate::model::Field;
 use crate::testing::seeded;
 
 type Split = BTreeMap<String, f64>;
@@ -158,5 +159,20 @@ proptest! {
         let (first, second) = (assigner.cohort(""), assigner.cohort(&name));
         let same = users(&assigner, 2000).filter(|&key| first.includes(key, 5000) == second.includes(key, 5000));
         prop_assert!(is_about(same.count(), 0.5, 2000));
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(2000))]
+
+    #[test]
+    fn no_cookie_or_query_panics_or_hides_the_key_that_follows(noise in "([a=;&%+\" \t]|id|[!-~]){0,24}") {
+        let mut headers = http::HeaderMap::new();
+        headers.append("cookie", format!("{noise}; id=\"wanted\"").parse().unwrap());
+        let query = format!("{noise}&id=w%61nted");
+        let request = super::RequestView { headers: &headers, query: Some(&query), client: [127, 0, 0, 1].into() };
+        for field in [Field::cookie("id"), Field::query("id")] {
+            prop_assert!(request.find(&field.unwrap(), |value| value == b"wanted").is_some());
+        }
     }
 }

@@ -64,7 +64,7 @@ impl Index {
         };
         let by_name = self.exact.get(&*host).and_then(|paths| paths.find(path));
         let entry = by_name.or_else(by_wildcard).or_else(|| self.any.find(path))?;
-        Some(Found { rule: &entry.rule, matched: &entry.matched })
+        Some(Found { rule: &entry.rule, matched: &entry.matched, respelled: None })
     }
 }
 

@@ -36,6 +36,10 @@ pub(crate) struct Plan {
     pub(crate) variants: Box<[Variant]>,
     pub(crate) splitter: Splitter,
     pub(crate) policy: Arc<Policy>,
+    /// The backend that gets copies, and of which share of the requests.
+    pub(crate) mirror: Option<(Arc<Backend>, f64)>,
+    /// Counts redirects, which belong to no variant.
+    pub(crate) own_series: Option<Arc<Series>>,
 }
 
 #[derive(Debug)]
@@ -51,7 +55,17 @@ pub(crate) struct Variant {
 impl Plan {
     /// The variant for a request. The proxy and `splitway explain` both ask here.
     pub(crate) fn choose(&self, request: &RequestView) -> Option<Choice> {
-        self.splitter.choose(request)
+        let choice = self.splitter.choose(request)?;
+        self.fail_over(&choice).or(Some(choice))
+    }
+
+    /// Another variant, if the chosen one has no usable endpoint and its share may move.
+    pub(crate) fn fail_over(&self, choice: &Choice) -> Option<Choice> {
+        let usable = |variant: usize| self.variants[variant].backend.has_usable_endpoint();
+        if self.policy.no_failover || !self.splitter.is_split() || usable(choice.variant) {
+            return None;
+        }
+        self.splitter.fail_over(choice, usable)
     }
 }
 

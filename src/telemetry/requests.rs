@@ -5,7 +5,7 @@ use std::iter;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use super::{Counter, PerWorker, WorkerId};
+use super::{Counter, PerWorker, Reason, WorkerId};
 
 /// The upper bounds of the duration histogram, in microseconds.
 pub(crate) const DURATION_BOUNDS: [u64; 15] = [
@@ -22,6 +22,8 @@ struct Shard {
     micros: Counter,
     codes: Tally,
     buckets: [Counter; DURATION_BOUNDS.len() + 1],
+    failovers: Counter,
+    errors: Reasons,
 }
 
 /// The sum over all workers.
@@ -32,6 +34,8 @@ pub(crate) struct RequestTotals {
     /// Not cumulative. The last one is for durations past every bound.
     pub(crate) buckets: [u64; DURATION_BOUNDS.len() + 1],
     pub(crate) micros: u64,
+    pub(crate) failovers: u64,
+    pub(crate) errors: BTreeMap<Reason, u64>,
 }
 
 impl RequestStats {
@@ -49,10 +53,25 @@ impl RequestStats {
         shard.codes.count(code);
     }
 
+    /// Takes back a `start`, since the request goes to another variant after all.
+    pub(crate) fn withdraw(&self, worker: WorkerId) {
+        self.0.get(worker).in_flight.decrement();
+    }
+
+    pub(crate) fn count_failover(&self, worker: WorkerId) {
+        self.0.get(worker).failovers.increment();
+    }
+
+    pub(crate) fn errors(&self, worker: WorkerId) -> &Reasons {
+        &self.0.get(worker).errors
+    }
+
     pub(crate) fn totals(&self) -> RequestTotals {
         let mut totals = RequestTotals::default();
         for shard in self.0.iter() {
             totals.in_flight += shard.in_flight.get();
+            totals.failovers += shard.failovers.get();
+            shard.errors.add_to(&mut totals.errors);
             totals.micros += shard.micros.get();
             for (total, bucket) in iter::zip(&mut totals.buckets, &shard.buckets) {
                 *total += bucket.get();
@@ -72,6 +91,22 @@ impl RequestTotals {
 
     pub(crate) fn server_errors(&self) -> u64 {
         self.by_code.range(500..).map(|(_, count)| count).sum()
+    }
+}
+
+/// One worker's count of the proxy's own errors.
+#[derive(Debug, Default)]
+pub(crate) struct Reasons(Tally);
+
+impl Reasons {
+    pub(crate) fn count(&self, reason: Reason) {
+        self.0.count(reason as u16);
+    }
+
+    pub(crate) fn add_to(&self, totals: &mut BTreeMap<Reason, u64>) {
+        for (index, count) in self.0.iter() {
+            *totals.entry(Reason::ALL[usize::from(index)]).or_default() += count;
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Counters of the whole proxy, apart from any route.
 
-use super::{Counter, PerWorker};
+use super::{Counter, PerWorker, Reasons};
 
 pub(crate) type Traffic = PerWorker<TrafficShard>;
 
@@ -9,6 +9,9 @@ pub(crate) struct TrafficShard {
     pub(crate) connections_accepted: Counter,
     pub(crate) connections_open: Counter,
     pub(crate) handshake_failures: Counter,
+    pub(crate) tunnels_open: Counter,
+    /// Of the requests that got no variant.
+    pub(crate) errors: Reasons,
     /// Requests that matched no route.
     pub(crate) unmatched: Counter,
 }

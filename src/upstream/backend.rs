@@ -1,11 +1,13 @@
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use rand::seq::{IndexedRandom, IteratorRandom};
 
-use super::Endpoint;
+use super::budget::Budget;
+use super::{Endpoint, Transport};
 use crate::model::Name;
 use crate::telemetry::{Counter, PerWorker};
 
@@ -22,7 +24,13 @@ pub(crate) struct BackendStats {
     pub(crate) requests: Counter,
     pub(crate) connections_opened: Counter,
     pub(crate) retries: Counter,
+    pub(crate) retries_denied: Counter,
     pub(crate) failures: Counter,
+    pub(crate) ejections: Counter,
+    pub(crate) mirrors_answered: Counter,
+    pub(crate) mirrors_failed: Counter,
+    pub(crate) mirrors_dropped: Counter,
+    pub(super) budget: Budget,
 }
 
 impl Backend {
@@ -34,17 +42,28 @@ impl Backend {
         self.endpoints.load_full()
     }
 
-    /// An address that stays is the same endpoint, with its connections, load and health.
-    pub(crate) fn set_endpoints(&self, addresses: &[SocketAddr]) {
+    pub(crate) fn has_usable_endpoint(&self) -> bool {
+        self.has_usable_endpoint_but(&[])
+    }
+
+    pub(super) fn has_usable_endpoint_but(&self, tried: &[SocketAddr]) -> bool {
+        self.endpoints
+            .load()
+            .iter()
+            .any(|endpoint| endpoint.is_usable() && !tried.contains(&endpoint.address))
+    }
+
+    /// An address that stays, with its transport, is the same endpoint, with its connections, load and health.
+    pub(crate) fn set_endpoints(&self, addresses: &[SocketAddr], transport: &Arc<Transport>) {
         let old = self.endpoints();
         let mut old: HashMap<_, _> =
             old.iter().map(|endpoint| (endpoint.address, endpoint)).collect();
         let mut addresses = addresses.to_vec();
         addresses.sort_unstable();
         addresses.dedup();
-        let endpoints = addresses.into_iter().map(|address| match old.remove(&address) {
-            Some(endpoint) => endpoint.clone(),
-            None => Arc::new(Endpoint::new(address)),
+        let endpoints = addresses.into_iter().map(|address| match old.entry(address) {
+            Entry::Occupied(same) if same.get().transport == *transport => same.remove().clone(),
+            _ => Arc::new(Endpoint::new(address, transport.clone())),
         });
         self.endpoints.store(Arc::new(endpoints.collect()));
         old.into_values().for_each(|endpoint| endpoint.retire());
@@ -52,17 +71,20 @@ impl Backend {
 
     /// Gives `take` the less loaded of two random usable endpoints that were not `tried`.
     ///
-    /// If there is none, an ejected one is better than a certain failure.
+    /// If there is none, an ejected one is better than a certain failure. One that fails its
+    /// health check has said that it wants no requests.
     pub(super) fn pick<T>(
         &self,
         tried: &[SocketAddr],
         take: impl FnOnce(&Arc<Endpoint>) -> T,
     ) -> Option<T> {
         let endpoints = self.endpoints.load();
-        let untried = |endpoint: &&Arc<Endpoint>| !tried.contains(&endpoint.address);
-        let good = |endpoint: &&Arc<Endpoint>| untried(endpoint) && endpoint.is_usable();
+        let allowed = |endpoint: &&Arc<Endpoint>| {
+            !tried.contains(&endpoint.address) && !endpoint.fails_check()
+        };
+        let good = |endpoint: &&Arc<Endpoint>| allowed(endpoint) && endpoint.is_usable();
         let chosen = match &endpoints[..] {
-            [only] => Some(only).filter(untried),
+            [only] => Some(only).filter(allowed),
             all => {
                 let rng = &mut rand::rng();
                 let less_loaded =
@@ -70,7 +92,7 @@ impl Backend {
                 match two_of(all, rng).filter(|two| two.iter().all(good)) {
                     Some(two) => two.into_iter().min_by(less_loaded),
                     None => match &all.iter().filter(good).collect::<Vec<_>>()[..] {
-                        [] => all.iter().filter(untried).choose(rng),
+                        [] => all.iter().filter(allowed).choose(rng),
                         good => good.sample(rng, 2).copied().min_by(less_loaded),
                     },
                 }

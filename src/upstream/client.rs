@@ -1,6 +1,7 @@
 //! Sends a request to a backend: picks an endpoint, and tries another where that is safe.
 
 use std::cell::{Cell, RefCell};
+use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,13 +10,13 @@ use http::{HeaderMap, Response};
 use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 
-use super::exchange::Attempt;
+use super::exchange::{self, Attempt};
 use super::pool::{Lease, Pool};
-use super::{Backend, Cause, Download, Endpoint, Failure, Outbound};
-use crate::telemetry::{Throttle, WorkerId};
+use super::{Backend, Download, Endpoint, Failure, Outbound};
+use crate::telemetry::{Reason, Throttle, WorkerId};
 
 /// Attempts that may cost a request time or a backend work.
-const ATTEMPTS: u32 = 3;
+const ATTEMPTS: usize = 3;
 /// A refused connection costs neither, and many endpoints may have gone at once.
 const ATTEMPTS_WITH_REFUSALS: usize = 12;
 
@@ -28,6 +29,15 @@ pub(crate) struct Client {
     /// The map of a request that is done with, which the next answer fills.
     spare_headers: Cell<HeaderMap>,
     log: Throttle,
+}
+
+/// The failed attempts of one request.
+#[derive(Default)]
+struct Tried {
+    /// Those that the next attempt avoids.
+    endpoints: Vec<SocketAddr>,
+    unreachable: Vec<SocketAddr>,
+    costly: usize,
 }
 
 impl Client {
@@ -47,60 +57,90 @@ impl Client {
         request: &Outbound<'_>,
     ) -> Result<Response<Download>, Failure> {
         let stats = backend.stats.get(self.worker);
-        let mut lease = backend
-            .pick(&[], |endpoint| self.lease(endpoint))
-            .ok_or_else(|| Failure::new(Cause::NoEndpoint, "the backend has no endpoint"))?;
+        let mut lease = backend.pick(&[], |endpoint| self.lease(endpoint)).ok_or_else(|| {
+            Failure::new(Reason::NoEndpoint, "the backend has no usable endpoint")
+        })?;
         stats.requests.increment();
-        let (mut tried, mut costly, mut reuse) = (Vec::new(), 0, true);
+        stats.budget.earn();
+        let (mut tried, mut reuse) = (Tried::default(), true);
         loop {
-            let mut attempt = Attempt {
-                request,
-                lease: &lease,
-                stats,
-                spare_headers: &self.spare_headers,
-                reuse,
-            };
+            let mut attempt =
+                Attempt { request, pool: &lease, stats, spare_headers: &self.spare_headers, reuse };
             let failure = match attempt.run().await {
-                Ok(answer) => {
+                Ok(response) => {
                     if lease.endpoint.answered() && self.log.admit().is_some() {
                         let endpoint = lease.endpoint.address;
                         tracing::info!(backend = &*backend.name, %endpoint, "endpoint is back");
                     }
-                    return Ok(answer.into_response(request, lease));
+                    return Ok(exchange::accept(response, request, lease));
                 }
                 Err(failure) => failure.at(lease.endpoint.address),
             };
-            // An idle connection that closes as a request sets out says nothing of the endpoint.
-            let stale = attempt.reuse && failure.cause == Cause::ConnectionLost;
-            if failure.cause.blames_endpoint() {
-                stats.failures.increment();
-                if !stale {
-                    self.blame(backend, &lease.endpoint, &failure);
-                }
-            }
-
-            tried.push(lease.endpoint.address);
-            costly += u32::from(failure.cause != Cause::ConnectFailed);
-            let lost = failure.cause == Cause::ConnectionLost;
-            let safe = failure.cause.never_left() || lost && request.method.is_idempotent();
-            let allowed = costly < ATTEMPTS && tried.len() < ATTEMPTS_WITH_REFUSALS;
-            if !(safe && allowed && request.upload.can_restart()) {
-                return Err(failure);
-            }
+            self.blame(backend, &lease.endpoint, &failure, attempt.reuse);
             // The other idle connections of an endpoint that just dropped one are suspect too.
-            (lease, reuse) = match backend.pick(&tried, |endpoint| self.lease(endpoint)) {
-                Some(other) => (other, !lost),
-                None if lost => (lease, false),
-                None => return Err(failure),
-            };
-            stats.retries.increment();
+            reuse = failure.reason != Reason::ConnectionLost;
+            lease =
+                self.next_attempt(backend, request, lease, &failure, &mut tried).ok_or(failure)?;
         }
     }
 
-    /// Takes back a request's map. hyper reuses an answer's for the next request, which closes the circle.
-    pub(crate) fn recycle(&self, mut headers: HeaderMap) {
-        headers.clear();
-        self.spare_headers.set(headers);
+    #[cold]
+    fn next_attempt(
+        &self,
+        backend: &Backend,
+        request: &Outbound,
+        last: Lease,
+        failure: &Failure,
+        tried: &mut Tried,
+    ) -> Option<Lease> {
+        let stats = backend.stats.get(self.worker);
+        // Those that merely lost a connection get another turn when the others turn out to be gone.
+        if failure.could_not_connect() {
+            tried.unreachable.push(last.endpoint.address);
+            tried.endpoints.clone_from(&tried.unreachable);
+        } else {
+            tried.endpoints.push(last.endpoint.address);
+        }
+        tried.costly += usize::from(failure.reason != Reason::ConnectFailed);
+        let lost = failure.reason == Reason::ConnectionLost;
+        let safe = (failure.never_left() || lost && request.method.is_idempotent())
+            && request.upload.can_restart();
+        if !safe || tried.costly >= ATTEMPTS || tried.unreachable.len() >= ATTEMPTS_WITH_REFUSALS {
+            return None;
+        }
+        if lost && !stats.budget.spend() {
+            stats.retries_denied.increment();
+            return None;
+        }
+        // A new connection to an endpoint that dropped an old one is a better bet than an ejected endpoint.
+        let again =
+            !failure.could_not_connect() && !backend.has_usable_endpoint_but(&tried.endpoints);
+        let next = if again {
+            last
+        } else {
+            backend.pick(&tried.endpoints, |endpoint| self.lease(endpoint))?
+        };
+        stats.retries.increment();
+        Some(next)
+    }
+
+    #[cold]
+    fn blame(&self, backend: &Backend, endpoint: &Endpoint, failure: &Failure, reused: bool) {
+        if !failure.blames_endpoint() {
+            return;
+        }
+        let stats = backend.stats.get(self.worker);
+        stats.failures.increment();
+        // A pooled connection that closes as a request sets out says nothing of the endpoint.
+        let stale =
+            reused && matches!(failure.reason, Reason::ConnectionLost | Reason::StreamRefused);
+        if !stale && endpoint.failed(failure.could_not_connect()) {
+            stats.ejections.increment();
+            if self.log.admit().is_some() {
+                let (backend, endpoint) = (&*backend.name, endpoint.address);
+                tracing::warn!(backend, %endpoint, error = failure.to_string(), "endpoint ejected");
+            }
+        }
     }
 
     fn lease(&self, endpoint: &Arc<Endpoint>) -> Lease {
@@ -111,11 +151,10 @@ impl Client {
         Lease::new(pool.clone())
     }
 
-    fn blame(&self, backend: &Backend, endpoint: &Endpoint, failure: &Failure) {
-        if endpoint.failed(failure.cause.never_left()) && self.log.admit().is_some() {
-            let (backend, endpoint) = (&*backend.name, endpoint.address);
-            tracing::warn!(backend, %endpoint, error = failure.to_string(), "endpoint ejected");
-        }
+    /// Takes back a request's map. hyper reuses an answer's for the next request, which closes the circle.
+    pub(crate) fn recycle(&self, mut headers: HeaderMap) {
+        headers.clear();
+        self.spare_headers.set(headers);
     }
 
     /// Closes the idle connections that are dead or too old. Call it several times a second.

@@ -2,27 +2,55 @@
 
 use std::net::SocketAddr;
 use std::pin::Pin;
+use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
+use hyper::body::Incoming;
 use tokio::time::Instant;
 
 use super::early::Early;
 use super::http1::Link;
+use super::http2::Session;
 use super::pool::Lease;
-use super::{Cause, Failure};
+use super::{Failure, Stream};
+use crate::alarm::Alarm;
+use crate::telemetry::Reason;
 
 type Next = Option<Result<Frame<Bytes>, Failure>>;
 
 /// Dropping it returns the connection to its pool if the answer was complete, and closes it if not.
 pub(crate) struct Download {
-    pub(super) link: Option<Box<Link>>,
+    pub(super) source: Source,
     pub(super) lease: Lease,
     pub(super) early: Option<Box<Early>>,
     pub(super) patience: Duration,
     pub(super) waiting_since: Option<Instant>,
+}
+
+pub(super) enum Source {
+    Http1(Box<Link>),
+    Http2(Box<Http2Stream>),
+    Ended,
+}
+
+pub(super) struct Http2Stream {
+    pub(super) body: Incoming,
+    pub(super) alarm: Alarm,
+    /// Counts this stream against its connection.
+    pub(super) _session: Rc<Session>,
+}
+
+impl Source {
+    pub(super) fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Http1(link) => link.reader.size_hint(),
+            Self::Http2(stream) => stream.body.size_hint(),
+            Self::Ended => SizeHint::with_exact(0),
+        }
+    }
 }
 
 impl Download {
@@ -30,21 +58,45 @@ impl Download {
         self.lease.endpoint.address
     }
 
-    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Next> {
-        let Some(link) = &mut self.link else { return Poll::Ready(None) };
-        if let Poll::Ready(next) = link.reader.poll_frame(cx) {
-            self.waiting_since = None;
-            return Poll::Ready(next);
+    /// After a 101: the connection, and what was read from it past the head. The endpoint counts
+    /// as loaded until `self` is dropped.
+    pub(crate) fn take_connection(&mut self) -> Option<(Stream, Bytes)> {
+        match std::mem::replace(&mut self.source, Source::Ended) {
+            Source::Http1(link) => link.into_stream(),
+            _ => None,
         }
-        let mut since = *self.waiting_since.get_or_insert_with(Instant::now);
-        if let Some(early) = &self.early {
-            // Progress in the other direction also shows that the exchange is alive.
-            since = early.upload.progress(cx).map_or(since, |upload| since.max(upload.at));
+    }
+
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Next> {
+        let (next, alarm) = match &mut self.source {
+            Source::Http1(link) => (link.reader.poll_frame(cx), &mut link.alarm),
+            Source::Http2(stream) => {
+                let next = Pin::new(&mut stream.body).poll_frame(cx);
+                (
+                    next.map_err(|error| Failure::caused_by(Reason::ConnectionLost, &error)),
+                    &mut stream.alarm,
+                )
+            }
+            Source::Ended => return Poll::Ready(None),
+        };
+        if let (Poll::Pending | Poll::Ready(Some(Err(_))), Some(early)) = (&next, &self.early) {
             early.upload.check()?;
         }
-        ready!(link.alarm.poll_until(since + self.patience, cx));
+        if next.is_ready() {
+            self.waiting_since = None;
+            return next;
+        }
+        let since = *self.waiting_since.get_or_insert_with(Instant::now);
+        // Progress in the other direction also shows that the exchange is alive.
+        let upload = self.early.as_ref().and_then(|early| early.upload.progress(cx));
+        ready!(
+            alarm.poll_until(
+                upload.map_or(since, |upload| since.max(upload.at)) + self.patience,
+                cx
+            )
+        );
         let detail = format!("the answer's body was silent for {:?}", self.patience);
-        Poll::Ready(Some(Err(Failure::new(Cause::BackendStalled, detail))))
+        Poll::Ready(Some(Err(Failure::new(Reason::BackendStalled, detail))))
     }
 }
 
@@ -53,22 +105,32 @@ impl Body for Download {
     type Error = Failure;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Next> {
-        self.poll_next(cx).map_err(|failure| failure.at(self.endpoint()))
+        let next = self.poll_next(cx).map_err(|failure| failure.at(self.endpoint()));
+        if let (Poll::Ready(None), Source::Http2(_)) = (&next, &self.source) {
+            self.source = Source::Ended;
+        }
+        next
     }
 
     fn is_end_stream(&self) -> bool {
-        self.link.as_ref().is_none_or(|link| link.reader.is_at_end())
+        match &self.source {
+            Source::Http1(link) => link.reader.is_at_end(),
+            Source::Http2(stream) => stream.body.is_end_stream(),
+            Source::Ended => true,
+        }
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.link.as_ref().map_or_else(SizeHint::new, |link| link.reader.size_hint())
+        self.source.size_hint()
     }
 }
 
 impl Drop for Download {
     fn drop(&mut self) {
-        let writer = self.early.take().and_then(|early| early.answer_ended(self.is_end_stream()));
-        if let Some(mut link) = self.link.take() {
+        let complete =
+            |download: &Self| download.is_end_stream() || download.size_hint().exact() == Some(0);
+        let writer = self.early.take().and_then(|early| early.answer_ended(complete(self)));
+        if let Source::Http1(mut link) = std::mem::replace(&mut self.source, Source::Ended) {
             if writer.is_some() {
                 link.writer = writer;
             }

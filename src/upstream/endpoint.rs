@@ -1,11 +1,13 @@
 //! One address of a backend: its load, and whether it should get requests.
 
 use std::net::SocketAddr;
-use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::{Arc, LazyLock};
 
 use tokio::time::Instant;
+
+use super::Transport;
 
 /// Exchanges in a row that must break before an endpoint which accepts connections is ejected.
 const STRIKES: u32 = 5;
@@ -16,7 +18,9 @@ const LONGEST_EJECTION_MS: u64 = 10_000;
 #[derive(Debug)]
 pub(crate) struct Endpoint {
     pub(crate) address: SocketAddr,
+    pub(super) transport: Arc<Transport>,
     in_flight: AtomicU32,
+    fails_check: AtomicBool,
     strikes: AtomicU32,
     /// When the next trial request may go, by `now_ms`. Zero while the endpoint is not ejected.
     ejected_until: AtomicU64,
@@ -25,10 +29,12 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
-    pub(super) fn new(address: SocketAddr) -> Self {
+    pub(super) fn new(address: SocketAddr, transport: Arc<Transport>) -> Self {
         Self {
             address,
+            transport,
             in_flight: AtomicU32::new(0),
+            fails_check: AtomicBool::new(false),
             strikes: AtomicU32::new(0),
             ejected_until: AtomicU64::new(0),
             ejection_ms: AtomicU64::new(0),
@@ -41,12 +47,26 @@ impl Endpoint {
         self.in_flight.load(Relaxed)
     }
 
-    /// Not ejected, or due for a trial.
-    pub(crate) fn is_usable(&self) -> bool {
-        match self.ejected_until.load(Relaxed) {
-            0 => true,
-            until => now_ms() >= until,
-        }
+    pub(super) fn fails_check(&self) -> bool {
+        self.fails_check.load(Relaxed)
+    }
+
+    pub(crate) fn set_fails_check(&self, fails: bool) {
+        self.fails_check.store(fails, Relaxed);
+    }
+
+    /// What is reported: an ejected endpoint stays so until a trial succeeds.
+    pub(crate) fn is_healthy(&self) -> bool {
+        !self.fails_check() && self.ejected_until.load(Relaxed) == 0
+    }
+
+    /// It fails no health check, and is not ejected or is due for a trial.
+    pub(super) fn is_usable(&self) -> bool {
+        !self.fails_check()
+            && match self.ejected_until.load(Relaxed) {
+                0 => true,
+                until => now_ms() >= until,
+            }
     }
 
     pub(super) fn begin_request(&self) {

@@ -2,34 +2,41 @@
 
 use std::cell::Cell;
 use std::future::poll_fn;
+use std::pin::pin;
+use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
-use http::{HeaderMap, Response};
+use http::{HeaderMap, Method, Response, StatusCode, Version};
 use tokio::time::{Instant, timeout};
 
+use super::download::{Http2Stream, Source};
 use super::early::Early;
 use super::http1::Link;
-use super::pool::Lease;
+use super::http2::Session;
+use super::pool::{Lease, Pool};
 use super::upload::Party;
-use super::{BackendStats, Cause, Download, Failure, Outbound, socket};
+use super::{BackendStats, Download, Failure, Outbound, Stream, socket};
 use crate::alarm::Alarm;
+use crate::telemetry::Reason;
 
 pub(super) struct Attempt<'a> {
     pub(super) request: &'a Outbound<'a>,
-    pub(super) lease: &'a Lease,
+    pub(super) pool: &'a Pool,
     pub(super) stats: &'a BackendStats,
     pub(super) spare_headers: &'a Cell<HeaderMap>,
     /// Whether a pooled connection may carry it, and afterwards whether one did.
     pub(super) reuse: bool,
 }
 
-/// The head of an answer, and what its body arrives on.
-pub(super) struct Answer(Response<()>, Box<Link>);
-
 impl Attempt<'_> {
-    pub(super) async fn run(&mut self) -> Result<Answer, Failure> {
+    pub(super) async fn run(&mut self) -> Result<Response<Source>, Failure> {
+        // An upgrade exists only in HTTP/1.1, which servers that speak both also take.
+        if self.pool.endpoint.transport.http2 && !self.request.upgrade {
+            // Boxed, as is connecting, so that every request's future does not carry the room.
+            return Box::pin(self.over_http2()).await;
+        }
         loop {
-            let pooled = if self.reuse { self.lease.take() } else { None };
+            let pooled = if self.reuse { self.pool.take() } else { None };
             self.reuse = pooled.is_some();
             let mut link = match pooled {
                 // A request that cannot be sent twice is worth a system call.
@@ -37,8 +44,7 @@ impl Attempt<'_> {
                     continue;
                 }
                 Some(link) => link,
-                // Boxed, so that every request's future does not carry the room for it.
-                None => Box::pin(self.connect()).await?,
+                None => Link::new(Box::pin(self.in_time(self.connect(false))).await?),
             };
             link.begin(self.request);
             let started = Instant::now();
@@ -48,28 +54,87 @@ impl Attempt<'_> {
                     answer => answer,
                 });
             match outcome.await {
-                Err(failure) if !failure.cause.blames_endpoint() => return Err(failure),
+                Err(failure) if !failure.blames_endpoint() => return Err(failure),
                 // Whatever came before the request went out is no answer to it.
-                _ if link.nothing_sent() && self.reuse => {}
-                _ if link.nothing_sent() => {
+                _ if link.nothing_sent() && self.reuse && self.request.upload.can_restart() => {}
+                outcome if link.nothing_sent() => {
+                    let detail = outcome
+                        .err()
+                        .map_or("it spoke first".to_owned(), |failure| failure.to_string());
+                    return Err(Failure::new(Reason::ConnectFailed, detail));
+                }
+                Ok(head)
+                    if head.status() == StatusCode::SWITCHING_PROTOCOLS
+                        && !self.request.upgrade =>
+                {
                     return Err(Failure::new(
-                        Cause::ConnectFailed,
-                        "the endpoint closed or spoke before the request",
+                        Reason::InvalidResponse,
+                        "a 101 that nobody asked for",
                     ));
                 }
-                outcome => return outcome.map(|response| Answer(response, link)),
+                outcome => return outcome.map(|head| head.map(|()| Source::Http1(link))),
             }
         }
     }
 
-    async fn connect(&self) -> Result<Box<Link>, Failure> {
-        let limit = self.request.waits.connect;
-        let stream =
-            timeout(limit, socket::connect(&self.lease.endpoint)).await.map_err(|_| {
-                Failure::new(Cause::ConnectTimeout, format!("no connection within {limit:?}"))
-            })??;
+    async fn over_http2(&mut self) -> Result<Response<Source>, Failure> {
+        let pooled = if self.reuse { self.pool.session() } else { None };
+        self.reuse = pooled.is_some();
+        let session = match pooled {
+            Some(session) => session,
+            None => self.in_time(self.open_session()).await?,
+        };
+        let (started, mut alarm) = (Instant::now(), Alarm::default());
+        let outcome = {
+            let mut sent = pin!(session.send(self.request));
+            poll_fn(|cx| match sent.as_mut().poll(cx) {
+                Poll::Pending => self.poll_timeout(started, &mut alarm, cx).map(Err),
+                answer => answer,
+            })
+            .await
+        };
+        let mut response = outcome.or_else(|failure| {
+            // A peer that has vanished looks the same, and would take every later request with it.
+            if matches!(failure.reason, Reason::ResponseTimeout | Reason::BackendStalled) {
+                session.retire();
+            }
+            // To hyper, a fault in the client's body is one of the stream's.
+            self.request.upload.check().and(Err(failure))
+        })?;
+        *response.version_mut() = Version::HTTP_11;
+        if self.request.method == Method::HEAD || matches!(response.status().as_u16(), 204 | 304) {
+            return Ok(response.map(|_| Source::Ended));
+        }
+        Ok(response
+            .map(|body| Source::Http2(Box::new(Http2Stream { body, alarm, _session: session }))))
+    }
+
+    /// Requests that find no connection at the same moment share the one that the first opens.
+    async fn open_session(&self) -> Result<Rc<Session>, Failure> {
+        let _turn = self.pool.dialling.lock().await;
+        if let Some(session) = self.pool.session() {
+            return Ok(session);
+        }
+        let session = Session::handshake(self.connect(true).await?).await?;
+        self.pool.add_session(session.clone());
+        Ok(session)
+    }
+
+    async fn connect(&self, http2: bool) -> Result<Stream, Failure> {
+        let stream = socket::connect(&self.pool.endpoint, http2).await?;
         self.stats.connections_opened.increment();
-        Ok(Link::new(stream))
+        Ok(stream)
+    }
+
+    async fn in_time<T>(
+        &self,
+        connecting: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        let limit = self.request.waits.connect;
+        let late = |_| {
+            Err(Failure::new(Reason::ConnectTimeout, format!("no connection within {limit:?}")))
+        };
+        timeout(limit, connecting).await.unwrap_or_else(late)
     }
 
     /// The wait for the answer starts when the upload ends. Until then the upload must move.
@@ -81,33 +146,32 @@ impl Attempt<'_> {
     ) -> Poll<Failure> {
         let waits = &self.request.waits;
         let upload = self.request.upload.progress(cx);
-        let (cause, limit, what) = match upload.and_then(|upload| upload.waiting_for) {
-            None => (Cause::ResponseTimeout, waits.response, "no answer"),
+        let (reason, limit, what) = match upload.and_then(|upload| upload.waiting_for) {
+            None => (Reason::ResponseTimeout, waits.response, "no answer"),
             Some(Party::Backend) => {
-                (Cause::BackendStalled, waits.stall, "the backend read nothing")
+                (Reason::BackendStalled, waits.stall, "the backend read nothing")
             }
-            Some(Party::Client) => (Cause::ClientStalled, waits.stall, "the client sent nothing"),
+            Some(Party::Client) => (Reason::ClientStalled, waits.stall, "the client sent nothing"),
         };
         ready!(alarm.poll_until(upload.map_or(started, |upload| upload.at) + limit, cx));
-        Poll::Ready(Failure::new(cause, format!("{what} for {limit:?}")))
+        Poll::Ready(Failure::new(reason, format!("{what} for {limit:?}")))
     }
 }
 
-impl Answer {
-    pub(super) fn into_response(self, request: &Outbound, lease: Lease) -> Response<Download> {
-        let Self(response, mut link) = self;
-        let Outbound { upload, waits, .. } = *request;
-        let sized = link.reader.size_hint().exact().is_some();
-        let patience = if sized { waits.stall } else { waits.stream_idle };
-        let early = link.take_unfinished_writer().map(|writer| {
-            Early::spawn(Some(writer), upload.clone(), waits.stall, response.status())
-        });
-        response.map(|()| Download {
-            link: Some(link),
-            lease,
-            early,
-            patience,
-            waiting_since: None,
-        })
-    }
+/// Puts an answer's body under its timeouts, and lets an unfinished upload go on beside it.
+pub(super) fn accept(
+    mut response: Response<Source>,
+    request: &Outbound,
+    lease: Lease,
+) -> Response<Download> {
+    let Outbound { upload, waits, .. } = *request;
+    let status = response.status();
+    let watch = |writer| Early::spawn(writer, upload.clone(), waits.stall, status);
+    let early = match response.body_mut() {
+        Source::Http1(link) => link.take_unfinished_writer().map(|writer| watch(Some(writer))),
+        _ => upload.is_unfinished().then(|| watch(None)),
+    };
+    let sized = response.body().size_hint().exact().is_some();
+    let patience = if sized { waits.stall } else { waits.stream_idle };
+    response.map(|source| Download { source, lease, early, patience, waiting_since: None })
 }

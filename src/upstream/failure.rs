@@ -1,7 +1,8 @@
 use std::error::Error;
-use std::fmt;
-use std::iter;
 use std::net::SocketAddr;
+use std::{fmt, iter};
+
+use crate::telemetry::Reason;
 
 /// Why an exchange gave no answer, or only part of one.
 ///
@@ -9,57 +10,39 @@ use std::net::SocketAddr;
 /// it on to the client, for whom `NO_ERROR` or `REFUSED_STREAM` would be untrue.
 #[derive(Debug)]
 pub(crate) struct Failure {
-    pub(crate) cause: Cause,
+    pub(crate) reason: Reason,
     pub(crate) endpoint: Option<SocketAddr>,
     detail: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Cause {
-    NoEndpoint,
-    ConnectFailed,
-    ConnectTimeout,
-    /// This process is out of descriptors, ports or memory.
-    OutOfResources,
-    /// The connection ended before the answer did.
-    ConnectionLost,
-    InvalidResponse,
-    ResponseTimeout,
-    /// The backend stopped reading the request, or sending the answer.
-    BackendStalled,
-    ClientStalled,
-    /// The request's body was cut short or malformed.
-    ClientBodyBroken,
-}
-
 impl Failure {
-    pub(crate) fn new(cause: Cause, detail: impl Into<String>) -> Self {
-        Self { cause, endpoint: None, detail: detail.into() }
+    #[cold]
+    pub(crate) fn new(reason: Reason, detail: impl Into<String>) -> Self {
+        Self { reason, endpoint: None, detail: detail.into() }
     }
 
-    pub(crate) fn caused_by(cause: Cause, error: &(dyn Error + 'static)) -> Self {
-        let chain: Vec<_> = iter::successors(Some(error), |&error| error.source())
-            .map(ToString::to_string)
-            .collect();
-        Self::new(cause, chain.join(": "))
+    #[cold]
+    pub(crate) fn caused_by(reason: Reason, error: &(dyn Error + 'static)) -> Self {
+        let chain = iter::successors(Some(error), |&error| error.source());
+        Self::new(reason, chain.map(ToString::to_string).collect::<Vec<_>>().join(": "))
     }
 
     pub(super) fn at(self, endpoint: SocketAddr) -> Self {
         Self { endpoint: Some(endpoint), ..self }
     }
-}
 
-impl Cause {
     /// No backend has acted on the request, so it may go elsewhere whatever its method.
-    pub(crate) fn never_left(self) -> bool {
-        matches!(self, Self::NoEndpoint | Self::ConnectFailed | Self::ConnectTimeout)
+    pub(crate) fn never_left(&self) -> bool {
+        self.could_not_connect()
+            || matches!(self.reason, Reason::NoEndpoint | Reason::StreamRefused)
     }
 
-    pub(super) fn blames_endpoint(self) -> bool {
-        !matches!(
-            self,
-            Self::NoEndpoint | Self::OutOfResources | Self::ClientStalled | Self::ClientBodyBroken
-        )
+    pub(super) fn could_not_connect(&self) -> bool {
+        matches!(self.reason, Reason::ConnectFailed | Reason::ConnectTimeout | Reason::TlsFailed)
+    }
+
+    pub(super) fn blames_endpoint(&self) -> bool {
+        matches!(self.reason.status().as_u16(), 502 | 504)
     }
 }
 

@@ -15,6 +15,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
+use bytes::Bytes;
 use http::{HeaderMap, Method, Response};
 
 pub(super) use self::reader::Reader;
@@ -54,7 +55,7 @@ impl Link {
 
     pub(super) fn begin(&mut self, request: &Outbound) {
         if let Some(writer) = &mut self.writer {
-            writer.begin(request, request.upload.start(request.method.is_idempotent()));
+            writer.begin(request, request.upload.start());
         }
     }
 
@@ -82,6 +83,11 @@ impl Link {
     /// No byte of the current request has reached the socket.
     pub(super) fn nothing_sent(&self) -> bool {
         self.writer.as_ref().is_some_and(Writer::nothing_sent)
+    }
+
+    pub(super) fn into_stream(self) -> Option<(Stream, Bytes)> {
+        drop(self.writer);
+        Some((Rc::into_inner(self.reader.stream)?.into_inner(), self.reader.unread))
     }
 
     pub(super) fn take_unfinished_writer(&mut self) -> Option<Writer<Stream>> {

@@ -15,5 +15,7 @@ pub(crate) struct Outbound<'a> {
     pub(crate) added: &'a [(&'static str, &'a [u8])],
     pub(crate) upload: &'a Upload,
     pub(crate) expects_continue: bool,
+    /// It asks to switch protocols.
+    pub(crate) upgrade: bool,
     pub(crate) waits: Waits,
 }

@@ -6,20 +6,25 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::Endpoint;
 use super::http1::Link;
+use super::http2::Session;
 
 pub(super) struct Pool {
     pub(super) endpoint: Arc<Endpoint>,
     /// A stack: the warmest connection is used again, and the surplus ages out at the bottom.
-    idle: RefCell<Vec<Idle>>,
+    idle: RefCell<Vec<Idle<Box<Link>>>>,
+    sessions: RefCell<Vec<Idle<Rc<Session>>>>,
+    /// Held while an HTTP/2 connection is opened. Only this worker's tasks wait for it.
+    pub(super) dialling: Mutex<()>,
 }
 
-struct Idle {
-    link: Box<Link>,
-    /// The time of the sweep before it came back, which spares the request a look at the clock.
+struct Idle<T> {
+    link: T,
+    /// The time of the sweep before its last use ended, which spares the request a look at the clock.
     since: Option<Instant>,
 }
 
@@ -27,7 +32,12 @@ impl Pool {
     const MAX_IDLE: usize = 1024;
 
     pub(super) fn new(endpoint: Arc<Endpoint>) -> Self {
-        Self { endpoint, idle: RefCell::default() }
+        Self {
+            endpoint,
+            idle: RefCell::default(),
+            sessions: RefCell::default(),
+            dialling: Mutex::new(()),
+        }
     }
 
     pub(super) fn take(&self) -> Option<Box<Link>> {
@@ -42,17 +52,36 @@ impl Pool {
         }
     }
 
+    /// An HTTP/2 connection with room for another stream.
+    pub(super) fn session(&self) -> Option<Rc<Session>> {
+        let mut sessions = self.sessions.borrow_mut();
+        let session =
+            sessions.iter_mut().find(|idle| idle.link.is_open() && idle.link.has_room())?;
+        session.since = None;
+        Some(session.link.clone())
+    }
+
+    pub(super) fn add_session(&self, link: Rc<Session>) {
+        self.sessions.borrow_mut().push(Idle { link, since: None });
+    }
+
     /// Drops the connections that the endpoint closed, or that have waited for `max_idle`.
     pub(super) fn sweep(&self, last_sweep: Instant, max_idle: Duration) {
         let now = Instant::now();
-        self.idle.borrow_mut().retain_mut(|idle| {
-            let since = *idle.since.get_or_insert(last_sweep);
-            idle.link.is_quiet() && now < since + max_idle && !self.endpoint.is_retired()
+        let wanted = |since: &mut Option<Instant>| {
+            now < *since.get_or_insert(last_sweep) + max_idle && !self.endpoint.is_retired()
+        };
+        self.idle.borrow_mut().retain_mut(|idle| idle.link.is_quiet() && wanted(&mut idle.since));
+        self.sessions.borrow_mut().retain_mut(|idle| {
+            if idle.link.streams() > 0 {
+                idle.since = Some(now);
+            }
+            idle.link.is_open() && wanted(&mut idle.since)
         });
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.idle.borrow().is_empty()
+        self.idle.borrow().is_empty() && self.sessions.borrow().is_empty()
     }
 }
 

@@ -2,31 +2,66 @@
 
 use std::io;
 use std::mem::MaybeUninit;
+use std::time::Duration;
 
 use rustix::io::Errno;
-use socket2::SockRef;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+use tokio_util::either::Either;
 
-use super::{Cause, Endpoint, Failure};
+use super::{Endpoint, Failure};
+use crate::telemetry::Reason;
+use crate::tls;
 
-pub(super) type Stream = TcpStream;
+pub(crate) type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 
-pub(super) async fn connect(endpoint: &Endpoint) -> Result<Stream, Failure> {
-    let stream = TcpStream::connect(endpoint.address).await.map_err(|error| {
-        let cause = match Errno::from_io_error(&error) {
+/// How a backend's endpoints are spoken to.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Transport {
+    pub(crate) http2: bool,
+    pub(crate) tls: Option<tls::Client>,
+}
+
+pub(super) async fn connect(endpoint: &Endpoint, http2: bool) -> Result<Stream, Failure> {
+    let tcp = dial(endpoint).await.map_err(|error| {
+        let reason = match Errno::from_io_error(&error) {
             Some(Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM) => {
-                Cause::OutOfResources
+                Reason::OutOfResources
             }
-            _ => Cause::ConnectFailed,
+            _ => Reason::ConnectFailed,
         };
-        Failure::caused_by(cause, &error)
+        Failure::caused_by(reason, &error)
     })?;
-    stream.set_nodelay(true).map_err(|error| Failure::caused_by(Cause::ConnectFailed, &error))?;
-    Ok(stream)
+    let Some(tls) = &endpoint.transport.tls else { return Ok(Either::Left(tcp)) };
+    let handshake =
+        TlsConnector::from(tls.config(http2)).connect(tls.server_name(endpoint.address.ip()), tcp);
+    let stream = handshake.await.map_err(|error| Failure::caused_by(Reason::TlsFailed, &error))?;
+    if http2 && stream.get_ref().1.alpn_protocol() != Some(b"h2") {
+        return Err(Failure::new(Reason::TlsFailed, "the endpoint does not offer HTTP/2"));
+    }
+    Ok(Either::Right(Box::new(stream)))
+}
+
+async fn dial(endpoint: &Endpoint) -> io::Result<TcpStream> {
+    let tcp = TcpStream::connect(endpoint.address).await?;
+    tcp.set_nodelay(true)?;
+    // HTTP/2 pings would do the same, but gRPC servers hang up on clients that send them.
+    SockRef::from(&tcp)
+        .set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(60)))?;
+    // Without it a slow reader must take megabytes before a write can go on, and looks stalled.
+    #[cfg(target_os = "linux")]
+    SockRef::from(&tcp).set_tcp_notsent_lowat(256 << 10)?;
+    Ok(tcp)
 }
 
 /// Whether the endpoint has neither closed nor sent anything. It costs a system call.
 pub(super) fn is_quiet(stream: &Stream) -> bool {
-    let peeked = SockRef::from(stream).peek(&mut [MaybeUninit::uninit()]);
+    let tcp = match stream {
+        Either::Left(tcp) => tcp,
+        Either::Right(tls) => tls.get_ref().0,
+    };
+    let peeked = SockRef::from(tcp).peek(&mut [MaybeUninit::uninit()]);
     peeked.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
 }

@@ -10,7 +10,8 @@ use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use tokio::time::Instant;
 
-use super::{Cause, Failure};
+use super::Failure;
+use crate::telemetry::Reason;
 
 const REPLAY_LIMIT: usize = 64 << 10;
 
@@ -24,7 +25,6 @@ struct Shared {
     state: State,
     /// All that was read so far, or `None` once some of it is lost to a retry.
     replay: Option<Vec<u8>>,
-    keep_for_replay: bool,
     /// Only the body of the latest attempt may read.
     attempt: u32,
     progress: Progress,
@@ -37,7 +37,7 @@ struct Shared {
 enum State {
     Reading(Source),
     Complete,
-    Failed(Cause),
+    Failed(Reason),
     Abandoned,
 }
 
@@ -61,7 +61,6 @@ impl Upload {
         Self(Some(Rc::new(RefCell::new(Shared {
             state: State::Reading(Box::pin(body)),
             replay: Some(Vec::new()),
-            keep_for_replay: false,
             attempt: 0,
             progress: Progress { at: Instant::now(), waiting_for: None },
             sender: None,
@@ -75,11 +74,10 @@ impl Upload {
     }
 
     /// The body for one attempt. It takes over from that of the attempt before.
-    pub(super) fn start(&self, keep_for_replay: bool) -> Outgoing {
+    pub(super) fn start(&self) -> Outgoing {
         let Some(shared) = &self.0 else { return Outgoing::default() };
         let mut shared = shared.borrow_mut();
         shared.attempt += 1;
-        shared.keep_for_replay = keep_for_replay;
         let waiting_for = matches!(shared.state, State::Reading(_)).then_some(Party::Backend);
         shared.progress = Progress { at: Instant::now(), waiting_for };
         shared.sender.take().into_iter().for_each(Waker::wake);
@@ -105,8 +103,8 @@ impl Upload {
     /// Fails if the client's body did.
     pub(super) fn check(&self) -> Result<(), Failure> {
         match self.0.as_ref().map(|shared| shared.borrow()).as_deref() {
-            Some(Shared { state: State::Failed(cause), .. }) => {
-                Err(Failure::new(*cause, "the request's body broke off"))
+            Some(Shared { state: State::Failed(reason), .. }) => {
+                Err(Failure::new(*reason, "the request's body broke off"))
             }
             _ => Ok(()),
         }
@@ -120,7 +118,7 @@ impl Upload {
     }
 
     /// Stops reading from the client. The backend sees the request break off.
-    pub(super) fn abandon(&self) {
+    pub(crate) fn abandon(&self) {
         let Some(shared) = &self.0 else { return };
         let mut shared = shared.borrow_mut();
         if matches!(shared.state, State::Reading(_)) {
@@ -152,7 +150,7 @@ impl Shared {
                     self.end(State::Complete);
                 }
             }
-            Some(Err(failure)) => self.end(State::Failed(failure.cause)),
+            Some(Err(failure)) => self.end(State::Failed(failure.reason)),
             None => self.end(State::Complete),
         }
         Poll::Ready(next)
@@ -161,9 +159,7 @@ impl Shared {
     /// Copies, since a slice of a few bytes would keep the whole read buffer alive.
     fn remember(&mut self, frame: &Frame<Bytes>) {
         match (&mut self.replay, frame.data_ref()) {
-            (Some(replay), Some(data))
-                if self.keep_for_replay && replay.len() + data.len() <= REPLAY_LIMIT =>
-            {
+            (Some(replay), Some(data)) if replay.len() + data.len() <= REPLAY_LIMIT => {
                 replay.extend_from_slice(data);
             }
             _ => self.replay = None,
@@ -181,7 +177,7 @@ impl Shared {
 }
 
 fn given_up() -> Failure {
-    Failure::new(Cause::ClientBodyBroken, "the upload was given up")
+    Failure::new(Reason::BadBody, "the upload was given up")
 }
 
 /// The body of one attempt.

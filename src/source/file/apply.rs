@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 use std::mem;
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use super::Loaded;
 use crate::control::Control;
 use crate::model::Name;
-use crate::source::dns;
 use crate::table::Live;
 
 /// The names that the last good version declared.
@@ -36,12 +36,12 @@ impl Applied {
     }
 }
 
-/// The table that this version would give, with no host name resolved.
+/// The table that this version would give, with every backend taken to be up.
 pub(crate) fn snapshot(loaded: &Loaded) -> Arc<Live> {
     let live = Arc::new(Live::default());
     let mut control = Control::new(live.clone());
-    for (backend, endpoints) in &loaded.document.backends {
-        control.set_endpoints(backend, &dns::addresses(endpoints, |_| &[]));
+    for backend in loaded.document.backends.keys() {
+        control.set_endpoints(backend, &[(Ipv4Addr::UNSPECIFIED, 0).into()]);
     }
     Applied::default().replace(loaded, &mut control);
     live

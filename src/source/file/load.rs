@@ -3,15 +3,17 @@
 use std::path::Path;
 
 use super::Inputs;
-use crate::config::{Document, Error};
-use crate::model::Host;
-use crate::tls::{Certificate, Identity, IdentityError};
+use crate::config::{Document, Error, TlsFiles};
+use crate::model::{Host, Name, Protocol};
+use crate::tls::{self, Certificate, Identity, IdentityError};
+use crate::upstream::Transport;
 
 /// A version that has passed every check.
 #[derive(Debug)]
 pub(crate) struct Loaded {
     pub(crate) document: Document,
     pub(crate) certificates: Vec<Certificate>,
+    pub(super) transports: Vec<(Name, Transport)>,
     pub(super) inputs: Inputs,
 }
 
@@ -38,37 +40,79 @@ fn read(path: &Path, inputs: &mut Inputs) -> Result<Loaded, Error> {
     let name = path.display().to_string();
     let bytes = inputs.read(path).map_err(|message| Error::in_file(&name, &message))?;
     let document = Document::from_bytes(&name, bytes)?;
-    let certificates = certificates(&document, path.parent().unwrap_or(path), inputs)?;
-    Ok(Loaded { document, certificates, inputs: inputs.clone() })
+    let mut files = Files { document: &document, directory: path.parent().unwrap_or(path), inputs };
+    let (certificates, transports) = (files.certificates()?, files.transports()?);
+    Ok(Loaded { document, certificates, transports, inputs: inputs.clone() })
 }
 
-fn certificates(
-    document: &Document,
-    directory: &Path,
-    inputs: &mut Inputs,
-) -> Result<Vec<Certificate>, Error> {
-    let certificates = document.certificates.iter().enumerate().map(|(index, files)| {
-        let error = |key: &str, path: &Path, message: &str| {
-            let message = format!("{}: {message}", path.display());
-            document.error_at(&["certificates", &index.to_string(), key], &message)
-        };
-        let (cert, key) = (directory.join(&files.cert), directory.join(&files.key));
-        let cert_pem = inputs.read(&cert).map_err(|message| error("cert", &cert, &message))?;
-        let key_pem = inputs.read(&key).map_err(|message| error("key", &key, &message))?;
-        let identity = Identity::from_pem(&cert_pem, &key_pem).map_err(|fault| match fault {
-            IdentityError::Certificate(message) => error("cert", &cert, &message),
-            IdentityError::Key(message) => error("key", &key, &message),
-        })?;
+/// Reads the files that a document names, and reports a fault at the line that names the file.
+struct Files<'a> {
+    document: &'a Document,
+    directory: &'a Path,
+    inputs: &'a mut Inputs,
+}
 
-        let mut hosts = files.hosts.clone().unwrap_or_else(|| identity.hosts());
-        if index == 0 {
-            hosts.push(Host::Any);
-        }
-        if hosts.is_empty() {
-            let message = "the certificate has no DNS name, so no client would get it: add `hosts`, or put it first";
-            return Err(error("cert", &cert, message));
-        }
-        Ok(Certificate { hosts, identity })
-    });
-    certificates.collect()
+impl Files<'_> {
+    fn certificates(&mut self) -> Result<Vec<Certificate>, Error> {
+        let certificates = self.document.certificates.iter().enumerate().map(|(index, files)| {
+            let table = ["certificates", &index.to_string()];
+            let identity = self.identity(&table, &files.cert, &files.key)?;
+            let mut hosts = files.hosts.clone().unwrap_or_else(|| identity.hosts());
+            if index == 0 {
+                hosts.push(Host::Any);
+            }
+            if hosts.is_empty() {
+                let message = "the certificate has no DNS name, so no client would get it: add `hosts`, or put it first";
+                return Err(self.error(&table, "cert", &files.cert, message));
+            }
+            Ok(Certificate { hosts, identity })
+        });
+        certificates.collect()
+    }
+
+    fn transports(&mut self) -> Result<Vec<(Name, Transport)>, Error> {
+        let transports = self.document.backend_options.iter().map(|(name, options)| {
+            let tls = options
+                .tls
+                .as_ref()
+                .map(|tls| self.client(&["backends", name, "tls"], tls))
+                .transpose()?;
+            Ok((name.clone(), Transport { http2: options.protocol == Protocol::Http2, tls }))
+        });
+        transports.collect()
+    }
+
+    fn client(&mut self, table: &[&str], tls: &TlsFiles) -> Result<tls::Client, Error> {
+        let ca = tls.ca.as_ref().map(|ca| self.read(table, "ca", ca)).transpose()?;
+        let identity = tls
+            .cert_and_key
+            .as_ref()
+            .map(|[cert, key]| self.identity(table, cert, key))
+            .transpose()?;
+        tls::Client::new(ca.as_deref(), tls.server_name.clone(), identity).map_err(|message| {
+            match &tls.ca {
+                Some(ca) => self.error(table, "ca", ca, &message),
+                None => self.document.error_at(table, &message),
+            }
+        })
+    }
+
+    fn identity(&mut self, table: &[&str], cert: &Path, key: &Path) -> Result<Identity, Error> {
+        let (cert_pem, key_pem) = (self.read(table, "cert", cert)?, self.read(table, "key", key)?);
+        Identity::from_pem(&cert_pem, &key_pem).map_err(|fault| match fault {
+            IdentityError::Certificate(message) => self.error(table, "cert", cert, &message),
+            IdentityError::Key(message) => self.error(table, "key", key, &message),
+        })
+    }
+
+    fn read(&mut self, table: &[&str], key: &str, path: &Path) -> Result<Vec<u8>, Error> {
+        self.inputs
+            .read(&self.directory.join(path))
+            .map_err(|message| self.error(table, key, path, &message))
+    }
+
+    fn error(&self, table: &[&str], key: &str, path: &Path, message: &str) -> Error {
+        let message = format!("{}: {message}", self.directory.join(path).display());
+        self.document.error_at(&[table, &[key]].concat(), &message)
+    }
 }

@@ -8,8 +8,9 @@ use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode};
 use hyper::ext::ReasonPhrase;
 
-use crate::hop::{self, ConnectionOptions};
-use crate::upstream::{Cause, Failure};
+use crate::model::hop::{self, ConnectionOptions};
+use crate::telemetry::Reason;
+use crate::upstream::Failure;
 
 pub(super) const MAX_HEADERS: usize = 256;
 
@@ -156,5 +157,5 @@ fn content_length(value: &[u8], mut earlier: Option<u64>) -> Result<u64, Failure
 
 #[cold]
 pub(super) fn invalid(what: impl ToString) -> Failure {
-    Failure::new(Cause::InvalidResponse, what.to_string())
+    Failure::new(Reason::InvalidResponse, what.to_string())
 }

@@ -13,7 +13,8 @@ use tokio::io::AsyncRead;
 use tokio_util::io::poll_read_buf;
 
 use super::head::{self, Chunk, Framing, Parsed, invalid};
-use crate::upstream::{Cause, Failure, MAX_ANSWER_HEAD};
+use crate::telemetry::Reason;
+use crate::upstream::{Failure, MAX_ANSWER_HEAD};
 
 const SMALL_READ: usize = 8 << 10;
 const LARGE_READ: usize = 64 << 10;
@@ -24,7 +25,7 @@ pub(in crate::upstream) struct Reader<S> {
     /// Room for the next read. It is the same memory each time, once the last answer is gone.
     space: BytesMut,
     read_size: usize,
-    unread: Bytes,
+    pub(super) unread: Bytes,
     framing: Framing,
     keep_alive: bool,
 }
@@ -155,7 +156,7 @@ impl<S: AsyncRead + Unpin> Reader<S> {
     fn poll_more(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
         Poll::Ready(match ready!(self.poll_fill(cx)).map_err(lost)? {
             0 => Err(Failure::new(
-                Cause::ConnectionLost,
+                Reason::ConnectionLost,
                 "the connection closed before the answer ended",
             )),
             _ => Ok(()),
@@ -187,5 +188,5 @@ fn within(size: usize, limit: usize, what: &str) -> Result<(), Failure> {
 }
 
 fn lost(error: io::Error) -> Failure {
-    Failure::caused_by(Cause::ConnectionLost, &error)
+    Failure::caused_by(Reason::ConnectionLost, &error)
 }

@@ -10,8 +10,8 @@ use tokio::io::{AsyncRead, ReadBuf};
 
 use super::Reader;
 use super::head::Parsed;
+use crate::telemetry::Reason;
 use crate::testing::seeded;
-use crate::upstream::Cause;
 
 /// Gives its bytes so many at a time, and then closes.
 struct Pieces(Vec<u8>, usize);
@@ -29,7 +29,7 @@ impl AsyncRead for Pieces {
 }
 
 /// The answer as `status|headers|body|trailers|reusable`.
-fn read(method: Method, wire: &[u8], piece: usize) -> Result<String, Cause> {
+fn read(method: Method, wire: &[u8], piece: usize) -> Result<String, Reason> {
     let cx = &mut Context::from_waker(Waker::noop());
     let mut reader = Reader::new(Rc::new(RefCell::new(Pieces(wire.to_vec(), piece))));
     let names =
@@ -37,13 +37,13 @@ fn read(method: Method, wire: &[u8], piece: usize) -> Result<String, Cause> {
     let response = loop {
         match reader.poll_head(cx, &method, &Cell::default()) {
             Poll::Ready(Ok(Parsed::Final(response))) => break response,
-            Poll::Ready(Err(failure)) => return Err(failure.cause),
+            Poll::Ready(Err(failure)) => return Err(failure.reason),
             _ => {}
         }
     };
     let (mut body, mut trailers) = (Vec::new(), String::new());
     while let Poll::Ready(Some(frame)) = reader.poll_frame(cx) {
-        let frame = frame.map_err(|failure| failure.cause)?;
+        let frame = frame.map_err(|failure| failure.reason)?;
         body.extend(frame.data_ref().into_iter().flatten());
         trailers.extend(frame.trailers_ref().map(names));
     }
@@ -124,7 +124,7 @@ fn an_ambiguous_or_oversized_answer_is_invalid() {
     ] {
         assert_eq!(
             read(Method::GET, wire.as_bytes(), 4096),
-            Err(Cause::InvalidResponse),
+            Err(Reason::InvalidResponse),
             "{wire:.80}"
         );
     }
@@ -137,7 +137,7 @@ fn an_answer_cut_anywhere_is_never_complete() {
         format!("{CHUNKED}2\r\nhi\r\n0\r\nX-A: 1\r\n\r\n"),
     ] {
         for cut in 0..wire.len() {
-            assert_eq!(read(Method::GET, &wire.as_bytes()[..cut], 3), Err(Cause::ConnectionLost));
+            assert_eq!(read(Method::GET, &wire.as_bytes()[..cut], 3), Err(Reason::ConnectionLost));
         }
     }
 }

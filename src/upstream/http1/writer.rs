@@ -15,9 +15,10 @@ use http_body::Body;
 use tokio::io::AsyncWrite;
 use tokio::time::{Sleep, sleep};
 
-use crate::hop;
+use crate::model::hop;
+use crate::telemetry::Reason;
 use crate::upstream::upload::Outgoing;
-use crate::upstream::{Cause, Failure, Outbound};
+use crate::upstream::{Failure, Outbound};
 
 /// Small frames are gathered up to this size, and a larger buffer is not kept between requests.
 const GATHER: usize = 16 << 10;
@@ -213,5 +214,5 @@ fn field(out: &mut Vec<u8>, name: &str, value: &[u8]) {
 }
 
 fn wrong_length() -> Failure {
-    Failure::new(Cause::ClientBodyBroken, "the body does not have its declared length")
+    Failure::new(Reason::BadBody, "the body does not have its declared length")
 }

@@ -1,0 +1,140 @@
+//! Copies a request to another backend. The original never waits: a copy that cannot keep up is dropped.
+
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http::header::EXPECT;
+use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyExt;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::time::timeout;
+
+use super::connection::Connection;
+use super::route::Routed;
+use crate::telemetry::Reason;
+use crate::upstream::{Backend, Failure, Outbound, Upload};
+
+pub(super) const HEADER: &str = "x-splitway-mirror";
+/// What a queued frame costs beyond its bytes.
+const FRAME_OVERHEAD: usize = 128;
+
+/// One worker's allowance for copies.
+pub(super) struct Allowance {
+    requests: Arc<Semaphore>,
+    bytes: Arc<Semaphore>,
+}
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self { requests: Arc::new(Semaphore::new(256)), bytes: Arc::new(Semaphore::new(4 << 20)) }
+    }
+}
+
+/// Sends a copy in the background. Its body, if the `original` has one, is what the `Tee` is given.
+#[cold]
+pub(super) fn start(
+    connection: &Rc<Connection>,
+    routed: &Routed,
+    backend: &Arc<Backend>,
+    original: &impl Body,
+) -> Option<Tee> {
+    let worker = &connection.worker;
+    let Ok(slot) = worker.mirrors.requests.clone().try_acquire_owned() else {
+        backend.stats.get(worker.id).mirrors_dropped.increment();
+        return None;
+    };
+    let (frames, queue) = mpsc::unbounded_channel();
+    let upload = Upload::new(Copy {
+        queue,
+        length: original.size_hint().exact(),
+        ended: original.is_end_stream(),
+    });
+    let (connection, backend, mut copy) =
+        (connection.clone(), backend.clone(), Routed { upload, ..routed.clone() });
+    copy.request.headers.remove(EXPECT);
+    tokio::task::spawn_local(async move {
+        let outcome = send(&connection, &copy, &backend).await;
+        copy.upload.abandon();
+        let stats = backend.stats.get(connection.worker.id);
+        match outcome {
+            Ok(()) => stats.mirrors_answered.increment(),
+            Err(failure) if failure.reason == Reason::BadBody => stats.mirrors_dropped.increment(),
+            Err(_) => stats.mirrors_failed.increment(),
+        }
+        drop(slot);
+    });
+    Some(Tee { frames, bytes: worker.mirrors.bytes.clone() })
+}
+
+async fn send(connection: &Connection, copy: &Routed, backend: &Backend) -> Result<(), Failure> {
+    let mut added = copy.added(&connection.peer, &backend.name);
+    added.push(HEADER, b"true");
+    let request = Outbound { expects_continue: false, ..copy.outbound(&added) };
+    let mut answer = connection.worker.client.send(backend, &request).await?.into_body();
+    // Reading it keeps the connection for the next copy. An endless one must not keep its slot.
+    let discard = async { while let Some(Ok(_)) = answer.frame().await {} };
+    let _ = timeout(copy.waits.response, discard).await;
+    Ok(())
+}
+
+struct Queued {
+    frame: Option<Frame<Bytes>>,
+    last: bool,
+    _room: OwnedSemaphorePermit,
+}
+
+/// Dropped before the last frame, it makes the copy fail instead of seeming complete.
+pub(super) struct Tee {
+    frames: mpsc::UnboundedSender<Queued>,
+    bytes: Arc<Semaphore>,
+}
+
+impl Tee {
+    /// Returns itself while the copy is alive and has room.
+    pub(super) fn copy(self, frame: Option<&Frame<Bytes>>, last: bool) -> Option<Self> {
+        let size = frame.and_then(Frame::data_ref).map_or(0, Bytes::len) + FRAME_OVERHEAD;
+        let room = self.bytes.clone().try_acquire_many_owned(size.try_into().ok()?).ok()?;
+        // A slice would keep the client's whole read buffer alive, outside the allowance.
+        let frame = frame.and_then(|frame| match frame.data_ref() {
+            Some(data) => Some(Frame::data(Bytes::copy_from_slice(data))),
+            None => frame.trailers_ref().cloned().map(Frame::trailers),
+        });
+        self.frames.send(Queued { frame, last, _room: room }).ok()?;
+        Some(self)
+    }
+}
+
+struct Copy {
+    queue: mpsc::UnboundedReceiver<Queued>,
+    length: Option<u64>,
+    ended: bool,
+}
+
+impl Body for Copy {
+    type Data = Bytes;
+    type Error = Failure;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
+        let queued = ready!(self.queue.poll_recv(cx));
+        let Queued { frame, last, .. } =
+            queued.ok_or_else(|| Failure::new(Reason::BadBody, "the copy was dropped"))?;
+        let size = frame.as_ref().and_then(Frame::data_ref).map_or(0, Bytes::len);
+        (self.length, self.ended) =
+            (self.length.map(|length| length.saturating_sub(size as u64)), last);
+        Poll::Ready(frame.map(Ok))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.ended
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.length.map_or_else(SizeHint::new, SizeHint::with_exact)
+    }
+}

@@ -1,0 +1,93 @@
+//! TLS towards backends. A backend's certificate is always verified.
+
+use std::hash::{Hash, Hasher};
+use std::net::IpAddr;
+use std::sync::{Arc, LazyLock};
+
+use rustls::client::Resumption;
+use rustls::pki_types::ServerName;
+use rustls::sign::SingleCertAndKey;
+use rustls::{ClientConfig, RootCertStore};
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::{Identity, identity};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Client {
+    http1: Arc<ClientConfig>,
+    http2: Arc<ClientConfig>,
+    /// Left out: each endpoint's address.
+    server_name: Option<ServerName<'static>>,
+    /// Of the certificates, so that a reload which changes none of them keeps the connections.
+    digest: u64,
+}
+
+impl PartialEq for Client {
+    fn eq(&self, other: &Self) -> bool {
+        (self.digest, &self.server_name) == (other.digest, &other.server_name)
+    }
+}
+
+impl Client {
+    /// Trusts the certificates in `ca_pem`, or else the system's. An error is about those.
+    pub(crate) fn new(
+        ca_pem: Option<&[u8]>,
+        server_name: Option<ServerName<'static>>,
+        identity: Option<Identity>,
+    ) -> Result<Self, String> {
+        let mut digest = Xxh3Default::new();
+        (ca_pem, identity.as_ref().map(|identity| &identity.0.cert)).hash(&mut digest);
+        let builder = ClientConfig::builder_with_provider(super::provider())
+            .with_safe_default_protocol_versions()
+            .map_err(|error| error.to_string())?
+            .with_root_certificates(ca_pem.map_or_else(system_roots, roots)?);
+        let mut config = match identity {
+            Some(identity) => {
+                builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity.0)))
+            }
+            None => builder.with_no_client_auth(),
+        };
+        // The session cache is behind a mutex that all workers would share.
+        config.resumption = Resumption::disabled();
+        let offering = |protocol: &[u8]| {
+            let mut config = config.clone();
+            config.alpn_protocols = vec![protocol.to_vec()];
+            Arc::new(config)
+        };
+        Ok(Self {
+            http1: offering(b"http/1.1"),
+            http2: offering(b"h2"),
+            server_name,
+            digest: digest.finish(),
+        })
+    }
+
+    pub(crate) fn config(&self, http2: bool) -> Arc<ClientConfig> {
+        if http2 { &self.http2 } else { &self.http1 }.clone()
+    }
+
+    pub(crate) fn server_name(&self, endpoint: IpAddr) -> ServerName<'static> {
+        self.server_name.clone().unwrap_or_else(|| endpoint.into())
+    }
+}
+
+fn roots(pem: &[u8]) -> Result<Arc<RootCertStore>, String> {
+    let mut roots = RootCertStore::empty();
+    for certificate in identity::certificates(pem)? {
+        roots
+            .add(certificate)
+            .map_err(|error| format!("this is not a usable CA certificate: {error}"))?;
+    }
+    Ok(Arc::new(roots))
+}
+
+fn system_roots() -> Result<Arc<RootCertStore>, String> {
+    static ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        Arc::new(roots)
+    });
+    Some(ROOTS.clone()).filter(|roots| !roots.is_empty()).ok_or_else(|| {
+        "this system has no trusted certificates: install them, or give `ca`".to_owned()
+    })
+}
