@@ -132,6 +132,8 @@ fn refuse(reason: Reason, failure: Option<&Failure>, record: &mut Record) -> Res
     set(CONTENT_TYPE, "text/plain; charset=utf-8");
     match reason {
         Reason::MethodNotAllowed => set(ALLOW, "GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS"),
+        // A proxy in front may disagree about where the next request begins.
+        Reason::BadFraming => set(CONNECTION, "close"),
         Reason::TooManyConnections | Reason::TooManyRequests => set(RETRY_AFTER, "1"),
         _ => {}
     }
