@@ -50,6 +50,12 @@ impl Certificate {
 
 /// A full handshake that verifies the server as `name`. An IP address sends no SNI.
 pub async fn handshake(address: SocketAddr, name: &str, alpn: &[&str]) -> TlsStream<TcpStream> {
+    let socket = TcpStream::connect(address).await.unwrap();
+    socket.set_nodelay(true).unwrap();
+    handshake_over(socket, name, alpn).await
+}
+
+pub async fn handshake_over(socket: TcpStream, name: &str, alpn: &[&str]) -> TlsStream<TcpStream> {
     let mut roots = RootCertStore::empty();
     roots.add(AUTHORITY.der().clone()).unwrap();
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
@@ -58,8 +64,6 @@ pub async fn handshake(address: SocketAddr, name: &str, alpn: &[&str]) -> TlsStr
         .unwrap();
     let mut config = builder.with_root_certificates(roots).with_no_client_auth();
     config.alpn_protocols = alpn.iter().map(|protocol| protocol.as_bytes().to_vec()).collect();
-    let socket = TcpStream::connect(address).await.unwrap();
-    socket.set_nodelay(true).unwrap();
     let connector = TlsConnector::from(Arc::new(config));
     let connecting = connector.connect(name.to_owned().try_into().unwrap(), socket);
     within("the TLS handshake", connecting).await.unwrap()

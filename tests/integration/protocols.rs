@@ -1,0 +1,18 @@
+//! Every kind of traffic crosses the proxy unchanged (RFC 9110, 9112 and 9113).
+
+mod frames;
+mod server;
+
+mod backend_tls;
+mod cut_short;
+mod early;
+mod fields;
+mod grpc;
+mod interim;
+mod ipv6;
+mod programs;
+mod reuse;
+mod streams;
+mod trailers;
+mod upgrades;
+mod versions;

@@ -1,0 +1,7 @@
+//! Whose word counts, and requests that the proxy and a backend could read in two ways.
+
+mod forwarded;
+mod framing;
+mod hosts;
+mod paths;
+mod proxy_protocol;
