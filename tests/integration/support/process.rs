@@ -59,6 +59,10 @@ impl Process {
         Self { child, stdout: Lines::default(), stderr }
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// Sends a signal such as `HUP`.
     pub async fn signal(&self, name: &str) {
         let kill = format!("kill -{name} {}", self.child.id());

@@ -1,0 +1,5 @@
+//! Past a limit comes a 413, 431 or 503, and up to it all is served.
+
+mod bodies;
+mod headers;
+mod load;
