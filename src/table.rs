@@ -87,7 +87,8 @@ impl Table {
                 spelling::after_segments(&resolved, matched.text().matches('/').count())
             }
         };
-        let respelled = Some(format!("{}{rest}", matched.text())).filter(|path| path != written);
+        let respelled = Some(spelling::with_plain_start(&format!("{}{rest}", matched.text())))
+            .filter(|path| path != written);
         Ok(Found { respelled, ..found })
     }
 }

@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use serde::Deserialize;
 
 use super::parse::deserialize_from_str;
-use super::{Host, Name, OneOrMany, PathMatch, Target};
+use super::{Host, Name, OneOrMany, PathMatch, Target, spelling};
 
 /// Applied in this order: remove, set, add.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -108,8 +108,9 @@ impl PathEdit {
     pub(crate) fn apply(&self, path: &str, matched: &PathMatch) -> String {
         match (self, path.strip_prefix(matched.text()).unwrap_or_default()) {
             (Self::Whole(new), _) => new.as_str().to_owned(),
-            (Self::Prefix(new), "") if new.as_str() == "/" => "/".to_owned(),
-            (Self::Prefix(new), rest) => format!("{}{rest}", new.as_str().trim_end_matches('/')),
+            (Self::Prefix(new), rest) => {
+                spelling::with_plain_start(&format!("{}{rest}", new.as_str().trim_end_matches('/')))
+            }
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Finds the rule for a host and a path.
 
 use std::borrow::Cow;
+use std::net::Ipv6Addr;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -96,7 +97,10 @@ fn host_of(authority: &str) -> Cow<'_, str> {
         _ => authority,
     };
     let host = host.strip_suffix('.').unwrap_or(host);
-    if host.bytes().any(|b| b.is_ascii_uppercase()) {
+    let in_brackets = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
+    if let Some(address) = in_brackets.and_then(|address| address.parse::<Ipv6Addr>().ok()) {
+        Cow::Owned(format!("[{address}]"))
+    } else if host.bytes().any(|b| b.is_ascii_uppercase()) {
         Cow::Owned(host.to_ascii_lowercase())
     } else {
         Cow::Borrowed(host)

@@ -2,18 +2,16 @@
 
 use std::net::SocketAddr;
 use std::pin::Pin;
-use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
-use hyper::body::Incoming;
 use tokio::time::Instant;
 
 use super::early::Early;
 use super::http1::Link;
-use super::http2::Session;
+use super::http2::Receiver;
 use super::pool::Lease;
 use super::{Failure, Stream};
 use crate::alarm::Alarm;
@@ -37,10 +35,8 @@ pub(super) enum Source {
 }
 
 pub(super) struct Http2Stream {
-    pub(super) body: Incoming,
+    pub(super) body: Receiver,
     pub(super) alarm: Alarm,
-    /// Counts this stream against its connection.
-    pub(super) _session: Rc<Session>,
 }
 
 impl Source {
@@ -70,13 +66,7 @@ impl Download {
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Next> {
         let (next, alarm) = match &mut self.source {
             Source::Http1(link) => (link.reader.poll_frame(cx), &mut link.alarm),
-            Source::Http2(stream) => {
-                let next = Pin::new(&mut stream.body).poll_frame(cx);
-                (
-                    next.map_err(|error| Failure::caused_by(Reason::ConnectionLost, &error)),
-                    &mut stream.alarm,
-                )
-            }
+            Source::Http2(stream) => (Pin::new(&mut stream.body).poll_frame(cx), &mut stream.alarm),
             Source::Ended => return Poll::Ready(None),
         };
         if let (Poll::Pending | Poll::Ready(Some(Err(_))), Some(early)) = (&next, &self.early) {

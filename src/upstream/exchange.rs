@@ -98,15 +98,16 @@ impl Attempt<'_> {
             if matches!(failure.reason, Reason::ResponseTimeout | Reason::BackendStalled) {
                 session.retire();
             }
-            // To hyper, a fault in the client's body is one of the stream's.
+            // A reset on a connection that lives on is the endpoint's doing, however old that is.
+            self.reuse &= !session.is_open();
+            // A fault in the client's body resets the stream too.
             self.request.upload.check().and(Err(failure))
         })?;
         *response.version_mut() = Version::HTTP_11;
         if self.request.method == Method::HEAD || matches!(response.status().as_u16(), 204 | 304) {
             return Ok(response.map(|_| Source::Ended));
         }
-        Ok(response
-            .map(|body| Source::Http2(Box::new(Http2Stream { body, alarm, _session: session }))))
+        Ok(response.map(|body| Source::Http2(Box::new(Http2Stream { body, alarm }))))
     }
 
     /// Requests that find no connection at the same moment share the one that the first opens.

@@ -35,7 +35,7 @@ pub(crate) async fn watch(backend: Arc<Backend>, check: HealthCheck) {
             let (address, failing) = (endpoint.address, endpoint.fails_check());
             let needed = if failing { check.healthy_after } else { check.unhealthy_after }.get();
             // The first result has nothing to outweigh.
-            let mut count = before.get(&address).map_or(needed, |count| count + 1);
+            let mut count = before.get(&Arc::as_ptr(endpoint)).map_or(needed, |count| count + 1);
             if result.is_err() == failing {
                 count = 0;
             } else if count >= needed {
@@ -51,7 +51,7 @@ pub(crate) async fn watch(backend: Arc<Backend>, check: HealthCheck) {
                     }
                 }
             }
-            contrary.insert(address, count);
+            contrary.insert(Arc::as_ptr(endpoint), count);
         }
     }
 }

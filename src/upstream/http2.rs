@@ -1,58 +1,65 @@
 //! An HTTP/2 connection to an endpoint, which one worker's requests share.
+//!
+//! It uses `h2` without hyper, which neither tells the current stream limit nor resets a stream
+//! whose upload waits for its window.
 
-use std::cell::Cell;
-use std::error::Error;
-use std::future::poll_fn;
-use std::pin::Pin;
+mod stream;
+
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
 
+use bytes::Bytes;
+use h2::client::{Builder, SendRequest};
 use http::header::{CONTENT_LENGTH, EXPECT, HOST};
 use http::uri::Scheme;
 use http::{HeaderName, HeaderValue, Request, Response, Uri, Version};
 use http_body::Body;
-use hyper::body::Incoming;
-use hyper::client::conn::http2::{Builder, SendRequest};
-use hyper_util::rt::TokioIo;
 use tokio::task::spawn_local;
 
+pub(super) use self::stream::Receiver;
 use super::socket::Stream;
-use super::upload::Outgoing;
-use super::{Failure, MAX_ANSWER_HEAD, Outbound};
+use super::{Failure, MAX_ANSWER_HEAD, Outbound, Upload};
 use crate::telemetry::Reason;
 
 const STREAM_WINDOW: u32 = 512 << 10;
 /// The streams belong to different clients. Slow ones must not use up the window of the rest.
 const CONNECTION_WINDOW: u32 = 1 << 30;
-/// Assumed until the endpoint says, and the most that one lost connection can take with it.
+/// The most that one lost connection can take with it.
 const STREAMS: usize = 100;
 
 /// Each request holds a reference while its stream is open, and the pool holds one more.
 pub(super) struct Session {
-    sender: SendRequest<Outgoing>,
+    sender: RefCell<SendRequest<Bytes>>,
     scheme: Scheme,
-    max_streams: Rc<Cell<usize>>,
     retired: Cell<bool>,
 }
 
 impl Session {
     pub(super) async fn handshake(stream: Stream) -> Result<Rc<Self>, Failure> {
+        let failed = |error: h2::Error| Failure::caused_by(Reason::ConnectFailed, &error);
         let scheme = if matches!(stream, Stream::Left(_)) { Scheme::HTTP } else { Scheme::HTTPS };
-        let (sender, mut connection) = Builder::new(OnThisThread)
-            .initial_stream_window_size(STREAM_WINDOW)
+        let handshake = Builder::new()
+            .enable_push(false)
+            .initial_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
-            .initial_max_send_streams(STREAMS)
             .max_header_list_size(MAX_ANSWER_HEAD as u32)
-            .handshake(TokioIo::new(stream))
-            .await
-            .map_err(|error| Failure::caused_by(Reason::ConnectFailed, &error))?;
-        let max_streams = Rc::new(Cell::new(STREAMS));
-        let allowed = max_streams.clone();
+            .handshake(stream);
+        let (sender, mut connection) = handshake.await.map_err(failed)?;
+        // The answer to a ping follows the endpoint's settings, so its stream limit is known by then.
+        if let Some(mut pings) = connection.ping_pong() {
+            tokio::select! {
+                biased;
+                pong = pings.ping(h2::Ping::opaque()) => drop(pong.map_err(failed)?),
+                ended = &mut connection => {
+                    ended.map_err(failed)?;
+                    return Err(Failure::new(Reason::ConnectFailed, "the endpoint closed during the HTTP/2 handshake"));
+                }
+            }
+        }
         // Its errors reach the requests that they concern.
-        spawn_local(poll_fn(move |cx| {
-            allowed.set(connection.current_max_send_streams().min(STREAMS));
-            Pin::new(&mut connection).poll(cx).map(drop)
-        }));
-        Ok(Rc::new(Self { sender, scheme, max_streams, retired: Cell::new(false) }))
+        spawn_local(connection);
+        Ok(Rc::new(Self { sender: sender.into(), scheme, retired: Cell::new(false) }))
     }
 
     pub(super) fn streams(self: &Rc<Self>) -> usize {
@@ -60,11 +67,12 @@ impl Session {
     }
 
     pub(super) fn has_room(self: &Rc<Self>) -> bool {
-        self.streams() < self.max_streams.get()
+        self.streams() < self.sender.borrow().current_max_send_streams().min(STREAMS)
     }
 
     pub(super) fn is_open(&self) -> bool {
-        !self.retired.get() && !self.sender.is_closed()
+        let ready = self.sender.borrow_mut().poll_ready(&mut Context::from_waker(Waker::noop()));
+        !self.retired.get() && !matches!(ready, Poll::Ready(Err(_)))
     }
 
     /// Lets the open streams finish, and starts no more.
@@ -72,41 +80,55 @@ impl Session {
         self.retired.set(true);
     }
 
-    pub(super) async fn send(&self, request: &Outbound<'_>) -> Result<Response<Incoming>, Failure> {
-        let request = self.request(request, request.upload.start());
-        let request = request.map_err(|error| Failure::caused_by(Reason::BadRequest, &error))?;
-        self.sender.clone().try_send_request(request).await.map_err(|error| {
-            let cause =
-                error.error().source().and_then(|source| source.downcast_ref::<h2::Error>());
-            if !cause.is_some_and(h2::Error::is_reset) {
+    pub(super) async fn send(
+        self: &Rc<Self>,
+        request: &Outbound<'_>,
+    ) -> Result<Response<Receiver>, Failure> {
+        let body = request.upload.start();
+        let head = self.head(request, body.size_hint().exact());
+        let head = head.map_err(|error| Failure::caused_by(Reason::BadRequest, &error))?;
+        // A handle remembers its last stream until that has been opened, so each request takes its own.
+        let mut sender = self.sender.borrow().clone();
+        let (answer, stream) =
+            sender.send_request(head, body.is_end_stream()).map_err(|error| {
                 self.retire();
-            }
+                Failure::caused_by(Reason::StreamRefused, &error)
+            })?;
+        if !body.is_end_stream() {
+            spawn_local(stream::send(body, stream));
+        }
+        let mut unanswered = Unanswered(Some(request.upload));
+        let response = answer.await.map_err(|error| {
             // RFC 9113, section 8.7: the two ways to learn that a request was not processed.
-            let refused =
-                cause.filter(|cause| cause.is_remote()).is_some_and(|cause| match cause.reason() {
-                    Some(h2::Reason::REFUSED_STREAM) => cause.is_reset(),
-                    Some(h2::Reason::NO_ERROR) => cause.is_go_away(),
-                    _ => false,
-                });
-            let never_sent = error.message().is_some();
-            let reason =
-                if refused || never_sent { Reason::StreamRefused } else { Reason::ConnectionLost };
-            Failure::caused_by(reason, error.error())
-        })
+            let refused = match error.reason().filter(|_| error.is_remote()) {
+                Some(h2::Reason::REFUSED_STREAM) => error.is_reset(),
+                Some(h2::Reason::NO_ERROR) => error.is_go_away(),
+                _ => false,
+            };
+            Failure::caused_by(
+                if refused { Reason::StreamRefused } else { Reason::ConnectionLost },
+                &error,
+            )
+        })?;
+        unanswered.0 = None;
+        let length = response
+            .headers()
+            .get(CONTENT_LENGTH)
+            .and_then(|length| length.to_str().ok()?.parse().ok());
+        Ok(response.map(|body| Receiver::new(body, length, self.clone())))
     }
 
-    fn request(&self, outbound: &Outbound, body: Outgoing) -> http::Result<Request<Outgoing>> {
+    fn head(&self, outbound: &Outbound, length: Option<u64>) -> http::Result<Request<()>> {
         let uri = Uri::builder().scheme(self.scheme.clone()).authority(outbound.host.as_bytes());
-        let has_length = body.size_hint().exact().is_some();
-        let mut request = Request::new(body);
+        let mut request = Request::new(());
         *request.method_mut() = outbound.method.clone();
         *request.uri_mut() = uri.path_and_query(outbound.target).build()?;
         *request.version_mut() = Version::HTTP_2;
         let headers = request.headers_mut();
         headers.reserve(outbound.headers.len() + outbound.added.len());
         for (name, value) in outbound.headers {
-            // hyper does not show an HTTP/2 backend's `100 Continue`, so the body does not wait for it.
-            if name != HOST && name != EXPECT && (name != CONTENT_LENGTH || has_length) {
+            // The body does not wait for an HTTP/2 backend's `100 Continue`.
+            if name != HOST && name != EXPECT && (name != CONTENT_LENGTH || length.is_some()) {
                 headers.append(name, value.clone());
             }
         }
@@ -117,11 +139,11 @@ impl Session {
     }
 }
 
-#[derive(Clone)]
-struct OnThisThread;
+/// Ends the upload's task if the attempt fails or is dropped.
+struct Unanswered<'a>(Option<&'a Upload>);
 
-impl<F: Future + 'static> hyper::rt::Executor<F> for OnThisThread {
-    fn execute(&self, task: F) {
-        spawn_local(task);
+impl Drop for Unanswered<'_> {
+    fn drop(&mut self) {
+        self.0.inspect(|upload| upload.interrupt());
     }
 }

@@ -76,13 +76,20 @@ impl Upload {
     /// The body for one attempt. It takes over from that of the attempt before.
     pub(super) fn start(&self) -> Outgoing {
         let Some(shared) = &self.0 else { return Outgoing::default() };
+        self.interrupt();
         let mut shared = shared.borrow_mut();
-        shared.attempt += 1;
         let waiting_for = matches!(shared.state, State::Reading(_)).then_some(Party::Backend);
         shared.progress = Progress { at: Instant::now(), waiting_for };
-        shared.sender.take().into_iter().for_each(Waker::wake);
         let replayed = Bytes::copy_from_slice(shared.replay.as_deref().unwrap_or_default());
         Outgoing { upload: self.clone(), attempt: shared.attempt, replayed }
+    }
+
+    /// Takes the body away from the current attempt.
+    pub(super) fn interrupt(&self) {
+        let Some(shared) = &self.0 else { return };
+        let mut shared = shared.borrow_mut();
+        shared.attempt += 1;
+        shared.sender.take().into_iter().for_each(Waker::wake);
     }
 
     /// `None` without a body. The task is woken when the upload ends.
@@ -187,6 +194,19 @@ pub(super) struct Outgoing {
     attempt: u32,
     /// What earlier attempts had read.
     replayed: Bytes,
+}
+
+impl Outgoing {
+    /// For a sender that waits for the backend, and so does not poll the body. It is woken when this changes.
+    pub(super) fn is_given_up(&self, cx: &Context<'_>) -> bool {
+        let Some(shared) = &self.upload.0 else { return false };
+        let mut shared = shared.borrow_mut();
+        let given_up = shared.attempt != self.attempt || matches!(shared.state, State::Abandoned);
+        if !given_up {
+            shared.sender = Some(cx.waker().clone());
+        }
+        given_up
+    }
 }
 
 impl Body for Outgoing {

@@ -70,7 +70,8 @@ fn every_module_imports_only_lower_layers() {
             let root = src.join(module);
             for file in [files_under(&root.with_extension("rs")), files_under(&root)].concat() {
                 for import in imports(&fs::read_to_string(&file).unwrap_or_default()) {
-                    if import != *module && !lower.contains(&&*import) {
+                    // `testing` exists only in unit tests, for every layer.
+                    if import != *module && import != "testing" && !lower.contains(&&*import) {
                         faults.push(format!("{} imports {import}", file.display()));
                     }
                 }

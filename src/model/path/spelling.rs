@@ -104,3 +104,9 @@ pub(crate) fn after_segments(mut path: &str, count: usize) -> &str {
     }
     path
 }
+
+/// URL parsers take what follows a leading `//` or `/\` for a host, and the path to begin after it.
+pub(crate) fn with_plain_start(path: &str) -> String {
+    let rest = path.trim_start_matches('/');
+    rest.strip_prefix('\\').map_or_else(|| format!("/{rest}"), |rest| format!("/%5C{rest}"))
+}

@@ -8,6 +8,7 @@ pub const DATA: u8 = 0;
 const HEADERS: u8 = 1;
 const RST_STREAM: u8 = 3;
 const SETTINGS: u8 = 4;
+const PING: u8 = 6;
 
 pub const END_STREAM: u8 = 1;
 const ACK: u8 = 1;
@@ -19,9 +20,9 @@ pub const CANCEL: u32 = 8;
 
 const PREFACE: &str = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 
-/// Every frame but SETTINGS is for the first stream.
+/// Every frame but SETTINGS and PING is for the first stream.
 pub fn frame(kind: u8, flags: u8, payload: &[u8]) -> Vec<u8> {
-    let (length, stream) = (payload.len() as u32, u32::from(kind != SETTINGS));
+    let (length, stream) = (payload.len() as u32, u32::from(!matches!(kind, SETTINGS | PING)));
     [&length.to_be_bytes()[1..], &[kind, flags], &stream.to_be_bytes(), payload].concat()
 }
 
@@ -55,9 +56,11 @@ async fn skip_to(wire: &mut Wire, wanted: u8) {
     loop {
         let mut head = [0; 9];
         within("a frame", wire.0.read_exact(&mut head)).await.unwrap();
-        wire.take(u32::from_be_bytes([0, head[0], head[1], head[2]]) as usize).await.unwrap();
+        let mut payload = vec![0; u32::from_be_bytes([0, head[0], head[1], head[2]]) as usize];
+        within("its payload", wire.0.read_exact(&mut payload)).await.unwrap();
         match (head[3], head[4]) {
             (SETTINGS, 0) => wire.send(frame(SETTINGS, ACK, &[])).await,
+            (PING, 0) => wire.send(frame(PING, ACK, &payload)).await,
             (kind, _) if kind == wanted => return,
             _ => {}
         }

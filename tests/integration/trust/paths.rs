@@ -42,6 +42,16 @@ async fn dot_segments_are_resolved_before_matching_and_forwarding() {
 }
 
 #[tokio::test]
+async fn no_path_goes_on_with_a_start_that_url_parsers_take_for_a_host() {
+    assert_forwarded(&[
+        ("//x/admin", "v1", "/x/admin"),
+        ("/.//x/admin", "v1", "/x/admin"),
+        ("/\\x/admin", "v1", "/%5Cx/admin"),
+    ])
+    .await;
+}
+
+#[tokio::test]
 async fn another_spelling_of_a_prefix_matches_and_goes_on_in_the_spelling_of_the_route() {
     assert_forwarded(&[
         ("//admin/users", "v2", "/admin/users"),
