@@ -1,0 +1,54 @@
+{{- define "splitway.selector" -}}
+app.kubernetes.io/name: splitway
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "splitway.labels" -}}
+{{ include "splitway.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{/* For RBAC outside the release's namespace. Neither part can hold a colon, so no two releases collide. */}}
+{{- define "splitway.qualifiedName" -}}
+{{ .Release.Namespace }}:{{ .Release.Name }}
+{{- end }}
+
+{{/* NAMESPACE/NAME */}}
+{{- define "splitway.defaultCertificate" -}}
+{{ if not (contains "/" .Values.defaultCertificate) }}{{ .Release.Namespace }}/{{ end }}{{ .Values.defaultCertificate }}
+{{- end }}
+
+{{/* A role and its binding. Takes root, name, rules and, unless it is for the whole cluster, namespace. */}}
+{{- define "splitway.grant" -}}
+{{- $kind := ternary "ClusterRole" "Role" (empty .namespace) -}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ .name | quote }}
+  {{- with .namespace }}
+  namespace: {{ . | quote }}
+  {{- end }}
+  labels:
+    {{- include "splitway.labels" .root | nindent 4 }}
+rules:
+  {{- .rules | trim | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ .name | quote }}
+  {{- with .namespace }}
+  namespace: {{ . | quote }}
+  {{- end }}
+  labels:
+    {{- include "splitway.labels" .root | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ .name | quote }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ .root.Release.Name | quote }}
+    namespace: {{ .root.Release.Namespace | quote }}
+{{- end }}

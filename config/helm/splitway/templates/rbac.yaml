@@ -1,0 +1,20 @@
+{{- $name := include "splitway.qualifiedName" . }}
+{{- $cluster := include "splitway.rules.cluster" . }}
+{{- $watched := include "splitway.rules.watched" . }}
+{{- if not .Values.watchNamespaces }}
+{{- $cluster = print $cluster $watched }}
+{{- end }}
+{{ include "splitway.grant" (dict "root" . "name" $name "rules" $cluster) }}
+
+{{- range .Values.watchNamespaces }}
+{{ include "splitway.grant" (dict "root" $ "name" $name "namespace" . "rules" $watched) }}
+{{- end }}
+
+{{- $own := include "splitway.rules.own" . }}
+{{ include "splitway.grant" (dict "root" . "name" .Release.Name "namespace" .Release.Namespace "rules" $own) }}
+
+{{- if and .Values.defaultCertificate .Values.watchNamespaces }}
+{{- $secret := include "splitway.defaultCertificate" . | splitList "/" }}
+{{- $rules := include "splitway.rules.certificate" (last $secret) }}
+{{ include "splitway.grant" (dict "root" . "name" (print $name ":certificate") "namespace" (first $secret) "rules" $rules) }}
+{{- end }}

@@ -1,0 +1,64 @@
+# No image is published: build and push one as docs/kubernetes.md shows.
+image:
+  repository: splitway
+  # Empty: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+# Threads that serve requests in each pod. 0: as in `config`, else one per CPU.
+workers: 2
+
+# Empty: every namespace. With a list, Splitway gets a Role in each, and may read only
+# IngressClasses across the cluster.
+watchNamespaces: []
+
+ingressClass:
+  create: true
+  name: splitway
+  # Also serve Ingresses that name no class.
+  default: false
+
+# Also serve ingress-nginx's IngressClass, and export the metrics that Flagger queries.
+ingressNginx: false
+# Let namespaces share a host: true or false. Left null, it follows ingressNginx.
+shareHosts: null
+# Follow ExternalName Services, with which a tenant can reach whatever the proxy can.
+allowExternalNames: false
+# The TLS Secret for hosts that have none: NAME in the release's namespace, or NAMESPACE/NAME.
+defaultCertificate: ""
+# What to write in each Ingress's status. Empty: the addresses of the Service.
+publishAddresses: []
+
+# The text of a configuration file. Changes to it are followed without a restart.
+config: ""
+
+service:
+  type: LoadBalancer
+  annotations: {}
+  # Local keeps the client's address. Empty: the cluster's default.
+  externalTrafficPolicy: ""
+  ports:
+    http: 80
+    https: 443
+
+serviceMonitor:
+  enabled: false
+  interval: 15s
+  labels: {}
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 128Mi
+
+# Keep it above shutdown.delay plus shutdown.deadline, which are 5 s and 25 s unless `config` says otherwise.
+terminationGracePeriodSeconds: 40
+
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+extraArgs: []

@@ -1,0 +1,293 @@
+# Generated from config/helm/splitway by config/kubernetes/generate. Do not edit.
+# Replace `image:` with one that you have pushed: docs/kubernetes.md shows how.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: splitway
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+    pod-security.kubernetes.io/warn: restricted
+---
+# Source: splitway/templates/poddisruptionbudget.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: "splitway"
+  namespace: "splitway"
+  labels:
+    app.kubernetes.io/name: splitway
+    app.kubernetes.io/instance: "splitway"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: splitway
+      app.kubernetes.io/instance: "splitway"
+---
+# Source: splitway/templates/serviceaccount.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "splitway"
+  namespace: "splitway"
+  labels:
+    app.kubernetes.io/name: splitway
+    app.kubernetes.io/instance: "splitway"
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: splitway/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "splitway:splitway"
+  labels:
+    app.kubernetes.io/name: splitway
+    app.kubernetes.io/instance: "splitway"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [networking.k8s.io]
+    resources: [ingressclasses]
+    verbs: [list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses]
+    verbs: [list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses/status]
+    verbs: [patch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [services, configmaps]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+---
+# Source: splitway/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "splitway:splitway"
+  labels:
+    app.kubernetes.io/name: splitway
+    app.kubernetes.io/instance: "splitway"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "splitway:splitway"
+subjects:
+  - kind: ServiceAccount
+    name: "splitway"
+    namespace: "splitway"
+---
+# Source: splitway/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "splitway"
+  namespace: "splitway"
+  labels:
+    app.kubernetes.io/name: splitway
+    app.kubernetes.io/instance: "splitway"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # RBAC cannot limit create to a name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: ["splitway"]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create, list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames:
+      - splitway-state-0
+      - splitway-state-1
+      - splitway-state-2
+      - splitway-state-3
+      - splitway-state-4
+      - splitway-state-5
+      - splitway-state-6
+      - splitway-state-7
+      - splitway-state-8
+      - splitway-state-9
+      - splitway-state-10
+      - splitway-state-11
+      - splitway-state-12
+      - splitway-state-13
+      - splitway-state-14
+      - splitway-state-15
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: ["splitway"]
+    verbs: [get]
+---
+# Source: splitway/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "splitway"
+  namespace: "splitway"
+  labels:
+    app.kubernetes.io/name: splitway
+    app.kubernetes.io/instance: "splitway"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "splitway"
+subjects:
+  - kind: ServiceAccount
+    name: "splitway"
+    namespace: "splitway"
+---
+# Source: splitway/templates/service.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: "splitway"
+  namespace: "splitway"
+  labels:
+    app.kubernetes.io/name: splitway
+    app.kubernetes.io/instance: "splitway"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  type: LoadBalancer
+  selector:
+    app.kubernetes.io/name: splitway
+    app.kubernetes.io/instance: "splitway"
+  ports:
+    - name: http
+      port: 80
+      targetPort: http
+    - name: https
+      port: 443
+      targetPort: https
+---
+# Source: splitway/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: "splitway"
+  namespace: "splitway"
+  labels:
+    app.kubernetes.io/name: splitway
+    app.kubernetes.io/instance: "splitway"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: splitway
+      app.kubernetes.io/instance: "splitway"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: splitway
+        app.kubernetes.io/instance: "splitway"
+        app.kubernetes.io/version: "0.1.0"
+    spec:
+      serviceAccountName: "splitway"
+      terminationGracePeriodSeconds: 40
+      # A Service named splitway would otherwise fill the environment with SPLITWAY_ variables.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: splitway
+              app.kubernetes.io/instance: "splitway"
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: splitway
+              app.kubernetes.io/instance: "splitway"
+      containers:
+        - name: splitway
+          image: splitway:0.1.0
+          imagePullPolicy: IfNotPresent
+          args:
+            - run
+            - --kubernetes
+            - --name=splitway
+            - --namespace=splitway
+            - --ingress-class=splitway
+            - --http=0.0.0.0:8080
+            - --https=0.0.0.0:8443
+            - --metrics=0.0.0.0:9901
+            - --admin=127.0.0.1:9900
+            - --publish-service=splitway/splitway
+            - --workers=2
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+          ports:
+            - name: http
+              containerPort: 8080
+            - name: https
+              containerPort: 8443
+            - name: metrics
+              containerPort: 9901
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: metrics
+            periodSeconds: 2
+            timeoutSeconds: 2
+          # Patient, because a restart drops every connection.
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: metrics
+            timeoutSeconds: 5
+            failureThreshold: 6
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          resources:
+            requests:
+              cpu: 100m
+              memory: 128Mi
+---
+# Source: splitway/templates/ingressclass.yaml
+apiVersion: networking.k8s.io/v1
+kind: IngressClass
+metadata:
+  name: "splitway"
+  labels:
+    app.kubernetes.io/name: splitway
+    app.kubernetes.io/instance: "splitway"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  controller: splitway.io/ingress-controller
