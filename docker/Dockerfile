@@ -1,0 +1,23 @@
+# From the repository's root:
+#
+#   docker build --file docker/Dockerfile --tag splitway:0.1.0 .
+
+FROM rust:1.95-bookworm AS build
+WORKDIR /src
+COPY Cargo.toml Cargo.lock ./
+COPY benches/core.rs benches/
+COPY src src
+RUN --mount=type=cache,target=/usr/local/cargo/registry \
+    --mount=type=cache,target=/src/target,sharing=locked \
+    cargo build --release --locked --bin splitway && cp target/release/splitway /splitway
+COPY docker/collect /
+RUN /collect /splitway /rootfs
+
+FROM scratch
+COPY --from=build /rootfs /
+# A number, so that Kubernetes can verify runAsNonRoot.
+USER 65532:65532
+WORKDIR /etc/splitway
+EXPOSE 8080 8443 9901
+ENTRYPOINT ["/usr/local/bin/splitway"]
+CMD ["run"]
