@@ -24,6 +24,8 @@ pub(crate) struct Control {
     live: Arc<Live>,
     routes: BTreeMap<Name, Arc<table::Route>>,
     backends: HashMap<Name, backend::Managed>,
+    /// The file's, and then the cluster's.
+    declared_certificates: [Vec<Certificate>; 2],
     certificates: Arc<CertificateStore>,
     settings: Arc<Settings>,
     table_is_stale: bool,
@@ -35,6 +37,7 @@ impl Control {
             live,
             routes: BTreeMap::new(),
             backends: HashMap::new(),
+            declared_certificates: Default::default(),
             certificates: Arc::default(),
             settings: Arc::default(),
             table_is_stale: false,
@@ -59,6 +62,7 @@ impl Control {
     /// Requests in flight finish, and then its connections close.
     pub(crate) fn remove_backend(&mut self, name: &Name) {
         self.backends.remove(name);
+        self.set_problem(name, None);
     }
 
     pub(crate) fn set_route(&mut self, route: &model::Route) {
@@ -76,7 +80,18 @@ impl Control {
     }
 
     pub(crate) fn set_certificates(&mut self, certificates: &[Certificate]) {
-        self.certificates = Arc::new(CertificateStore::new(certificates));
+        self.declared_certificates[0] = certificates.to_vec();
+        self.index_certificates();
+    }
+
+    pub(crate) fn set_cluster_certificates(&mut self, certificates: Vec<Certificate>) {
+        self.declared_certificates[1] = certificates;
+        self.index_certificates();
+    }
+
+    fn index_certificates(&mut self) {
+        self.certificates =
+            Arc::new(CertificateStore::new(self.declared_certificates.iter().flatten()));
         self.table_is_stale = true;
     }
 
@@ -96,6 +111,18 @@ impl Control {
             };
             self.live.problems.store(Arc::new(problems));
         }
+    }
+
+    /// Clears the problems of `before` and sets those of `now`, in one step.
+    pub(crate) fn replace_problems(
+        &mut self,
+        before: &[String],
+        now: impl Iterator<Item = (String, String)>,
+    ) {
+        let mut problems = BTreeMap::clone(&self.live.problems.load());
+        before.iter().for_each(|at_fault| drop(problems.remove(at_fault)));
+        problems.extend(now);
+        self.live.problems.store(Arc::new(problems));
     }
 
     /// Rebuilds the table, if a change needs it.

@@ -25,6 +25,7 @@ mod control;
 mod proxy;
 
 mod admin;
+mod k8s;
 mod source;
 
 mod app;

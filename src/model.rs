@@ -13,6 +13,7 @@ mod name;
 mod parse;
 mod path;
 mod route;
+mod service;
 mod settings;
 mod sticky;
 #[cfg(test)]
@@ -21,7 +22,7 @@ mod units;
 mod weights;
 
 pub(crate) use backend::{Address, HealthCheck, Protocol};
-pub(crate) use condition::{Cidr, Condition, Field, Override};
+pub(crate) use condition::{Cidr, Condition, Field, Override, Test};
 pub(crate) use cookie::CookieSettings;
 pub(crate) use edits::{HeaderEdits, Mirror, Redirect, Rewrite};
 pub(crate) use host::Host;
@@ -29,6 +30,7 @@ pub(crate) use name::Name;
 pub(crate) use parse::{OneOrMany, did_you_mean};
 pub(crate) use path::{PathMatch, PathType, RoutePath, Target, spelling};
 pub(crate) use route::{Match, Policy, Route, Rule, Variant};
+pub(crate) use service::{FromFile, Port, ServiceRef};
 pub(crate) use settings::{Limits, RouteTimeouts, Settings, Shutdown, Timeouts, Trust, Waits};
 pub(crate) use sticky::{KeySource, Sticky};
 pub(crate) use units::{Period, Size};

@@ -52,7 +52,7 @@ impl Table {
         certificates: Arc<CertificateStore>,
         settings: Arc<Settings>,
     ) -> Self {
-        let index = Index::new(routes.iter().flat_map(|route| &route.rules));
+        let index = Index::new(&routes);
         Self { routes, certificates, settings, index }
     }
 
@@ -83,7 +83,7 @@ impl Table {
         let matched = &found.matched.path;
         let rest = match matched.kind {
             PathType::Exact => "",
-            PathType::Prefix => {
+            PathType::Prefix | PathType::Fallback => {
                 spelling::after_segments(&resolved, matched.text().matches('/').count())
             }
         };

@@ -50,6 +50,7 @@ pub(super) fn update(
             policy,
             mirror,
             own_series,
+            main: rule.main.clone(),
         });
     }
     let series = series.finish();
@@ -67,6 +68,7 @@ pub(super) fn update(
     });
     Some(Route {
         name: declared.name.clone(),
+        tenant: declared.tenant.clone(),
         rules: rules.collect(),
         series: ArcSwap::new(series),
     })

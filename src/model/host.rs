@@ -14,6 +14,14 @@ pub(crate) enum Host {
     Any,
 }
 
+impl Host {
+    /// The wildcard that covers this host.
+    pub(crate) fn wildcard(&self) -> Option<Self> {
+        let Self::Exact(name) = self else { return None };
+        Some(Self::Wildcard(name.split_once('.')?.1.into()))
+    }
+}
+
 impl FromStr for Host {
     type Err = String;
 

@@ -13,6 +13,12 @@ pub(crate) struct Name(Arc<str>);
 impl Name {
     const MAX_LEN: usize = 253;
 
+    /// A name made of the names of Kubernetes objects, which the API server has checked. It may
+    /// have a `/`, so it is never a name from the file.
+    pub(crate) fn of_object(name: impl fmt::Display) -> Self {
+        Self(name.to_string().into())
+    }
+
     /// The variant of the requests that a route answers itself.
     pub(crate) fn none() -> Self {
         Self("".into())

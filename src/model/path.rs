@@ -19,6 +19,8 @@ pub(crate) enum PathType {
     #[default]
     #[serde(alias = "Prefix")]
     Prefix,
+    /// Whatever no other route takes: an Ingress's default backend.
+    Fallback,
 }
 
 /// A path that a route matches, in its canonical spelling.
@@ -95,9 +97,14 @@ impl PathMatch {
     pub(crate) fn new(kind: PathType, RoutePath(path): RoutePath) -> Self {
         let text = match kind {
             PathType::Exact => path,
+            PathType::Fallback => "".into(),
             PathType::Prefix => path.trim_end_matches('/').into(),
         };
         Self { kind, text }
+    }
+
+    pub(crate) fn fallback() -> Self {
+        Self::new(PathType::Fallback, RoutePath::default())
     }
 
     /// What a request's path must equal, or start with.

@@ -10,6 +10,8 @@ use super::{
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Route {
     pub(crate) name: Name,
+    /// The namespace that owns it and its hosts: no other tenant's route serves what it leaves unmatched there.
+    pub(crate) tenant: Option<Arc<str>>,
     pub(crate) rules: Vec<Rule>,
 }
 
@@ -23,6 +25,8 @@ pub(crate) struct Rule {
     pub(crate) overrides: Vec<Override>,
     pub(crate) mirror: Option<Mirror>,
     pub(crate) policy: Arc<Policy>,
+    /// The variant that the path itself names, where others are added to it.
+    pub(crate) main: Option<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -56,12 +60,20 @@ pub(crate) struct Policy {
     pub(crate) private_while_split: bool,
 }
 
+impl Match {
+    /// It takes the requests for any host that nothing else takes.
+    pub(crate) fn is_last_resort(&self) -> bool {
+        self.host == Host::Any && self.path.kind == PathType::Fallback
+    }
+}
+
 impl fmt::Display for Match {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}{}", self.host, self.path.written())?;
         match self.path.kind {
             PathType::Exact => f.write_str(" (exact)"),
             PathType::Prefix => Ok(()),
+            PathType::Fallback => f.write_str(" (default backend)"),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Found, Rule};
+use super::{Found, Route, Rule};
 use crate::model::{Host, Match, PathType};
 
 /// Requests only look keys up and never add one, so a fast hash is safe.
@@ -24,19 +24,24 @@ struct Paths {
     entries: Vec<Entry>,
     /// Bounds the work that a path of many segments can cause.
     longest: usize,
+    /// The tenant that the host belongs to.
+    owner: Option<Arc<str>>,
 }
 
 #[derive(Debug)]
 struct Entry {
     matched: Match,
     rule: Arc<Rule>,
+    tenant: Option<Arc<str>>,
 }
 
 impl Index {
     /// Of two rules with the same match, the earlier one wins.
-    pub(super) fn new<'a>(rules: impl Iterator<Item = &'a Arc<Rule>>) -> Self {
+    pub(super) fn new(routes: &[Arc<Route>]) -> Self {
         let mut index = Self::default();
-        for rule in rules {
+        for (tenant, rule) in
+            routes.iter().flat_map(|route| route.rules.iter().map(|rule| (&route.tenant, rule)))
+        {
             for matched in &rule.matches {
                 let paths = match &matched.host {
                     Host::Exact(name) => index.exact.entry(name.clone()).or_default(),
@@ -44,7 +49,12 @@ impl Index {
                     Host::Any => &mut index.any,
                 };
                 paths.longest = paths.longest.max(matched.path.text().len());
-                paths.entries.push(Entry { matched: matched.clone(), rule: rule.clone() });
+                paths.owner = paths.owner.take().or_else(|| tenant.clone());
+                paths.entries.push(Entry {
+                    matched: matched.clone(),
+                    rule: rule.clone(),
+                    tenant: tenant.clone(),
+                });
             }
         }
         for paths in
@@ -59,17 +69,40 @@ impl Index {
 
     pub(super) fn find(&self, authority: &str, path: &str) -> Option<Found<'_>> {
         let host = host_of(authority);
-        let by_wildcard = || {
-            let (_, parent) = host.split_once('.').filter(|(label, _)| !label.is_empty())?;
-            self.wildcard.get(parent)?.find(path)
-        };
-        let by_name = self.exact.get(&*host).and_then(|paths| paths.find(path));
-        let entry = by_name.or_else(by_wildcard).or_else(|| self.any.find(path))?;
+        let exact = self.exact.get(&*host);
+        let entry = exact
+            .and_then(|paths| paths.find(path))
+            .or_else(|| self.find_wider(&host, exact, path))?;
         Some(Found { rule: &entry.rule, matched: &entry.matched, respelled: None })
+    }
+
+    /// What a host's own paths leave goes to its wildcard, to routes of any host, and then to default
+    /// backends. On a tenant's host, another tenant's routes do not count.
+    fn find_wider<'a>(
+        &'a self,
+        host: &str,
+        exact: Option<&'a Paths>,
+        path: &str,
+    ) -> Option<&'a Entry> {
+        let parent = host.split_once('.').filter(|(label, _)| !label.is_empty());
+        let wildcard = parent.and_then(|(_, parent)| self.wildcard.get(parent));
+        let owner = exact.or(wildcard).and_then(|paths| paths.owner.as_ref());
+        let allowed = |entry: &&Entry| {
+            owner.is_none() || entry.tenant.is_none() || entry.tenant.as_ref() == owner
+        };
+        let by_path =
+            [wildcard, Some(&self.any)].into_iter().flatten().filter_map(|paths| paths.find(path));
+        let fallbacks =
+            [exact, wildcard, Some(&self.any)].into_iter().flatten().filter_map(Paths::fallback);
+        by_path.chain(fallbacks).find(allowed)
     }
 }
 
 impl Paths {
+    fn fallback(&self) -> Option<&Entry> {
+        self.entries.last().filter(|entry| entry.matched.path.kind == PathType::Fallback)
+    }
+
     fn find(&self, path: &str) -> Option<&Entry> {
         let get = |kind, text| {
             let at = self.entries.binary_search_by(|entry| entry.key().cmp(&(kind, text)));

@@ -10,6 +10,7 @@ use crate::upstream::Backend;
 #[derive(Debug)]
 pub(crate) struct Route {
     pub(crate) name: Name,
+    pub(crate) tenant: Option<Arc<str>>,
     pub(crate) rules: Vec<Arc<Rule>>,
     /// The counters of every variant of the rules, then of a few that left them.
     pub(crate) series: ArcSwap<Vec<Arc<Series>>>,
@@ -38,6 +39,8 @@ pub(crate) struct Plan {
     pub(crate) policy: Arc<Policy>,
     /// The backend that gets copies, and of which share of the requests.
     pub(crate) mirror: Option<(Arc<Backend>, f64)>,
+    /// The variant that the path itself names, where others are added to it.
+    pub(crate) main: Option<Name>,
     /// Counts redirects, which belong to no variant.
     pub(crate) own_series: Option<Arc<Series>>,
 }

@@ -21,7 +21,7 @@ const AT_ONCE: usize = 64;
 /// Checks the backend's endpoints until the future is dropped.
 pub(crate) async fn watch(backend: Arc<Backend>, check: HealthCheck) {
     // For each endpoint that has been checked, how many results in a row contradict its state.
-    let mut contrary = HashMap::new();
+    let mut contrary = HashMap::<_, u32>::new();
     let mut ticks = interval(check.interval.0);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {

@@ -50,7 +50,7 @@ impl Session {
         if let Some(mut pings) = connection.ping_pong() {
             tokio::select! {
                 biased;
-                pong = pings.ping(h2::Ping::opaque()) => drop(pong.map_err(failed)?),
+                pong = pings.ping(h2::Ping::opaque()) => pong.map(drop).map_err(failed)?,
                 ended = &mut connection => {
                     ended.map_err(failed)?;
                     return Err(Failure::new(Reason::ConnectFailed, "the endpoint closed during the HTTP/2 handshake"));

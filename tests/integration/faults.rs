@@ -6,6 +6,7 @@ mod descriptors;
 mod ejection;
 mod failover;
 mod health_checks;
+mod http2_backends;
 mod long_streams;
 mod reasons;
 mod retries;

@@ -146,3 +146,23 @@ async fn retries_stop_when_their_budget_is_spent() {
     let budget = 256 + REQUESTS / 5;
     assert!((budget - 5..=budget).contains(&retries), "{retries} retries");
 }
+
+#[tokio::test]
+async fn a_dropped_idle_connection_beside_a_dead_endpoint_fails_no_request() {
+    let backend = RawBackend::scripted(|mut wire| async move {
+        wire.head().await;
+        wire.send("HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").await;
+        wire.try_head().await;
+    })
+    .await;
+    // Nothing listens on the same port of another loopback address.
+    let (alive, port) = (backend.address, backend.address.port());
+    let config = format!(
+        "backends.v1.endpoints = ['{alive}', '127.0.0.2:{port}']\nroutes.shop.backend = 'v1'"
+    );
+    let proxy = Proxy::start(&config).await;
+    let mut client = proxy.client().await;
+    for _ in 0..30 {
+        assert_eq!(client.send(get("/")).await.status, 200);
+    }
+}

@@ -1,0 +1,233 @@
+//! The cluster as far as it is known, and what follows from it. There is no I/O here.
+//!
+//! Changes mark what they affect, and [`Cluster::settle`] works out only that. So the cost of an
+//! edit does not grow with the cluster, and the outcome does not depend on the order of events.
+
+mod backends;
+mod certificates;
+mod claims;
+mod classes;
+mod multi;
+mod problems;
+mod settle;
+#[cfg(test)]
+mod tests;
+mod weights;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::BuildHasher;
+
+pub(crate) use self::problems::{Kind, Problem};
+use self::{backends::Backends, certificates::Certificates, claims::Claims, classes::Classes};
+use self::{multi::Multi, problems::Problems, weights::WeightsMaps};
+use super::objects::{Change, Ingress, Key, LastGood, Service};
+use super::translate::{self, Canary};
+use crate::model::{Address, FromFile, Name, Port};
+
+/// The operator's choices of what is served.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Scope {
+    /// Only the IngressClass of this name, of those that name Splitway's controller.
+    pub(crate) class: Option<String>,
+    pub(crate) ingress_nginx: bool,
+    /// Namespaces may share a host.
+    pub(crate) share_hosts: bool,
+    pub(crate) external_names: bool,
+    /// The Secret for server names that no Ingress has a certificate for.
+    pub(crate) default_certificate: Option<Key>,
+}
+
+pub(crate) struct Cluster {
+    scope: Scope,
+    /// Of every class, since a class can become ours.
+    ingresses: HashMap<Key, Box<Entry>>,
+    /// What was stored, until a translation has used it.
+    stored: HashMap<Key, LastGood>,
+    stored_digests: HashMap<Key, u64>,
+    classes: Classes,
+    claims: Claims,
+    backends: Backends,
+    certificates: Certificates,
+    weights: WeightsMaps,
+    problems: Problems,
+    /// For each Service, the Ingresses whose translation looked it up.
+    readers: Multi<Key, Key>,
+    stale: BTreeSet<Key>,
+}
+
+struct Entry {
+    /// `None` from its deletion until its route is taken down.
+    ingress: Option<Ingress>,
+    /// Of our class.
+    served: bool,
+    last_good: LastGood,
+    /// Some setting is broken, so what is stored matters.
+    has_fallen_back: bool,
+    canary: Option<Box<Canary>>,
+    reads: Vec<Key>,
+    uses: Vec<(Key, Port)>,
+}
+
+impl Cluster {
+    pub(crate) fn new(scope: Scope) -> Self {
+        Self {
+            ingresses: HashMap::new(),
+            stored: HashMap::new(),
+            stored_digests: HashMap::new(),
+            classes: Classes::default(),
+            claims: Claims::new(scope.share_hosts),
+            backends: Backends::new(scope.external_names),
+            certificates: Certificates::new(scope.default_certificate.clone()),
+            weights: WeightsMaps::default(),
+            problems: Problems::default(),
+            readers: Multi::default(),
+            stale: BTreeSet::new(),
+            scope,
+        }
+    }
+
+    pub(crate) fn apply(&mut self, change: Change) {
+        match change {
+            Change::Ingress(key, ingress) => self.set_ingress(&key, ingress),
+            Change::Class(key, class) => {
+                if self.classes.set(key.name, class) {
+                    let all: Vec<_> = self
+                        .ingresses
+                        .iter()
+                        .map(|(key, entry)| (key.clone(), entry.ingress.clone()))
+                        .collect();
+                    all.into_iter().for_each(|(key, ingress)| self.set_ingress(&key, ingress));
+                }
+            }
+            Change::Service(key, service) => {
+                if self.backends.set_service(&key, service) {
+                    self.stale.extend(self.readers.get(&key).iter().cloned());
+                }
+            }
+            Change::Slice(key, slice) => self.backends.set_slice(key, slice),
+            Change::Weights(key, map) => self.weights.set(&key, map, &mut self.stale),
+            Change::Secret(key, secret) => {
+                self.certificates.set_secret(&key, secret, &mut self.stale)
+            }
+            Change::Stored(key, stored) => self.set_stored(key, stored),
+        }
+    }
+
+    fn set_stored(&mut self, key: Key, stored: Option<LastGood>) {
+        let Some(stored) = stored else {
+            self.stored_digests.remove(&key);
+            self.stored.remove(&key);
+            return;
+        };
+        // A relist repeats what was stored, which may be older than what this replica has seen since.
+        let digest = self.stored_digests.hasher().hash_one((&stored.uid, &stored.settings));
+        if self.stored_digests.insert(key.clone(), digest) == Some(digest) {
+            return;
+        }
+        match self.ingresses.get(&key) {
+            Some(entry) if entry.has_fallen_back => drop(self.stale.insert(key.clone())),
+            // It is translated, and none of its settings is broken.
+            Some(entry) if !entry.last_good.uid.is_empty() && entry.served => return,
+            _ => {}
+        }
+        self.stored.insert(key, stored);
+    }
+
+    /// What the operator's file declares: its hosts are not a tenant's, and its backends may follow Services.
+    pub(crate) fn set_file(&mut self, file: &FromFile) {
+        self.claims.set_file(&file.matches, &mut self.stale);
+        self.backends.set_file(&file.services);
+    }
+
+    fn set_ingress(&mut self, key: &Key, new: Option<Ingress>) {
+        let served =
+            new.as_ref().is_some_and(|new| self.classes.is_ours(new.class.as_deref(), &self.scope));
+        let entry = self.ingresses.entry(key.clone()).or_insert_with(|| {
+            let (last_good, reads, uses) = Default::default();
+            Box::new(Entry {
+                ingress: None,
+                served: false,
+                last_good,
+                has_fallen_back: false,
+                canary: None,
+                reads,
+                uses,
+            })
+        });
+        let (old, was_served) = (
+            std::mem::replace(&mut entry.ingress, new),
+            std::mem::replace(&mut entry.served, served),
+        );
+        if old.is_some() != entry.ingress.is_some() {
+            self.weights.ingress_came_or_went(key);
+        }
+        let (old, new) =
+            (old.as_ref().filter(|_| was_served), entry.ingress.as_ref().filter(|_| served));
+        match (old, new) {
+            (Some(old), Some(new)) if claims_the_same(old, new) => {
+                if (&old.annotations, &old.faults) == (&new.annotations, &new.faults) {
+                    return;
+                }
+            }
+            _ => {
+                self.claims.replace(key, old, new, &mut self.stale);
+                self.certificates.replace(key, old, new);
+            }
+        }
+        self.stale.insert(key.clone());
+    }
+
+    /// The Ingresses of our classes, canaries too.
+    pub(crate) fn served(&self) -> impl Iterator<Item = (&Key, &Ingress)> {
+        self.ingresses
+            .iter()
+            .filter(|(_, entry)| entry.served)
+            .filter_map(|(key, entry)| Some((key, entry.ingress.as_ref()?)))
+    }
+
+    /// With whether it is served.
+    pub(crate) fn ingress_of_any_class(&self, key: &Key) -> Option<(&Ingress, bool)> {
+        let entry = self.ingresses.get(key)?;
+        Some((entry.ingress.as_ref()?, entry.served))
+    }
+
+    /// What the leader stores.
+    pub(crate) fn last_good(&self) -> impl Iterator<Item = (&Key, &LastGood)> {
+        self.ingresses
+            .iter()
+            .map(|(key, entry)| (key, &entry.last_good))
+            .filter(|(_, last_good)| !last_good.settings.is_empty())
+    }
+
+    pub(crate) fn problems(&self) -> impl Iterator<Item = &Problem> {
+        self.problems.iter()
+    }
+
+    pub(crate) fn service(&self, key: &Key) -> Option<&Service> {
+        self.backends.service(key)
+    }
+
+    /// The weights ConfigMap whose entry for this Ingress counts.
+    pub(crate) fn weights_map_of(&self, ingress: &Key) -> Option<&Key> {
+        self.weights.entry_for(ingress).map(|entry| entry.map)
+    }
+
+    pub(crate) fn wants_secret(&self, key: &Key) -> bool {
+        self.certificates.wants(key)
+    }
+
+    /// The wanted Secrets for which no `Change::Secret` has come yet.
+    pub(crate) fn unread_secrets(&self) -> impl Iterator<Item = &Key> {
+        self.certificates.unread()
+    }
+
+    /// The backends of ExternalName Services. Their endpoints are for a resolver to set.
+    pub(crate) fn external_backends(&self) -> &BTreeMap<Name, Vec<Address>> {
+        self.backends.external()
+    }
+}
+
+fn claims_the_same(old: &Ingress, new: &Ingress) -> bool {
+    (&old.uid, &old.paths, &old.tls) == (&new.uid, &new.paths, &new.tls)
+        && translate::is_canary(old) == translate::is_canary(new)
+}

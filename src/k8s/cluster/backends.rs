@@ -1,0 +1,208 @@
+//! Services and their EndpointSlices, and the backends that follow them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::net::SocketAddr;
+
+use super::multi::Multi;
+use crate::control::Control;
+use crate::k8s::objects::{Key, Service, ServicePort, Slice};
+use crate::k8s::translate::backend_name;
+use crate::model::{Address, Name, Port, ServiceRef};
+use crate::tls;
+use crate::upstream::Transport;
+
+pub(super) struct Backends {
+    allow_external: bool,
+    services: HashMap<Key, Service>,
+    slices: HashMap<Key, Slice>,
+    slices_of: Multi<Key, Key>,
+    /// For each Service, the ports that Ingresses use, and how many use each.
+    used: HashMap<Key, Vec<(Port, usize)>>,
+    of_file: Multi<Key, (Name, Port)>,
+    external: BTreeMap<Name, Vec<Address>>,
+    stale: BTreeSet<Key>,
+}
+
+impl Backends {
+    pub(super) fn new(allow_external: bool) -> Self {
+        let (services, slices, slices_of, used, of_file, external, stale) = Default::default();
+        Self { allow_external, services, slices, slices_of, used, of_file, external, stale }
+    }
+
+    pub(super) fn service(&self, key: &Key) -> Option<&Service> {
+        self.services.get(key)
+    }
+
+    pub(super) fn external(&self) -> &BTreeMap<Name, Vec<Address>> {
+        &self.external
+    }
+
+    /// True if that is a change.
+    pub(super) fn set_service(&mut self, key: &Key, service: Option<Service>) -> bool {
+        if self.services.get(key) == service.as_ref() {
+            return false;
+        }
+        match service {
+            Some(service) => self.services.insert(key.clone(), service),
+            None => self.services.remove(key),
+        };
+        self.stale.insert(key.clone());
+        true
+    }
+
+    pub(super) fn set_slice(&mut self, key: Key, slice: Option<Slice>) {
+        if let Some(old) = self.slices.remove(&key) {
+            let service = key.sibling(&old.service);
+            self.slices_of.remove(&service, &key);
+            self.stale.insert(service);
+        }
+        if let Some(slice) = slice {
+            let service = key.sibling(&slice.service);
+            self.slices_of.insert(&service, &key);
+            self.stale.insert(service);
+            self.slices.insert(key, slice);
+        }
+    }
+
+    pub(super) fn set_file(&mut self, backends: &[(Name, ServiceRef)]) {
+        for (name, _) in std::mem::take(&mut self.of_file).iter().flat_map(|(_, backends)| backends)
+        {
+            self.external.remove(name);
+        }
+        for (name, ServiceRef { namespace, service, port }) in backends {
+            let key = Key { namespace: namespace.clone(), name: service.clone() };
+            self.of_file.insert(&key, &(name.clone(), port.clone()));
+            self.stale.insert(key);
+        }
+    }
+
+    /// A new backend has its endpoints when this returns, so a route may use it at once.
+    pub(super) fn acquire(&mut self, key: &Key, port: &Port, control: &mut Control) {
+        let ports = self.used.entry(key.clone()).or_insert_with(|| Vec::with_capacity(1));
+        match ports.iter_mut().find(|(used, _)| used == port) {
+            Some((_, users)) => *users += 1,
+            None => {
+                ports.push((port.clone(), 1));
+                self.refresh(&backend_name(key, port), key, port, true, control);
+            }
+        }
+    }
+
+    pub(super) fn release(&mut self, key: &Key, port: &Port, control: &mut Control) {
+        let Some(ports) = self.used.get_mut(key) else { return };
+        ports.iter_mut().filter(|(used, _)| used == port).for_each(|(_, users)| *users -= 1);
+        for (port, _) in ports.extract_if(.., |(_, users)| *users == 0) {
+            let name = backend_name(key, &port);
+            self.external.remove(&name);
+            control.remove_backend(&name);
+        }
+        if ports.is_empty() {
+            self.used.remove(key);
+        }
+    }
+
+    pub(super) fn settle(&mut self, control: &mut Control) {
+        for key in std::mem::take(&mut self.stale) {
+            for (port, _) in self.used.get(&key).cloned().unwrap_or_default() {
+                self.refresh(&backend_name(&key, &port), &key, &port, true, control);
+            }
+            // The file says itself how its backends are spoken to.
+            for (name, port) in self.of_file.get(&key).to_vec() {
+                self.refresh(&name, &key, &port, false, control);
+            }
+        }
+    }
+
+    /// What is wrong with the file's `service` backends.
+    pub(super) fn faults_of_file(&self) -> Option<String> {
+        let faults = self.of_file.iter().flat_map(|(key, backends)| {
+            backends.iter().filter_map(|(name, port)| {
+                Some(format!("backend `{name}`: {}", self.check(key, port).err()?))
+            })
+        });
+        Some(Vec::from_iter(faults.collect::<BTreeSet<_>>()).join("; "))
+            .filter(|faults| !faults.is_empty())
+    }
+
+    /// Whether requests for this port could go anywhere, once it has pods.
+    pub(super) fn check(&self, key: &Key, port: &Port) -> Result<(), String> {
+        let service = self.services.get(key).ok_or_else(|| format!("there is no Service {key}"))?;
+        match (&service.external_name, service.port(port), port) {
+            (Some(_), ..) if !self.allow_external => {
+                Err(format!("{key} is an ExternalName Service, which the operator has not allowed"))
+            }
+            // Such a Service need not list its ports.
+            (Some(_), _, Port::Number(_)) | (_, Some(_), _) => Ok(()),
+            _ => Err(format!("the Service {key} has no TCP port {port}")),
+        }
+    }
+
+    fn refresh(
+        &mut self,
+        name: &Name,
+        key: &Key,
+        port: &Port,
+        by_app_protocol: bool,
+        control: &mut Control,
+    ) {
+        let service = self.services.get(key).filter(|_| self.check(key, port).is_ok());
+        let listed = service.and_then(|service| service.port(port));
+        let mut usable = true;
+        if by_app_protocol {
+            let transport = transport(key, service, listed);
+            control.set_problem(name, transport.as_ref().err().cloned());
+            usable = transport.map(|transport| control.set_transport(name, transport)).is_ok();
+        }
+        let external = service.filter(|_| usable).and_then(|service| {
+            let port = match port {
+                Port::Number(number) => *number,
+                Port::Name(_) => listed?.number,
+            };
+            Some(Address::Dns { name: service.external_name.clone()?, port })
+        });
+        if let Some(address) = external {
+            self.external.insert(name.clone(), vec![address]);
+        } else {
+            self.external.remove(name);
+            let addresses = service
+                .zip(listed)
+                .filter(|_| usable)
+                .map(|(service, port)| self.addresses(key, service, port));
+            control.set_endpoints(name, &addresses.unwrap_or_default());
+        }
+    }
+
+    /// The ready pods or, as kube-proxy does when there is none, those that still serve while they
+    /// terminate. A dual-stack pod is listed twice, so only one family is taken.
+    fn addresses(&self, key: &Key, service: &Service, port: &ServicePort) -> Vec<SocketAddr> {
+        let slices = self.slices_of.get(key).iter().filter_map(|slice| self.slices.get(slice));
+        let with_port = slices.filter_map(|slice| {
+            Some((slice, slice.ports.iter().find(|(name, _)| *name == port.name)?.1))
+        });
+        let ranked = with_port.flat_map(|(slice, port)| {
+            let ranked = move |&(ip, readiness): &(std::net::IpAddr, _)| {
+                ((readiness, ip.is_ipv6() != service.prefers_ipv6), SocketAddr::new(ip, port))
+            };
+            slice.endpoints.iter().map(ranked)
+        });
+        let best = ranked.clone().map(|(rank, _)| rank).min();
+        ranked.filter(|(rank, _)| Some(*rank) == best).map(|(_, address)| address).collect()
+    }
+}
+
+fn transport(
+    key: &Key,
+    service: Option<&Service>,
+    port: Option<&ServicePort>,
+) -> Result<Transport, String> {
+    let Some((service, port)) = service.zip(port) else { return Ok(Transport::default()) };
+    let tls = port.tls.then(|| {
+        let own_name = || format!("{}.{}.svc", key.name, key.namespace);
+        let name = service
+            .external_name
+            .as_ref()
+            .map_or_else(own_name, |name| name.trim_end_matches('.').to_owned());
+        tls::Client::new(None, name.try_into().ok(), None)
+    });
+    Ok(Transport { http2: port.http2, tls: tls.transpose()? })
+}

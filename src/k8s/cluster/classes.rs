@@ -1,0 +1,42 @@
+//! Which Ingresses are ours.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Scope;
+use crate::k8s::objects::Class;
+
+const CONTROLLER: &str = "splitway.io/ingress-controller";
+const NGINX_CONTROLLER: &str = "k8s.io/ingress-nginx";
+
+#[derive(Default)]
+pub(super) struct Classes(BTreeMap<Arc<str>, Class>);
+
+impl Classes {
+    /// True if that is a change.
+    pub(super) fn set(&mut self, name: Arc<str>, class: Option<Class>) -> bool {
+        let old = match class.clone() {
+            Some(class) => self.0.insert(name, class),
+            None => self.0.remove(&name),
+        };
+        old != class
+    }
+
+    pub(super) fn is_ours(&self, class: Option<&str>, scope: &Scope) -> bool {
+        let Some(name) = class else {
+            return self
+                .0
+                .iter()
+                .any(|(name, class)| class.is_default && self.is_ours(Some(name), scope));
+        };
+        match self.0.get(name).map(|class| &*class.controller) {
+            Some(CONTROLLER) => scope.class.as_deref().is_none_or(|only| only == name),
+            Some(controller) => scope.ingress_nginx && controller == NGINX_CONTROLLER,
+            // The old annotation never needed an object, and uninstalling ingress-nginx deletes its own.
+            None => {
+                name == scope.class.as_deref().unwrap_or("splitway")
+                    || scope.ingress_nginx && name == "nginx"
+            }
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! What is wrong, as data on the object at fault.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::control::Control;
+use crate::k8s::objects::Key;
+
+/// The rest of an object's problems would drown its first ones.
+const MOST_PER_OBJECT: usize = 10;
+/// An Event's message may be 1 KiB.
+const LONGEST_MESSAGE: usize = 900;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Kind {
+    Ingress,
+    ConfigMap,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Problem {
+    pub(crate) kind: Kind,
+    pub(crate) key: Key,
+    pub(crate) uid: Arc<str>,
+    /// One word, for an Event.
+    pub(crate) reason: &'static str,
+    /// One line.
+    pub(crate) message: String,
+}
+
+impl Problem {
+    pub(super) fn new(
+        kind: Kind,
+        key: &Key,
+        uid: &Arc<str>,
+        reason: &'static str,
+        mut message: String,
+    ) -> Self {
+        if message.len() > LONGEST_MESSAGE {
+            // The cause comes after the text that it quotes.
+            let cut = message.floor_char_boundary(LONGEST_MESSAGE / 2)
+                ..message.ceil_char_boundary(message.len() - LONGEST_MESSAGE / 2);
+            message.replace_range(cut, "…");
+        }
+        Self {
+            kind,
+            key: key.clone(),
+            uid: uid.clone(),
+            reason,
+            message: message.replace(char::is_control, " "),
+        }
+    }
+
+    /// As commands name it: an Ingress is `namespace/name`, and anything else has its kind in front.
+    pub(crate) fn object(&self) -> String {
+        match self.kind {
+            Kind::Ingress => self.key.to_string(),
+            Kind::ConfigMap => format!("configmap/{}", self.key),
+        }
+    }
+}
+
+/// By the object whose translation found them, which need not be the one at fault.
+#[derive(Default)]
+pub(super) struct Problems {
+    found: BTreeMap<(Kind, Key), Vec<Problem>>,
+    changed: bool,
+    published: Vec<String>,
+}
+
+impl Problems {
+    pub(super) fn set(&mut self, kind: Kind, key: &Key, mut problems: Vec<Problem>) {
+        problems.sort();
+        problems.dedup();
+        problems.truncate(MOST_PER_OBJECT);
+        let source = (kind, key.clone());
+        if self.found.get(&source).map_or(&[][..], Vec::as_slice) != problems {
+            self.changed = true;
+            if problems.is_empty() {
+                self.found.remove(&source)
+            } else {
+                self.found.insert(source, problems)
+            };
+        }
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Problem> {
+        self.found.values().flatten()
+    }
+
+    pub(super) fn publish(&mut self, control: &mut Control) {
+        if !std::mem::take(&mut self.changed) {
+            return;
+        }
+        let mut by_object = BTreeMap::<_, Vec<&str>>::new();
+        for problem in self.found.values().flatten() {
+            by_object.entry(problem.object()).or_default().push(&problem.message);
+        }
+        let before = std::mem::replace(&mut self.published, by_object.keys().cloned().collect());
+        let now = by_object.into_iter().map(|(object, messages)| (object, messages.join("; ")));
+        control.replace_problems(&before, now);
+    }
+}

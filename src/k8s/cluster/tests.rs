@@ -1,0 +1,214 @@
+//! What only many runs can show: that working out a change alone gives what starting afresh would.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::networking::v1 as networking;
+use proptest::prelude::*;
+use proptest::sample::select;
+use serde_json::{Value, from_value, json};
+
+use super::{Cluster, Scope};
+use crate::control::Control;
+use crate::k8s::objects::{Change, Key, LastGood};
+use crate::table::{Live, Table};
+use crate::testing::seeded;
+
+const NAMESPACES: [&str; 2] = ["red", "blue"];
+const SERVICES: [&str; 3] = ["a", "b", "c"];
+const HOSTS: [&str; 4] = ["", "*.test", "one.test", "two.test"];
+
+struct Replica {
+    cluster: Cluster,
+    control: Control,
+    live: Arc<Live>,
+}
+
+impl Replica {
+    fn new(share_hosts: bool) -> Self {
+        let live = Arc::<Live>::default();
+        let mut cluster = Cluster::new(Scope { share_hosts, ..Scope::default() });
+        for (namespace, name) in
+            NAMESPACES.into_iter().flat_map(|namespace| SERVICES.map(|name| (namespace, name)))
+        {
+            let service: core::Service =
+                from_value(json!({ "spec": { "ports": [{ "port": 80 }] } })).unwrap();
+            cluster.apply(Change::Service(key(namespace, name), Some(service.into())));
+        }
+        Self { cluster, control: Control::new(live.clone()), live }
+    }
+
+    fn apply(&mut self, changes: impl IntoIterator<Item = Change>) -> &Self {
+        changes.into_iter().for_each(|change| self.cluster.apply(change));
+        self.cluster.settle(&mut self.control);
+        self
+    }
+
+    /// Where a request goes: the route, and each variant's backend and share.
+    fn serves(&self, host: &str, path: &str) -> Option<String> {
+        let table = self.live.table.load();
+        let plan = table.find(host, path).ok()?.rule.plan.load();
+        let shares = plan
+            .variants
+            .iter()
+            .map(|variant| format!(" {}={}", variant.backend.name, variant.share));
+        Some(plan.route.to_string() + &shares.collect::<String>())
+    }
+
+    fn everything(&self) -> (Vec<Option<String>>, BTreeMap<String, String>) {
+        let hosts = ["one.test", "two.test", "three.test", "elsewhere"].into_iter();
+        let answers =
+            hosts.flat_map(|host| ["/", "/api", "/web"].map(|path| self.serves(host, path)));
+        (answers.collect(), BTreeMap::clone(&self.live.problems.load()))
+    }
+
+    fn table(&self) -> Arc<Table> {
+        self.live.table.load_full()
+    }
+}
+
+fn key(namespace: &str, name: &str) -> Key {
+    Key { namespace: namespace.into(), name: name.into() }
+}
+
+/// The object's name gives its age.
+fn metadata(key: &Key, annotations: &Value) -> Value {
+    let created = format!("2026-01-01T00:00:0{}Z", key.name.len());
+    json!({ "uid": key.to_string(), "creationTimestamp": created, "annotations": annotations })
+}
+
+/// Each path is a host, a path or `default`, and a Service.
+fn ingress(key: &Key, annotations: &Value, paths: &[(&str, &str, &str)]) -> Change {
+    let mut spec = json!({ "ingressClassName": "splitway", "rules": [] });
+    for (host, path, service) in paths {
+        let backend = json!({ "service": { "name": service, "port": { "number": 80 } } });
+        let http = json!({ "paths": [{ "path": path, "pathType": "Prefix", "backend": backend }] });
+        match *path {
+            "default" => spec["defaultBackend"] = backend,
+            _ => spec["rules"].as_array_mut().unwrap().push(json!({ "host": host, "http": http })),
+        }
+    }
+    let ingress: networking::Ingress =
+        from_value(json!({ "metadata": metadata(key, annotations), "spec": spec })).unwrap();
+    Change::Ingress(key.clone(), Some(ingress.into()))
+}
+
+fn shop(annotations: Value) -> Change {
+    ingress(&key("red", "shop"), &annotations, &[("one.test", "/", "a")])
+}
+
+#[derive(Clone, Debug)]
+enum Edit {
+    Ingress(Key, Option<(Value, Vec<(&'static str, &'static str, &'static str)>)>),
+    Weights(Key, Option<Vec<(&'static str, &'static str)>>),
+}
+
+impl Edit {
+    fn change(&self) -> Change {
+        match self {
+            Self::Ingress(key, Some((annotations, paths))) => ingress(key, annotations, paths),
+            Self::Ingress(key, None) => Change::Ingress(key.clone(), None),
+            Self::Weights(key, data) => {
+                let map = data.as_ref().map(|data| {
+                    let data = BTreeMap::from_iter(data.iter().copied());
+                    from_value::<core::ConfigMap>(
+                        json!({ "metadata": metadata(key, &json!({})), "data": data }),
+                    )
+                    .unwrap()
+                });
+                Change::Weights(key.clone(), map.map(Into::into))
+            }
+        }
+    }
+}
+
+/// Every split names every Service, so none is ever broken, and no history may show.
+fn edits() -> impl Strategy<Value = Edit> {
+    let (names, splits) = (|| select(vec!["i", "ii", "iii"]), ["a=1, b=1, c=2", "a=0, b=3, c=1"]);
+    let keys = || {
+        (select(NAMESPACES.to_vec()), names()).prop_map(|(namespace, name)| key(namespace, name))
+    };
+    let canary = |weight| json!({ "nginx.ingress.kubernetes.io/canary": "true", "nginx.ingress.kubernetes.io/canary-weight": weight });
+    let annotations = select(vec![
+        json!({}),
+        json!({}),
+        json!({ "splitway.io/split": splits[0] }),
+        canary("10"),
+        canary("95"),
+    ]);
+    let path =
+        (select(HOSTS.to_vec()), select(vec!["/", "/api", "default"]), select(SERVICES.to_vec()));
+    let ingress = prop::option::weighted(0.8, (annotations, prop::collection::vec(path, 1..3)));
+    let data = prop::option::weighted(
+        0.8,
+        prop::collection::vec((names(), select(splits.to_vec())), 0..3),
+    );
+    prop_oneof![
+        4 => (keys(), ingress).prop_map(|(key, ingress)| Edit::Ingress(key, ingress)),
+        1 => (keys(), data).prop_map(|(key, data)| Edit::Weights(key, data)),
+    ]
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn a_replica_that_saw_every_edit_agrees_with_one_that_starts_now(
+        edits in prop::collection::vec(edits(), 1..24),
+        share_hosts in prop::bool::weighted(0.2),
+    ) {
+        let (mut old, mut last) = (Replica::new(share_hosts), BTreeMap::new());
+        for edit in &edits {
+            old.apply([edit.change()]);
+            let (Edit::Ingress(key, _) | Edit::Weights(key, _)) = edit;
+            last.insert((key.clone(), matches!(edit, Edit::Ingress(..))), edit);
+        }
+        let mut new = Replica::new(share_hosts);
+        prop_assert_eq!(new.apply(last.values().rev().map(|edit| edit.change())).everything(), old.everything());
+
+        // And no namespace is ever given another's Service.
+        for served in old.everything().0.into_iter().flatten() {
+            prop_assert!(!(served.contains("red/") && served.contains("blue/")), "{served}");
+        }
+    }
+
+    #[test]
+    fn no_annotation_panics_or_takes_the_route_down(
+        name in select(vec![
+            "splitway.io/split", "splitway.io/sticky", "splitway.io/overrides", "splitway.io/cookie", "splitway.io/mirror",
+            "splitway.io/request_headers", "splitway.io/x", "traefik.ingress.kubernetes.io/service-weights",
+        ]),
+        text in "([abc0-9=,;:%{}\\[\\]&*!'\" \n-]|to: |header|set|(?s:.)){0,16}",
+    ) {
+        let mut replica = Replica::new(false);
+        replica.apply([shop(json!({ name: text }))]);
+        prop_assert!(replica.serves("one.test", "/").is_some());
+    }
+}
+
+#[test]
+fn a_change_of_weights_leaves_the_table_as_it_is() {
+    let mut replica = Replica::new(false);
+    let before = replica.apply([shop(json!({}))]).table();
+    replica.apply([shop(json!({ "splitway.io/split": "a=3, b=1" }))]);
+    assert!(Arc::ptr_eq(&before, &replica.table()));
+    assert_eq!(replica.serves("one.test", "/").unwrap(), "red/shop red/a:80=0.75 red/b:80=0.25");
+}
+
+#[test]
+fn a_broken_setting_follows_what_is_newly_stored_and_not_what_a_relist_repeats() {
+    let stored = |text: &str| {
+        let settings = vec![("splitway.io/split".into(), text.into())];
+        Change::Stored(key("red", "shop"), Some(LastGood { uid: "red/shop".into(), settings }))
+    };
+    let split = |text| shop(json!({ "splitway.io/split": text }));
+    let mut replica = Replica::new(false);
+    let mut after = |changes: Vec<Change>| replica.apply(changes).serves("one.test", "/").unwrap();
+
+    assert_eq!(after(vec![split("b=?"), stored("b=1")]), "red/shop red/b:80=1");
+    assert_eq!(after(vec![split("c=1")]), "red/shop red/c:80=1");
+    assert_eq!(after(vec![split("c=?")]), "red/shop red/c:80=1");
+    assert_eq!(after(vec![stored("b=1")]), "red/shop red/c:80=1");
+    assert_eq!(after(vec![stored("a=1")]), "red/shop red/a:80=1");
+}

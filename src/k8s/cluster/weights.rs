@@ -1,0 +1,92 @@
+//! The labelled ConfigMaps, by the Ingresses that they give weights to.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::multi::Multi;
+use super::problems::{Kind, Problem, Problems};
+use crate::k8s::objects::{Key, WeightsMap};
+
+#[derive(Default)]
+pub(super) struct WeightsMaps {
+    maps: HashMap<Key, WeightsMap>,
+    /// For each Ingress, the maps that name it, the oldest first.
+    naming: Multi<Key, (i64, Key)>,
+    /// The maps whose keys must be checked again.
+    stale: BTreeSet<Key>,
+}
+
+pub(super) struct Entry<'a> {
+    pub(super) map: &'a Key,
+    pub(super) uid: &'a Arc<str>,
+    pub(super) text: &'a str,
+}
+
+impl WeightsMaps {
+    /// Marks only the Ingresses whose entries changed: one map may hold thousands.
+    pub(super) fn set(&mut self, key: &Key, new: Option<WeightsMap>, stale: &mut BTreeSet<Key>) {
+        let old = self.maps.remove(key);
+        for (this, other, add) in [(&old, &new, false), (&new, &old, true)] {
+            let Some(this) = this else { continue };
+            let other = other.as_ref().filter(|other| other.uid == this.uid);
+            for (name, text) in &this.splits {
+                let other_text = other.and_then(|other| other.splits.get(name));
+                if other_text == Some(text) {
+                    continue;
+                }
+                let ingress = key.sibling(name);
+                if other_text.is_none() {
+                    self.ingress_came_or_went(&ingress);
+                    let rank = (this.created, key.clone());
+                    if add {
+                        self.naming.insert(&ingress, &rank)
+                    } else {
+                        self.naming.remove(&ingress, &rank)
+                    }
+                    self.stale.insert(key.clone());
+                }
+                stale.insert(ingress);
+            }
+        }
+        self.maps.extend(new.map(|new| (key.clone(), new)));
+    }
+
+    pub(super) fn ingress_came_or_went(&mut self, ingress: &Key) {
+        self.stale.extend(self.naming.get(ingress).iter().map(|(_, map)| map.clone()));
+    }
+
+    pub(super) fn entry_for(&self, ingress: &Key) -> Option<Entry<'_>> {
+        let (map, contents) = self.maps.get_key_value(&self.naming.get(ingress).first()?.1)?;
+        Some(Entry { map, uid: &contents.uid, text: contents.splits.get(&*ingress.name)? })
+    }
+
+    /// Reports the keys that have no effect.
+    pub(super) fn settle(&mut self, exists: impl Fn(&Key) -> bool, problems: &mut Problems) {
+        for key in std::mem::take(&mut self.stale) {
+            let found = self.maps.get(&key).into_iter().flat_map(|map| {
+                let problem = |reason, message| {
+                    Problem::new(Kind::ConfigMap, &key, &map.uid, reason, message)
+                };
+                let found = map.splits.keys().filter_map(|name| {
+                    let ingress = key.sibling(name);
+                    match self.entry_for(&ingress) {
+                        _ if !exists(&ingress) => Some(problem(
+                            "UnknownIngress",
+                            format!("the key {name:?} names no Ingress of this namespace"),
+                        )),
+                        Some(entry) if *entry.map != key => Some(problem(
+                            "Conflict",
+                            format!(
+                                "the weights of {name:?} come from the older ConfigMap {}",
+                                entry.map
+                            ),
+                        )),
+                        _ => None,
+                    }
+                });
+                found.collect::<Vec<_>>()
+            });
+            problems.set(Kind::ConfigMap, &key, found.collect());
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! What is kept of each Kubernetes object: only what routing reads, in a small form.
+
+mod convert;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::IpAddr;
+use std::str::FromStr;
+use std::sync::Arc;
+
+pub(crate) use self::convert::{key_of, secret};
+use crate::model::{Host, Match, Name, Port};
+use crate::tls::Identity;
+
+/// The label that makes a ConfigMap one of weights, with the value `true`.
+pub(crate) const WEIGHTS_LABEL: &str = "splitway.io/weights";
+
+/// The namespace is empty for an object that has none.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Key {
+    pub(crate) namespace: Arc<str>,
+    pub(crate) name: Arc<str>,
+}
+
+impl Key {
+    /// Another object of the same namespace. It is the only kind that a tenant's text can name.
+    pub(crate) fn sibling(&self, name: &str) -> Self {
+        Self { namespace: self.namespace.clone(), name: name.into() }
+    }
+
+    pub(crate) fn route_name(&self) -> Name {
+        Name::of_object(self)
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+impl FromStr for Key {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let is_name = |part: &str| part.parse::<Name>().is_ok() && !part.contains(':');
+        match text.trim().to_ascii_lowercase().split_once('/') {
+            Some((namespace, name)) if is_name(namespace) && is_name(name) => {
+                Ok(Self { namespace: namespace.into(), name: name.into() })
+            }
+            _ => Err(format!("{text:?} is not `namespace/name`")),
+        }
+    }
+}
+
+/// One object as it is now. `None`: it is gone.
+#[derive(Debug)]
+pub(crate) enum Change {
+    Ingress(Key, Option<Ingress>),
+    Class(Key, Option<Class>),
+    Service(Key, Option<Service>),
+    Slice(Key, Option<Slice>),
+    Weights(Key, Option<WeightsMap>),
+    /// Ignored unless the Secret is wanted.
+    Secret(Key, Option<Result<Identity, String>>),
+    /// What the leader has stored for this Ingress.
+    Stored(Key, Option<LastGood>),
+}
+
+/// The last text of each of an Ingress's settings that could be served.
+#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize, serde::Serialize)]
+pub(crate) struct LastGood {
+    /// A new Ingress of the same name inherits nothing.
+    pub(crate) uid: Arc<str>,
+    /// Sorted pairs of an annotation's name, or `configmap`, and its text.
+    pub(crate) settings: Vec<(Box<str>, Box<str>)>,
+}
+
+impl LastGood {
+    pub(crate) fn get(&self, setting: &str) -> Option<&str> {
+        self.settings.iter().find(|(name, _)| **name == *setting).map(|(_, text)| &**text)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Ingress {
+    pub(crate) uid: Arc<str>,
+    /// In seconds.
+    pub(crate) created: i64,
+    pub(crate) class: Option<Box<str>>,
+    /// Only those that some part of Splitway reads, sorted by name.
+    pub(crate) annotations: Box<[(Box<str>, Box<str>)]>,
+    /// In the spec's order, and then the default backend's.
+    pub(crate) paths: Box<[Path]>,
+    pub(crate) tls: Box<[Tls]>,
+    /// What had to be left out of the above, and why.
+    pub(crate) faults: Box<[String]>,
+    /// The addresses and host names in its status.
+    pub(crate) addresses: Box<[Box<str>]>,
+}
+
+impl Ingress {
+    pub(crate) fn annotation(&self, name: &str) -> Option<&str> {
+        self.annotations.iter().find(|(own, _)| **own == *name).map(|(_, text)| &**text)
+    }
+
+    /// The hosts that it has a path or a certificate for, some more than once.
+    pub(crate) fn hosts(&self) -> impl Iterator<Item = &Host> {
+        let of_paths = self.paths.iter().map(|path| &path.matched.host);
+        of_paths
+            .chain(self.tls.iter().flat_map(|tls| &tls.hosts))
+            .filter(|host| **host != Host::Any)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Path {
+    pub(crate) matched: Match,
+    pub(crate) service: Arc<str>,
+    pub(crate) port: Port,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Tls {
+    pub(crate) hosts: Vec<Host>,
+    pub(crate) secret: Box<str>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Class {
+    pub(crate) controller: Box<str>,
+    pub(crate) is_default: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Service {
+    /// The TCP ones.
+    pub(crate) ports: Box<[ServicePort]>,
+    pub(crate) external_name: Option<Arc<str>>,
+    pub(crate) prefers_ipv6: bool,
+    /// Its load balancer's addresses and host names, and its external IPs.
+    pub(crate) addresses: Box<[Box<str>]>,
+}
+
+impl Service {
+    pub(crate) fn port(&self, wanted: &Port) -> Option<&ServicePort> {
+        self.ports.iter().find(|port| match wanted {
+            Port::Number(number) => port.number == *number,
+            Port::Name(name) => *port.name == **name,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ServicePort {
+    pub(crate) name: Box<str>,
+    pub(crate) number: u16,
+    pub(crate) http2: bool,
+    pub(crate) tls: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Slice {
+    /// Empty if it belongs to none.
+    pub(crate) service: Box<str>,
+    /// The pods' port for each of the Service's port names.
+    pub(crate) ports: Box<[(Box<str>, u16)]>,
+    /// Those that can take requests.
+    pub(crate) endpoints: Box<[(IpAddr, Readiness)]>,
+}
+
+/// The better comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Readiness {
+    Ready,
+    /// Terminating, and still serving.
+    Leaving,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct WeightsMap {
+    pub(crate) uid: Arc<str>,
+    pub(crate) created: i64,
+    /// By the Ingress's name.
+    pub(crate) splits: BTreeMap<String, String>,
+}

@@ -1,0 +1,75 @@
+//! One Ingress in; its route and its faults out.
+
+mod nginx;
+mod reader;
+mod rules;
+mod settings;
+mod splits;
+mod traefik;
+
+use std::collections::BTreeSet;
+
+pub(crate) use self::nginx::{Canary, is_canary};
+use self::reader::Reader;
+pub(crate) use self::splits::parse as parse_splits;
+use super::objects::{Ingress, Key, LastGood, Service};
+use crate::model::{Match, Name, Port, Route};
+
+/// The reason of an Event for a setting that cannot be served.
+pub(crate) const INVALID: &str = "InvalidSetting";
+
+/// What a translation may ask about the rest of the cluster.
+pub(crate) trait Surroundings {
+    fn service(&self, key: &Key) -> Option<&Service>;
+    fn check_backend(&self, service: &Key, port: &Port) -> Result<(), String>;
+    /// Whether this Ingress is the one to serve the path.
+    fn check_path(&self, ingress: &Key, matched: &Match) -> Result<(), String>;
+    fn server_of(&self, matched: &Match) -> Option<&Key>;
+    /// The oldest first.
+    fn canaries(&self, namespace: &str, matched: &Match) -> Vec<&Canary>;
+}
+
+#[derive(Default)]
+pub(crate) struct Translation {
+    pub(crate) route: Option<Route>,
+    pub(crate) canary: Option<Box<Canary>>,
+    pub(crate) last_good: Vec<(Box<str>, Box<str>)>,
+    pub(crate) has_fallen_back: bool,
+    /// An Event's reason and message.
+    pub(crate) faults: Vec<(&'static str, String)>,
+    /// The ConfigMap is at fault for this one.
+    pub(crate) fault_of_weights: Option<String>,
+    /// The Services that it depends on, whether they exist or not.
+    pub(crate) reads: Vec<Key>,
+    /// The backends of its route.
+    pub(crate) uses: Vec<(Key, Port)>,
+}
+
+pub(crate) fn backend_name(service: &Key, port: &Port) -> Name {
+    Name::of_object(format_args!("{service}:{port}"))
+}
+
+/// `weights` is its entry in a ConfigMap. `memory` is where to look for last good settings, in order.
+pub(crate) fn ingress(
+    key: &Key,
+    ingress: &Ingress,
+    weights: Option<&str>,
+    memory: [Option<&LastGood>; 2],
+    cluster: &dyn Surroundings,
+) -> Translation {
+    let mut reader = Reader::new(key, ingress, memory, cluster);
+    for fault in &ingress.faults {
+        reader.fault("InvalidPath", fault.clone());
+    }
+    if is_canary(ingress) {
+        reader.out.canary = Some(Box::new(Canary::read(&mut reader)));
+    } else {
+        let rules = rules::build(&mut reader, weights);
+        reader.out.route =
+            (!rules.is_empty()).then(|| Route { name: key.route_name(), tenant: None, rules });
+    }
+    let mut out = reader.finish();
+    out.uses = Vec::from_iter(BTreeSet::from_iter(out.uses));
+    out.uses.shrink_to_fit();
+    out
+}

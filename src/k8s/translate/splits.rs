@@ -1,0 +1,84 @@
+//! Splits as an annotation or a ConfigMap holds them, and the paths that each applies to.
+
+use std::collections::HashMap;
+
+use super::reader::{Destination, Proof, Reader};
+use super::settings::yaml;
+use crate::k8s::objects::Path;
+use crate::model::{Match, Weights};
+
+pub(super) type Split = Vec<(Destination, f64)>;
+pub(super) type Splits = HashMap<Match, Split>;
+
+/// Reads `a=99, b=1; c=50, d=50`, or a YAML table or list of tables.
+pub(crate) fn parse(text: &str) -> Result<Vec<Weights>, String> {
+    let text = text.trim_start_matches('\u{feff}');
+    let splits = match text.trim() {
+        line if line.contains('=') || !line.contains(':') => {
+            let parts =
+                line.trim_matches(['"', '\'']).split(';').filter(|part| !part.trim().is_empty());
+            parts.map(str::parse).collect::<Result<_, _>>()?
+        }
+        list if list.starts_with(['[', '-']) => yaml(text)?,
+        _ => vec![yaml(text)?],
+    };
+    Some(splits)
+        .filter(|splits: &Vec<_>| !splits.is_empty())
+        .ok_or_else(|| "it is empty: write it like `shop-v1=99, shop-v2=1`".to_owned())
+}
+
+pub(super) fn have_one_service(paths: &[&Path]) -> bool {
+    paths.iter().all(|path| path.service == paths[0].service)
+}
+
+/// A split applies to each path whose own Service it names, or to every path where all have one Service.
+pub(super) fn resolve(
+    text: &str,
+    reader: &Reader,
+    paths: &[&Path],
+    proof: Proof,
+) -> Result<Splits, String> {
+    let mut splits = Splits::new();
+    for weights in parse(text)? {
+        let names = |path: &Path| {
+            let named = |(name, _)| {
+                reader
+                    .destination(name, path, Proof::Served)
+                    .is_ok_and(|it| reader.is_same(&it, &path.into()))
+            };
+            weights.iter().map(|(name, weight)| (&**name, weight)).any(named)
+        };
+        let for_all = have_one_service(paths) && !paths.iter().any(|path| names(path));
+        let before = splits.len();
+        for &path in paths.iter().filter(|path| for_all || names(path)) {
+            if !splits.contains_key(&path.matched) {
+                // A variant may be declared at weight 0 before its Service exists.
+                let variant = |(name, weight): (&crate::model::Name, f64)| {
+                    Ok((
+                        reader.destination(
+                            name,
+                            path,
+                            if weight > 0.0 { proof } else { Proof::Served },
+                        )?,
+                        weight,
+                    ))
+                };
+                let split: Split = weights.iter().map(variant).collect::<Result<_, String>>()?;
+                if split.iter().enumerate().any(|(at, (it, _))| {
+                    split[..at].iter().any(|(other, _)| other.variant == it.variant)
+                }) {
+                    return Err("a Service is in the split twice: keep one".to_owned());
+                }
+                splits.insert(path.matched.clone(), split);
+            }
+        }
+        if splits.len() == before {
+            let names: Vec<_> = weights.iter().map(|(name, _)| &**name).collect();
+            return Err(format!(
+                "the split of {} applies to no path: name in it the Service of a path that has no other split",
+                names.join(" and ")
+            ));
+        }
+    }
+    Ok(splits)
+}
