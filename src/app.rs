@@ -1,5 +1,7 @@
 //! The whole process: what is started, in which order, and how it ends.
 
+mod signals;
+
 use std::io;
 use std::net::SocketAddr;
 use std::num::NonZeroU16;
@@ -13,20 +15,24 @@ use miette::{IntoDiagnostic, Result, WrapErr};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::runtime::LocalRuntime;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_local;
 
+use self::signals::{Signal, Signals};
 use crate::config::{Flags, Startup};
-use crate::control::Control;
-use crate::model::Shutdown;
+use crate::control::{Control, SharedControl};
+use crate::k8s::{self, Controller};
+use crate::model::{FromFile, Shutdown};
 use crate::proxy::{self, Listener, Proxy};
-use crate::source::file::{self, Loaded};
+use crate::source::dns;
+use crate::source::external::ExternalNames;
+use crate::source::file::{self, Loaded, TellCluster};
 use crate::telemetry::{Outlet, log};
 use crate::{admin, table};
 
 pub(crate) struct Options {
-    pub(crate) config: PathBuf,
+    pub(crate) config: Option<PathBuf>,
     pub(crate) flags: Flags,
+    pub(crate) kubernetes: Option<k8s::Options>,
     pub(crate) on_ready: Option<Box<dyn FnOnce(Addresses) + Send>>,
 }
 
@@ -41,8 +47,11 @@ pub(crate) struct Addresses {
 
 /// Serves until SIGINT or SIGTERM. The calling thread becomes the control thread.
 pub(crate) fn run(options: Options) -> Result<()> {
-    let loaded = file::load(&options.config)?;
-    let startup = loaded.document.startup.clone().with(&options.flags);
+    let load =
+        if options.kubernetes.is_some() { file::load_beside_cluster } else { file::load_alone };
+    let loaded = options.config.as_deref().map(load).transpose()?;
+    let startup = loaded.as_ref().map(|loaded| loaded.document.startup.clone());
+    let startup = startup.unwrap_or_default().with(&options.flags);
     let state = admin::State {
         live: Arc::<table::Live>::default(),
         traffic: Arc::default(),
@@ -64,35 +73,33 @@ pub(crate) fn run(options: Options) -> Result<()> {
 
 async fn serve(
     options: Options,
-    loaded: Loaded,
+    loaded: Option<Loaded>,
     startup: &Startup,
     state: &admin::State,
 ) -> Result<()> {
-    let mut interrupt = signal(SignalKind::interrupt()).into_diagnostic()?;
-    let mut terminate = signal(SignalKind::terminate()).into_diagnostic()?;
+    let mut signals = Signals::new().into_diagnostic()?;
+    let (listeners, addresses) = listen(startup, state)?;
+    let Addresses { http, https, admin, metrics } = addresses;
 
-    let mut listeners = Vec::new();
-    let mut listen = |name, address, tls| {
-        let listener =
-            Listener::bind(address, tls).and_then(|listener| Ok((listener.address()?, listener)));
-        let (address, listener) = listener.map_err(|error| cannot_listen(name, address, &error))?;
-        listeners.push(listener);
-        Result::<_>::Ok(address)
-    };
-    let addresses = Addresses {
-        http: listen("http", startup.http, false)?,
-        https: startup.https.map(|address| listen("https", address, true)).transpose()?,
-        admin: serve_admin("admin", startup.admin, state, admin::Scope::Full)?,
-        metrics: (startup.metrics)
-            .map(|address| serve_admin("metrics", address, state, admin::Scope::MetricsOnly))
-            .transpose()?,
-    };
+    let control: SharedControl = Rc::new(Control::new(state.live.clone()).into());
+    let mut controller = None;
+    if let Some(options) = options.kubernetes {
+        tracing::info!(%http, https = https.map(display), %admin, metrics = metrics.map(display), "listening");
+        if options.scope.ingress_nginx {
+            k8s::nginx_metrics::register(&state.registry, state.live.clone()).into_diagnostic()?;
+        }
+        controller = Some(Controller::start(options, control.clone(), &state.registry).await?);
+    }
+    let controller = controller.as_ref();
 
-    let control = Rc::new(Control::new(state.live.clone()).into());
-    let source =
-        file::Source::start(options.config, loaded, options.flags, control, &state.registry)
-            .await?;
-    spawn_local(source.run());
+    // No worker runs yet, so early connections wait in the backlog and never meet half a table.
+    tokio::select! {
+        filled = fill_table(loaded, options.flags, controller, control, state) => filled?,
+        _ = signals.next() => {
+            stop(async {}, controller, signals).await;
+            return Ok(());
+        }
+    }
 
     let workers = startup.workers.map_or_else(usable_cpus, NonZeroU16::get);
     let proxy = proxy::Options {
@@ -105,35 +112,94 @@ async fn serve(
     let proxy =
         Proxy::start(proxy, listeners).into_diagnostic().wrap_err("cannot start the workers")?;
     state.ready.store(true, Ordering::Relaxed);
-    let Addresses { http, https, admin, metrics } = addresses;
     tracing::info!(%http, https = https.map(display), %admin, metrics = metrics.map(display), workers, "ready");
     if let Some(on_ready) = options.on_ready {
         on_ready(addresses);
     }
 
-    let mut next_signal = async || {
-        tokio::select! {
-            _ = interrupt.recv() => SignalKind::interrupt(),
-            _ = terminate.recv() => SignalKind::terminate(),
-        }
-    };
-    let signal = next_signal().await;
+    let signal = signals.next().await;
     state.ready.store(false, Ordering::Relaxed);
     let Shutdown { delay, deadline } = state.live.table.load().settings.shutdown;
-    let stop = async {
+    let drain = async {
         // Balancers go on sending for a while after readiness fails. A person at a terminal has none.
-        if signal == SignalKind::terminate() {
+        if signal == Signal::Terminate {
             tracing::info!(delay = ?delay.0, "no longer ready");
             tokio::time::sleep(delay.0).await;
         }
         tracing::info!("draining");
         proxy.drain(deadline.0).await;
     };
-    tokio::select! {
-        () = stop => tracing::info!("stopped"),
-        _ = next_signal() => tracing::warn!("stopped without waiting"),
+    stop(drain, controller, signals).await;
+    Ok(())
+}
+
+/// Starts the sources, and returns once the table holds all that they declare.
+async fn fill_table(
+    loaded: Option<Loaded>,
+    flags: Flags,
+    controller: Option<&Controller>,
+    control: SharedControl,
+    admin::State { registry, .. }: &admin::State,
+) -> Result<()> {
+    let dns_failures = dns::count_failures(registry).into_diagnostic()?;
+    let cluster = controller.map(|controller| {
+        let backends = controller.external_backends();
+        (controller.clone(), ExternalNames::new(backends, control.clone(), dns_failures.clone()))
+    });
+    if let Some(loaded) = loaded {
+        let tell_cluster = cluster.clone().map(|(controller, external_names)| -> TellCluster {
+            Box::new(move |file: &FromFile| {
+                controller.set_file(file);
+                external_names.apply_transports();
+            })
+        });
+        let source =
+            file::Source::start(loaded, flags, control, tell_cluster, registry, dns_failures);
+        spawn_local(source.await?.run());
+    }
+    if let Some((controller, external_names)) = cluster {
+        controller.synced().await;
+        external_names.start().await;
     }
     Ok(())
+}
+
+/// Hands the Lease over while `drain` runs. Another signal cuts both short.
+async fn stop(
+    drain: impl Future<Output = ()>,
+    controller: Option<&Controller>,
+    mut signals: Signals,
+) {
+    let resign = async {
+        if let Some(controller) = controller {
+            controller.resign().await;
+        }
+    };
+    tokio::select! {
+        _ = async { tokio::join!(resign, drain) } => tracing::info!("stopped"),
+        _ = signals.next() => tracing::warn!("stopped without waiting"),
+    }
+}
+
+/// Binds every port. The admin ports answer from now on; the others are for the workers.
+fn listen(startup: &Startup, state: &admin::State) -> Result<(Vec<Listener>, Addresses)> {
+    let mut listeners = Vec::new();
+    let mut bind = |name, address, tls| {
+        let listener =
+            Listener::bind(address, tls).and_then(|listener| Ok((listener.address()?, listener)));
+        let (address, listener) = listener.map_err(|error| cannot_listen(name, address, &error))?;
+        listeners.push(listener);
+        Result::<_>::Ok(address)
+    };
+    let addresses = Addresses {
+        http: bind("http", startup.http, false)?,
+        https: startup.https.map(|address| bind("https", address, true)).transpose()?,
+        admin: serve_admin("admin", startup.admin, state, admin::Scope::Full)?,
+        metrics: (startup.metrics)
+            .map(|address| serve_admin("metrics", address, state, admin::Scope::MetricsOnly))
+            .transpose()?,
+    };
+    Ok((listeners, addresses))
 }
 
 fn serve_admin(

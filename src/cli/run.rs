@@ -1,5 +1,7 @@
 //! `splitway run`
 
+mod kubernetes;
+
 use std::net::SocketAddr;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
@@ -11,9 +13,9 @@ use crate::telemetry::log;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "A flag beats the same setting in the file.")]
 pub(super) struct Args {
-    /// The file to serve
-    #[arg(short, long, value_name = "FILE", default_value = "splitway.toml")]
-    config: PathBuf,
+    /// The file to serve [default: splitway.toml, or none with --kubernetes]
+    #[arg(short, long, value_name = "FILE")]
+    config: Option<PathBuf>,
     /// Where to listen for HTTP
     #[arg(long, value_name = "ADDR", value_parser = parse_listen)]
     http: Option<SocketAddr>,
@@ -35,10 +37,15 @@ pub(super) struct Args {
     /// The least severe lines to log
     #[arg(long, value_name = "LEVEL")]
     log_level: Option<log::Level>,
+    #[command(flatten)]
+    kubernetes: kubernetes::Args,
 }
 
 pub(super) fn run(args: Args) -> miette::Result<()> {
-    let Args { config, http, https, admin, metrics, workers, log_format, log_level } = args;
+    let Args { config, http, https, admin, metrics, workers, log_format, log_level, kubernetes } =
+        args;
     let flags = Flags { http, https, admin, metrics, workers, log_format, log_level };
-    app::run(app::Options { config, flags, on_ready: None })
+    let kubernetes = kubernetes.options();
+    let config = config.or_else(|| kubernetes.is_none().then(|| "splitway.toml".into()));
+    app::run(app::Options { config, flags, kubernetes, on_ready: None })
 }

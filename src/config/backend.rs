@@ -4,18 +4,17 @@ use std::path::PathBuf;
 
 use rustls::pki_types::ServerName;
 use serde::Deserialize;
-use serde::de::{self, Deserializer, IgnoredAny};
+use serde::de::{self, Deserializer};
 
 use super::Error;
 use super::text::Text;
-use crate::model::{Address, HealthCheck, Name, OneOrMany, Protocol};
+use crate::model::{Address, HealthCheck, Name, OneOrMany, Protocol, ServiceRef};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a `[backends.NAME]` section with `endpoints`")]
 pub(super) struct Backend {
-    endpoints: OneOrMany<Address>,
-    /// Known only so that it can be refused with a reason.
-    service: Option<IgnoredAny>,
+    endpoints: Option<OneOrMany<Address>>,
+    service: Option<ServiceRef>,
     protocol: Protocol,
     #[serde(deserialize_with = "switch_or_table")]
     tls: Option<Tls>,
@@ -29,6 +28,12 @@ struct Tls {
     server_name: Option<String>,
     cert: Option<String>,
     key: Option<String>,
+}
+
+/// Where a backend's endpoints come from.
+pub(super) enum Endpoints {
+    Listed(Vec<Address>),
+    Service(ServiceRef),
 }
 
 /// How a backend is spoken to and checked.
@@ -53,21 +58,23 @@ impl Backend {
         self,
         name: &Name,
         text: &Text,
-    ) -> Result<(Vec<Address>, BackendOptions), Error> {
+    ) -> Result<(Endpoints, BackendOptions), Error> {
         let error = |key, message: &str| text.error_at(&["backends", name, key], message);
-        let OneOrMany(endpoints) = self.endpoints;
-        if self.service.is_some() {
-            return Err(error(
-                "service",
-                "this version does not follow Kubernetes Services: list addresses in `endpoints`",
-            ));
-        }
-        if endpoints.is_empty() {
-            let message = format!(
-                "backend `{name}` has no endpoints: write `endpoints = [\"10.0.0.1:8080\"]`"
-            );
-            return Err(error("endpoints", &message));
-        }
+        let endpoints = match (self.endpoints, self.service) {
+            (Some(OneOrMany(listed)), None) if !listed.is_empty() => Endpoints::Listed(listed),
+            (None, Some(service)) => Endpoints::Service(service),
+            (Some(_), Some(_)) => {
+                let message =
+                    format!("backend `{name}` has both `endpoints` and `service`: keep one");
+                return Err(error("service", &message));
+            }
+            (_, None) => {
+                let message = format!(
+                    "backend `{name}` has no endpoints: write `endpoints = [\"10.0.0.1:8080\"]`"
+                );
+                return Err(error("endpoints", &message));
+            }
+        };
         let tls = self
             .tls
             .map(|tls| tls.check(&endpoints))
@@ -80,26 +87,37 @@ impl Backend {
     }
 }
 
+impl Endpoints {
+    /// The name that their certificate should have, unless it is each one's address.
+    fn server_name(&self) -> Result<Option<String>, &'static str> {
+        match self {
+            Self::Service(ServiceRef { namespace, service, .. }) => {
+                Ok(Some(format!("{service}.{namespace}.svc")))
+            }
+            Self::Listed(listed) => {
+                let first = listed.first().and_then(Address::dns_name);
+                if listed.iter().any(|endpoint| endpoint.dns_name() != first) {
+                    return Err(
+                        "the endpoints differ in name: give the `server_name` of their certificate",
+                    );
+                }
+                Ok(first.map(str::to_owned))
+            }
+        }
+    }
+}
+
 impl Tls {
-    fn check(self, endpoints: &[Address]) -> Result<TlsFiles, String> {
+    fn check(self, endpoints: &Endpoints) -> Result<TlsFiles, String> {
         let path = |text: String| PathBuf::from(text.trim());
         let cert_and_key = match (self.cert, self.key) {
             (Some(cert), Some(key)) => Some([cert, key].map(path)),
             (None, None) => None,
             _ => return Err("a client certificate needs both `cert` and `key`".to_owned()),
         };
-        let mut names: Vec<_> = endpoints.iter().map(Address::dns_name).collect();
-        names.dedup();
-        let name = match (&self.server_name, &names[..]) {
-            (Some(name), _) => Some(name.trim()),
-            (None, [only]) => *only,
-            (None, []) => None,
-            (None, _) => {
-                return Err(
-                    "the endpoints differ in name: give the `server_name` of their certificate"
-                        .to_owned(),
-                );
-            }
+        let name = match self.server_name {
+            Some(name) => Some(name.trim().to_owned()),
+            None => endpoints.server_name()?,
         };
         let server_name = name.map(|name| {
             let parsed = ServerName::try_from(name.trim_end_matches('.').to_ascii_lowercase());

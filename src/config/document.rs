@@ -4,19 +4,24 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::backend::Endpoints;
 use super::text::Text;
 use super::written;
 use super::{BackendOptions, Error, Startup};
-use crate::model::{Address, Host, Limits, Name, Route, Settings};
+use crate::model::{Address, FromFile, Host, Limits, Name, Route, ServiceRef, Settings};
 
 /// Each backend's endpoints, of which it has at least one.
 pub(crate) type Backends = BTreeMap<Name, Vec<Address>>;
 
 #[derive(Debug)]
 pub(crate) struct Document {
-    /// In the file's order; at least one.
+    /// In the file's order.
     pub(crate) routes: Vec<Route>,
+    /// The backends that list their endpoints.
     pub(crate) backends: Backends,
+    /// The backends that follow a Service, in the file's order.
+    services: Vec<(Name, ServiceRef)>,
+    /// Of both kinds.
     pub(crate) backend_options: BTreeMap<Name, BackendOptions>,
     pub(crate) certificates: Vec<CertificateFiles>,
     pub(crate) settings: Settings,
@@ -48,18 +53,26 @@ impl Document {
         }
         let certificates = certificates(file.certificates, &text)?;
         let (mut backends, mut backend_options) = (Backends::new(), BTreeMap::new());
+        let mut services = Vec::new();
         for (name, backend) in file.backends.0 {
             let (endpoints, options) = backend.translate(&name, &text)?;
-            backends.insert(name.clone(), endpoints);
+            match endpoints {
+                Endpoints::Listed(listed) => drop(backends.insert(name.clone(), listed)),
+                Endpoints::Service(service) => services.push((name.clone(), service)),
+            }
             backend_options.insert(name, options);
         }
-        let routes =
-            file.routes.0.into_iter().map(|(name, route)| route.translate(name, &backends, &text));
+        let routes = file
+            .routes
+            .0
+            .into_iter()
+            .map(|(name, route)| route.translate(name, &backend_options, &text));
         let routes = routes.collect::<Result<Vec<_>, _>>()?;
         check_routes(&routes, &text)?;
         Ok(Self {
             routes,
             backends,
+            services,
             backend_options,
             certificates,
             settings,
@@ -77,6 +90,38 @@ impl Document {
         Self::parse(name, text)
     }
 
+    /// Refuses a file that leaves the routes or the certificates to a cluster.
+    pub(crate) fn check_complete(&self) -> Result<(), Error> {
+        if self.startup.https.is_some() && self.certificates.is_empty() {
+            let message = "`https` has no certificate: add a `[[certificates]]` section with `cert` and `key`";
+            return Err(self.error_at(&["listen", "https"], message));
+        }
+        if self.routes.is_empty() {
+            let message =
+                "the file has no routes: add a `[routes.NAME]` section with `backend` or `split`";
+            return Err(self.error_at(&["routes"], message));
+        }
+        Ok(())
+    }
+
+    /// Refuses a file that cannot be served without a cluster.
+    pub(crate) fn check_standalone(&self) -> Result<(), Error> {
+        if let Some((name, _)) = self.services.first() {
+            let message = format!(
+                "backend `{name}` follows a Kubernetes Service: add `--kubernetes` to `splitway run`, \
+                 or list addresses in `endpoints`"
+            );
+            return Err(self.error_at(&["backends", name, "service"], &message));
+        }
+        self.check_complete()
+    }
+
+    pub(crate) fn for_cluster(&self) -> FromFile {
+        let rules = self.routes.iter().flat_map(|route| &route.rules);
+        let matches = rules.flat_map(|rule| &rule.matches).cloned().collect();
+        FromFile { services: self.services.clone(), matches }
+    }
+
     /// An error at a key path, in which a list's items go by their index: `["certificates", "0"]`.
     pub(crate) fn error_at(&self, keys: &[&str], message: &str) -> Error {
         self.text.error_at(keys, message)
@@ -85,11 +130,6 @@ impl Document {
 
 fn startup(file: &written::File, text: &Text) -> Result<Startup, Error> {
     let startup = file.startup();
-    if startup.https.is_some() && file.certificates.is_empty() {
-        let message =
-            "`https` has no certificate: add a `[[certificates]]` section with `cert` and `key`";
-        return Err(text.error_at(&["listen", "https"], message));
-    }
     if let Some([(first, address), (second, _)]) = startup.clashing_listeners() {
         // A listener that is at its default may have no line to point at.
         let written = if Startup::default().listeners().any(|own| own == (first, address)) {
@@ -151,13 +191,8 @@ fn settings(file: &written::File, text: &Text) -> Result<Settings, Error> {
 }
 
 fn check_routes(routes: &[Route], text: &Text) -> Result<(), Error> {
-    if routes.is_empty() {
-        let message =
-            "the file has no routes: add a `[routes.NAME]` section with `backend` or `split`";
-        return Err(text.error_at(&["routes"], message));
-    }
     let mut owners = HashMap::with_capacity(routes.len());
-    for Route { name, rules } in routes {
+    for Route { name, rules, .. } in routes {
         for matched in rules.iter().flat_map(|rule| &rule.matches) {
             if let Some(first) = owners.insert(matched, name) {
                 let message = format!(

@@ -1,11 +1,12 @@
 //! A route as it is written, and its translation into the model.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Deserialize;
 
 use super::text::Text;
-use super::{Backends, Error};
+use super::{BackendOptions, Error};
 use crate::model::{
     self, CookieSettings, HeaderEdits, Host, Match, Mirror, Name, OneOrMany, Override, PathMatch,
     PathType, Policy, Redirect, Rewrite, RoutePath, RouteTimeouts, Rule, Size, Sticky, Variant,
@@ -41,7 +42,7 @@ impl Route {
     pub(super) fn translate(
         self,
         name: Name,
-        backends: &Backends,
+        backends: &BTreeMap<Name, BackendOptions>,
         text: &Text,
     ) -> Result<model::Route, Error> {
         let error = |keys: &[&str], message: &str| {
@@ -99,6 +100,12 @@ impl Route {
         }
         hosts.sort();
         hosts.dedup();
+        if self.path_type == PathType::Fallback {
+            return Err(error(
+                &["path_type"],
+                "only an Ingress has a fallback: use \"prefix\" or \"exact\"",
+            ));
+        }
         let path = PathMatch::new(self.path_type, self.path);
         let matches = hosts.into_iter().map(|host| Match { host, path: path.clone() }).collect();
 
@@ -117,18 +124,20 @@ impl Route {
         });
         Ok(model::Route {
             name,
+            tenant: None,
             rules: vec![Rule {
                 matches,
                 variants,
                 overrides: self.overrides,
                 mirror: self.mirror,
                 policy,
+                main: None,
             }],
         })
     }
 }
 
-fn unknown_backend(name: &Name, backends: &Backends) -> String {
+fn unknown_backend(name: &Name, backends: &BTreeMap<Name, BackendOptions>) -> String {
     let advice = if backends.is_empty() {
         format!("add a `[backends.{name}]` section with its `endpoints`")
     } else {

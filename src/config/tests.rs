@@ -40,6 +40,9 @@ fn errors_give_the_place_the_cause_and_advice() {
         "[[certificates]]\ncert = 'a.crt'\nkey = 'a.key'\nhosts = []",
         "[backends.a]\nendpoints = []",
         "[backends.a]\nservice = 'default/a:80'",
+        "[backends.a]\nservice = 'a:80'",
+        "[backends.a]\nservice = 'default/a:0'",
+        "[backends.a]\nservice = 'default/a:80'\nendpoints = '10.0.0.1:80'",
         "[[routes]]\nbackend = 'shop-v1'",
         "[routes.a]",
         "[routes.a]\nbackend = 'shop-v1'\nsplit = { shop-v1 = 1 }",
@@ -59,7 +62,8 @@ fn errors_give_the_place_the_cause_and_advice() {
     ];
     let mut report = String::new();
     for case in cases {
-        writeln!(report, "{}\n=> {}\n", case.trim_end(), parse(case).unwrap_err()).unwrap();
+        let error = parse(case).and_then(|document| document.check_standalone()).unwrap_err();
+        writeln!(report, "{}\n=> {error}\n", case.trim_end()).unwrap();
     }
     insta::assert_snapshot!("errors", report);
 }
@@ -106,4 +110,23 @@ fn a_setting_that_a_flag_overrides_needs_no_restart() {
     let flags = Flags { http: parse_listen("localhost:81").ok(), ..Flags::default() };
     let running = Startup::default().with(&flags);
     assert_eq!(running.differences(&edited.startup.with(&flags)), ["listen.admin", "workers"]);
+}
+
+#[test]
+fn a_service_backend_is_left_to_the_cluster_and_verified_by_its_name() {
+    let document =
+        parse("[backends.a]\nservice = 'prod/shop:https'\ntls = true\n[routes.a]\nbackend = 'a'")
+            .unwrap();
+    document.check_complete().unwrap();
+    assert!(!document.backends.contains_key("a"));
+    let for_cluster = document.for_cluster();
+    assert_eq!(for_cluster.services, [("a".parse().unwrap(), "prod/shop:https".parse().unwrap())]);
+    assert_eq!(for_cluster.matches, document.routes[0].rules[0].matches);
+    let tls = document.backend_options["a"].tls.as_ref().unwrap();
+    assert_eq!(tls.server_name.as_ref().unwrap().to_str(), "shop.prod.svc");
+}
+
+#[test]
+fn routes_and_certificates_may_be_left_to_a_cluster() {
+    assert!(parse("listen.https = ':8443'").unwrap().check_complete().is_err());
 }

@@ -24,7 +24,12 @@ pub(super) async fn start(file: &Path) -> miette::Result<Addresses> {
     let (failed, mut outcome) = mpsc::unbounded_channel();
     let ready = failed.clone();
     let on_ready = Box::new(move |addresses| drop(ready.send(Ok(addresses))));
-    let options = app::Options { config: file.to_owned(), flags, on_ready: Some(on_ready) };
+    let options = app::Options {
+        config: Some(file.to_owned()),
+        flags,
+        kubernetes: None,
+        on_ready: Some(on_ready),
+    };
     let serve = move || app::run(options).map_err(|error| drop(failed.send(Err(error))));
     thread::Builder::new().name("control".to_owned()).spawn(serve).into_diagnostic()?;
     outcome.recv().await.unwrap_or_else(|| Err(miette!("the proxy stopped before it was ready")))

@@ -9,14 +9,14 @@ mod tests;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, join_all};
-use prometheus::IntCounter;
+use prometheus::{IntCounter, Registry};
 use tokio::sync::{Semaphore, oneshot, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 use tracing::{info, warn};
@@ -34,10 +34,25 @@ const CONCURRENT_LOOKUPS: usize = 64;
 
 type Answer = io::Result<Vec<SocketAddr>>;
 
+/// Registers the count of failed lookups, which all resolvers share.
+pub(crate) fn count_failures(registry: &Registry) -> prometheus::Result<IntCounter> {
+    let failures = IntCounter::new(
+        "splitway_dns_lookup_failures_total",
+        "Lookups of an endpoint's host name that failed.",
+    )?;
+    registry.register(Box::new(failures.clone()))?;
+    Ok(failures)
+}
+
 /// What the resolver needs from outside.
 pub(super) trait Environment: 'static {
     fn look_up(&self, name: Arc<str>) -> LocalBoxFuture<'static, Answer> {
         async move { Ok(tokio::net::lookup_host((&*name, 0)).await?.collect()) }.boxed_local()
+    }
+
+    /// Whether a name may lead to this address.
+    fn allows(&self, _: IpAddr) -> bool {
+        true
     }
 
     fn set_endpoints(&self, backend: &Name, addresses: &[SocketAddr]);
@@ -72,6 +87,8 @@ struct Entry {
     addresses: Vec<SocketAddr>,
     wanted: bool,
     failing: bool,
+    /// The last answer had an address that is not allowed.
+    refused: bool,
 }
 
 impl<E: Environment> Resolver<E> {
@@ -109,13 +126,21 @@ impl<E: Environment> Resolver<E> {
             entries.entry(name.clone()).and_modify(|entry| entry.wanted = true);
         }
         for (name, entry) in entries.iter_mut().filter(|(_, entry)| !entry.wanted) {
-            entry.failing = false;
+            (entry.failing, entry.refused) = (false, false);
             self.environment.set_problem(name, None);
         }
         drop(entries);
-        backends.iter().for_each(|(backend, endpoints)| self.publish(backend, endpoints));
         self.backends.replace(backends);
+        self.publish_all();
         self.refresh.send_replace(refresh);
+    }
+
+    /// Sets every backend's endpoints again, which applies a new transport.
+    pub(super) fn publish_all(&self) {
+        self.backends
+            .borrow()
+            .iter()
+            .for_each(|(backend, endpoints)| self.publish(backend, endpoints));
     }
 
     async fn follow(self: Rc<Self>, name: Arc<str>, answered: oneshot::Sender<()>) {
@@ -163,8 +188,22 @@ impl<E: Environment> Resolver<E> {
         addresses.sort_unstable();
         let mut entries = self.names.borrow_mut();
         let Some(entry) = entries.get_mut(name) else { return };
+        let was_refused = std::mem::take(&mut entry.refused);
         if std::mem::take(&mut entry.failing) {
             info!(host = &**name, "a host name resolves again");
+            self.environment.set_problem(name, None);
+        }
+        let refused =
+            addresses.extract_if(.., |address| !self.environment.allows(address.ip())).last();
+        if let Some(ip) = refused.filter(|_| entry.wanted).map(|address| address.ip()) {
+            if !was_refused {
+                warn!(host = &**name, %ip, "a host name leads to a local address, which is not used");
+            }
+            entry.refused = true;
+            let problem =
+                format!("resolves to {ip}, a local or special address, which is not used");
+            self.environment.set_problem(name, Some(problem));
+        } else if was_refused {
             self.environment.set_problem(name, None);
         }
         if entry.addresses == addresses {

@@ -12,13 +12,13 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use miette::{IntoDiagnostic, WrapErr};
-use prometheus::Registry;
+use prometheus::{IntCounter, Registry};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{Instant, sleep};
 use tracing::{error, info, warn};
 
 pub(crate) use apply::snapshot;
-pub(crate) use load::{Loaded, load};
+pub(crate) use load::{Loaded, load, load_alone, load_beside_cluster};
 
 use self::apply::Applied;
 use self::inputs::Inputs;
@@ -27,13 +27,19 @@ use self::watch::Watch;
 use super::dns::Resolver;
 use crate::config::{self, Flags, Startup};
 use crate::control::SharedControl;
+use crate::model::FromFile;
 
 /// How long the event of a write that has begun may take to reach us.
 const EVENT_DELAY: Duration = Duration::from_millis(5);
 const SLOW_WRITER: Duration = Duration::from_secs(3);
 
+/// Tells the cluster's source what a version declares. That sets the endpoints of `service` backends.
+pub(crate) type TellCluster = Box<dyn Fn(&FromFile)>;
+
 pub(crate) struct Source {
     path: PathBuf,
+    check: load::Check,
+    tell_cluster: Option<TellCluster>,
     flags: Flags,
     /// What the process started with.
     running: Startup,
@@ -51,11 +57,12 @@ pub(crate) struct Source {
 impl Source {
     /// Once this returns, the table serves `loaded`.
     pub(crate) async fn start(
-        path: PathBuf,
         loaded: Loaded,
         flags: Flags,
         control: SharedControl,
+        tell_cluster: Option<TellCluster>,
         registry: &Registry,
+        dns_failures: IntCounter,
     ) -> miette::Result<Self> {
         let hangup =
             signal(SignalKind::hangup()).into_diagnostic().wrap_err("cannot handle SIGHUP")?;
@@ -64,10 +71,12 @@ impl Source {
             running: loaded.document.startup.clone().with(&flags),
             inputs: loaded.inputs.clone(),
             applied: Applied::default(),
-            resolver: Resolver::new(control.clone(), metrics.dns_failures()),
+            resolver: Resolver::new(control.clone(), dns_failures),
             watch: Watch::new(),
             writer_since: None,
-            path,
+            path: loaded.path.clone(),
+            check: loaded.check,
+            tell_cluster,
             flags,
             control,
             hangup,
@@ -104,7 +113,7 @@ impl Source {
         if !forced && (writes.is_none() || self.inputs.are_current()) {
             return None;
         }
-        let (inputs, version) = load::attempt(&self.path);
+        let (inputs, version) = load::attempt(&self.path, self.check);
         if !forced {
             sleep(EVENT_DELAY).await;
             // The end of that write will wake us again.
@@ -136,7 +145,10 @@ impl Source {
     async fn apply(&mut self, loaded: Loaded) -> Result<(), config::Error> {
         let document = &loaded.document;
         // The file cannot know this: a flag, or an earlier version, may have opened the listener.
-        if self.running.https.is_some() && loaded.certificates.is_empty() {
+        if self.running.https.is_some()
+            && loaded.certificates.is_empty()
+            && self.tell_cluster.is_none()
+        {
             let message = "the HTTPS listener would have no certificate: \
                            add a `[[certificates]]` section, or start without the listener";
             return Err(document.error_at(&["certificates"], message));
@@ -147,7 +159,11 @@ impl Source {
             control.set_transport(name, transport.clone());
             control.set_health_check(name, document.backend_options[name].health_check.as_ref());
         }
+        // Nothing is awaited from here on, so a backend that changes its kind never has two writers.
         self.resolver.set_backends(document.backends.clone(), document.dns_refresh);
+        if let Some(tell_cluster) = &self.tell_cluster {
+            tell_cluster(&document.for_cluster());
+        }
         self.applied.replace(&loaded, &mut self.control.borrow_mut());
         self.report_restart(&document.startup.clone().with(&self.flags));
         Ok(())

@@ -5,10 +5,12 @@ use std::iter;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use prometheus::proto::{Bucket, Histogram};
+
 use super::{Counter, PerWorker, Reason, WorkerId};
 
 /// The upper bounds of the duration histogram, in microseconds.
-pub(crate) const DURATION_BOUNDS: [u64; 15] = [
+const DURATION_BOUNDS: [u64; 15] = [
     1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000, 1_000_000, 2_500_000,
     5_000_000, 10_000_000, 30_000_000, 60_000_000,
 ];
@@ -68,6 +70,11 @@ impl RequestStats {
 
     pub(crate) fn totals(&self) -> RequestTotals {
         let mut totals = RequestTotals::default();
+        self.add_to(&mut totals);
+        totals
+    }
+
+    pub(crate) fn add_to(&self, totals: &mut RequestTotals) {
         for shard in self.0.iter() {
             totals.in_flight += shard.in_flight.get();
             totals.failovers += shard.failovers.get();
@@ -80,11 +87,29 @@ impl RequestStats {
                 *totals.by_code.entry(code).or_default() += count;
             }
         }
-        totals
     }
 }
 
 impl RequestTotals {
+    /// The durations, in seconds.
+    pub(crate) fn histogram(&self) -> Histogram {
+        let seconds = |micros: u64| micros as f64 / 1e6;
+        let mut so_far = 0;
+        let buckets = iter::zip(DURATION_BOUNDS, self.buckets).map(|(bound, count)| {
+            so_far += count;
+            let mut bucket = Bucket::default();
+            bucket.set_upper_bound(seconds(bound));
+            bucket.set_cumulative_count(so_far);
+            bucket
+        });
+        let mut histogram = Histogram::default();
+        histogram.set_bucket(buckets.collect());
+        // From the buckets and not the codes, which a worker may be a request ahead of or behind.
+        histogram.set_sample_count(self.buckets.iter().sum());
+        histogram.set_sample_sum(seconds(self.micros));
+        histogram
+    }
+
     pub(crate) fn requests(&self) -> u64 {
         self.by_code.values().sum()
     }

@@ -1,11 +1,9 @@
 //! Writes Prometheus' text format a family at a time, so that only one is ever held as objects.
 
-use std::iter::zip;
-
 use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
 use prometheus::{Result, TextEncoder};
 
-use crate::telemetry::{DURATION_BOUNDS, RequestTotals};
+use crate::telemetry::RequestTotals;
 
 #[derive(Default)]
 pub(super) struct Exposition(String);
@@ -89,22 +87,8 @@ pub(super) fn sample<const N: usize>(labels: [(&str, &str); N], value: impl Valu
 
 /// One series of request durations, in seconds.
 pub(super) fn histogram(labels: [(&str, &str); 2], totals: &RequestTotals) -> Metric {
-    let seconds = |micros: u64| micros as f64 / 1e6;
-    let mut so_far = 0;
-    let buckets = zip(DURATION_BOUNDS, totals.buckets).map(|(bound, count)| {
-        so_far += count;
-        let mut bucket = proto::Bucket::default();
-        bucket.set_upper_bound(seconds(bound));
-        bucket.set_cumulative_count(so_far);
-        bucket
-    });
-    let mut histogram = proto::Histogram::default();
-    histogram.set_bucket(buckets.collect());
-    // From the buckets and not the codes, which a worker may be a request ahead of or behind.
-    histogram.set_sample_count(totals.buckets.iter().sum());
-    histogram.set_sample_sum(seconds(totals.micros));
     let mut metric = labelled(&labels);
-    metric.set_histogram(histogram);
+    metric.set_histogram(totals.histogram());
     metric
 }
 
@@ -132,6 +116,7 @@ impl Value for u64 {
 
 #[cfg(test)]
 mod tests {
+    use std::iter::zip;
     use std::time::Duration;
 
     use super::*;

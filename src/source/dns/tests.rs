@@ -30,6 +30,10 @@ impl Environment for Rc<Fake> {
         sleep(self.delay.get()).map(|()| answer).boxed_local()
     }
 
+    fn allows(&self, ip: IpAddr) -> bool {
+        !ip.is_loopback()
+    }
+
     fn set_endpoints(&self, _: &Name, addresses: &[SocketAddr]) {
         self.endpoints.replace(addresses.iter().map(ToString::to_string).collect());
     }
@@ -138,6 +142,23 @@ async fn a_removed_name_is_forgotten_with_its_problem() {
         sleep(10 * REFRESH).await;
         assert_eq!(fake.lookups.get(), 1);
         assert!(resolver.names.borrow().is_empty());
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_address_that_is_not_allowed_is_dropped_and_reported_while_it_lasts() {
+    with_resolver(async |fake, resolver| {
+        reload(resolver, &["a.test:80"]).await;
+        let allowed = fake.answer.replace(Some([127, 0, 0, 1]));
+        sleep(REFRESH + RETRY).await;
+        assert!(fake.endpoints.borrow().is_empty());
+        assert!(fake.problems.borrow()["a.test"].contains("127.0.0.1"));
+
+        fake.answer.set(allowed);
+        sleep(2 * RETRY).await;
+        assert_eq!(*fake.endpoints.borrow(), ["10.0.0.1:80"]);
+        assert!(fake.problems.borrow().is_empty());
     })
     .await;
 }

@@ -24,7 +24,7 @@ impl Applied {
         let routes = document.routes.iter().map(|route| route.name.clone()).collect();
         let old = mem::replace(
             self,
-            Self { routes, backends: document.backends.keys().cloned().collect() },
+            Self { routes, backends: document.backend_options.keys().cloned().collect() },
         );
 
         document.routes.iter().for_each(|route| control.set_route(route));
@@ -40,7 +40,7 @@ impl Applied {
 pub(crate) fn snapshot(loaded: &Loaded) -> Arc<Live> {
     let live = Arc::new(Live::default());
     let mut control = Control::new(live.clone());
-    for backend in loaded.document.backends.keys() {
+    for backend in loaded.document.backend_options.keys() {
         control.set_endpoints(backend, &[(Ipv4Addr::UNSPECIFIED, 0).into()]);
     }
     Applied::default().replace(loaded, &mut control);

@@ -1,6 +1,6 @@
 //! Reads one version of the file and of the certificates that it names.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Inputs;
 use crate::config::{Document, Error, TlsFiles};
@@ -11,22 +11,38 @@ use crate::upstream::Transport;
 /// A version that has passed every check.
 #[derive(Debug)]
 pub(crate) struct Loaded {
+    pub(super) path: PathBuf,
+    /// What it passed, and so what its later versions must.
+    pub(super) check: Check,
     pub(crate) document: Document,
     pub(crate) certificates: Vec<Certificate>,
     pub(super) transports: Vec<(Name, Transport)>,
     pub(super) inputs: Inputs,
 }
 
-/// Reads and checks everything, without using the network.
+/// What is asked of a file beyond being valid, which depends on what else is served.
+pub(super) type Check = fn(&Document) -> Result<(), Error>;
+
+/// Reads and checks everything, without using the network. Backends may follow Services.
 pub(crate) fn load(path: &Path) -> Result<Loaded, Error> {
-    attempt(path).1
+    attempt(path, Document::check_complete).1
+}
+
+/// The same for a process with no other source, which cannot follow Services.
+pub(crate) fn load_alone(path: &Path) -> Result<Loaded, Error> {
+    attempt(path, Document::check_standalone).1
+}
+
+/// The same where a cluster may supply all the routes and certificates.
+pub(crate) fn load_beside_cluster(path: &Path) -> Result<Loaded, Error> {
+    attempt(path, |_| Ok(())).1
 }
 
 /// Also says what was read, since a change to any of it may mend an error.
-pub(super) fn attempt(path: &Path) -> (Inputs, Result<Loaded, Error>) {
+pub(super) fn attempt(path: &Path, check: Check) -> (Inputs, Result<Loaded, Error>) {
     let once = || {
         let mut inputs = Inputs::default();
-        let version = read(path, &mut inputs);
+        let version = read(path, check, &mut inputs);
         (inputs, version)
     };
     match once() {
@@ -36,13 +52,21 @@ pub(super) fn attempt(path: &Path) -> (Inputs, Result<Loaded, Error>) {
     }
 }
 
-fn read(path: &Path, inputs: &mut Inputs) -> Result<Loaded, Error> {
+fn read(path: &Path, check: Check, inputs: &mut Inputs) -> Result<Loaded, Error> {
     let name = path.display().to_string();
     let bytes = inputs.read(path).map_err(|message| Error::in_file(&name, &message))?;
     let document = Document::from_bytes(&name, bytes)?;
+    check(&document)?;
     let mut files = Files { document: &document, directory: path.parent().unwrap_or(path), inputs };
     let (certificates, transports) = (files.certificates()?, files.transports()?);
-    Ok(Loaded { document, certificates, transports, inputs: inputs.clone() })
+    Ok(Loaded {
+        path: path.to_owned(),
+        check,
+        document,
+        certificates,
+        transports,
+        inputs: inputs.clone(),
+    })
 }
 
 /// Reads the files that a document names, and reports a fault at the line that names the file.

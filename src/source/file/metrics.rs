@@ -8,7 +8,6 @@ pub(super) struct Metrics {
     last_successful: IntGauge,
     last_success_time: Gauge,
     restart_needed: IntGauge,
-    dns_failures: IntCounter,
 }
 
 impl Metrics {
@@ -33,16 +32,11 @@ impl Metrics {
                 "splitway_config_restart_needed",
                 "Whether the file changes a setting that only a restart applies.",
             )?,
-            dns_failures: IntCounter::new(
-                "splitway_dns_lookup_failures_total",
-                "Lookups of an endpoint's host name that failed.",
-            )?,
         };
         registry.register(Box::new(reloads))?;
         registry.register(Box::new(metrics.last_successful.clone()))?;
         registry.register(Box::new(metrics.last_success_time.clone()))?;
         registry.register(Box::new(metrics.restart_needed.clone()))?;
-        registry.register(Box::new(metrics.dns_failures.clone()))?;
         Ok(metrics)
     }
 
@@ -63,10 +57,6 @@ impl Metrics {
 
     pub(super) fn set_restart_needed(&self, needed: bool) {
         self.restart_needed.set(needed.into());
-    }
-
-    pub(super) fn dns_failures(&self) -> IntCounter {
-        self.dns_failures.clone()
     }
 
     fn record_success(&self) {

@@ -1,0 +1,195 @@
+//! Ingresses' requests under ingress-nginx's names, for Flagger's built-in checks.
+
+use std::collections::{BTreeMap, HashMap};
+use std::iter::zip;
+use std::sync::Arc;
+
+use prometheus::Registry;
+use prometheus::core::{Collector, Desc};
+use prometheus::proto::{Counter, LabelPair, Metric, MetricFamily, MetricType, Summary};
+
+use crate::table::{Live, Route};
+use crate::telemetry::RequestTotals;
+
+const LABELS: [&str; 5] = ["namespace", "ingress", "service", "canary", "status"];
+
+pub(crate) fn register(registry: &Registry, live: Arc<Live>) -> prometheus::Result<()> {
+    let describe = |name: &str, help: &str, labels: &[&str]| {
+        let labels = labels.iter().map(ToString::to_string).collect();
+        Desc::new(
+            format!("nginx_ingress_controller_{name}"),
+            help.to_owned(),
+            labels,
+            HashMap::new(),
+        )
+    };
+    let help = "Time from the head of a request to the end of its answer.";
+    registry.register(Box::new(Families {
+        requests: describe("requests", "Requests that have ended, by status code.", &LABELS)?,
+        duration: describe("response_duration_seconds", help, &LABELS[..4])?,
+        latency: describe("ingress_upstream_latency_seconds", help, &LABELS[..4])?,
+        live,
+    }))
+}
+
+struct Families {
+    live: Arc<Live>,
+    requests: Desc,
+    duration: Desc,
+    /// What Flagger 1.37 and earlier take for the duration.
+    latency: Desc,
+}
+
+impl Collector for Families {
+    fn desc(&self) -> Vec<&Desc> {
+        vec![&self.requests, &self.duration, &self.latency]
+    }
+
+    fn collect(&self) -> Vec<MetricFamily> {
+        let (mut requests, mut durations, mut latencies) = (Vec::new(), Vec::new(), Vec::new());
+        for route in &self.live.table.load_full().routes {
+            let Some((namespace, ingress)) = route.name.split_once('/') else { continue };
+            for ((service, canary), totals) in by_service_and_canary(route) {
+                let labels = [namespace, ingress, &service, &canary];
+                for (status, &count) in &totals.by_code {
+                    let mut counter = Counter::default();
+                    counter.set_value(count as f64);
+                    let status = status.to_string();
+                    let labels = [namespace, ingress, &service, &canary, &status];
+                    requests.push(metric(&labels, |metric| metric.set_counter(counter)));
+                }
+                let histogram = totals.histogram();
+                let mut summary = Summary::default();
+                summary.set_sample_count(histogram.get_sample_count());
+                summary.set_sample_sum(histogram.get_sample_sum());
+                durations.push(metric(&labels, |metric| metric.set_histogram(histogram)));
+                latencies.push(metric(&labels, |metric| metric.set_summary(summary)));
+            }
+        }
+        vec![
+            family(&self.requests, MetricType::COUNTER, requests),
+            family(&self.duration, MetricType::HISTOGRAM, durations),
+            family(&self.latency, MetricType::SUMMARY, latencies),
+        ]
+    }
+}
+
+/// Counts each variant once, however many rules have it. Ports of one main Service add up.
+fn by_service_and_canary(route: &Route) -> BTreeMap<(String, String), RequestTotals> {
+    let plans: Vec<_> = route.rules.iter().map(|rule| rule.plan.load_full()).collect();
+    let mut roles = HashMap::new();
+    for plan in &plans {
+        let Some(main) = &plan.main else { continue };
+        for variant in &plan.variants {
+            let role = roles.entry(variant.name()).or_insert((variant, main));
+            // One that is a canary anywhere counts as a canary: Flagger fails a check with no data.
+            if role.1 == variant.name() {
+                *role = (variant, main);
+            }
+        }
+    }
+    let mut totals = BTreeMap::<_, RequestTotals>::new();
+    for (name, (variant, main)) in roles {
+        let service = main.split_once(':').map_or(&**main, |(service, _port)| service);
+        let canary = if name == main {
+            String::new()
+        } else {
+            variant.backend.name.replace(['/', ':'], "-")
+        };
+        variant.series.stats.add_to(totals.entry((service.to_owned(), canary)).or_default());
+    }
+    totals.retain(|_, totals| totals.requests() > 0);
+    totals
+}
+
+fn metric(labels: &[&str], fill: impl FnOnce(&mut Metric)) -> Metric {
+    let pairs = zip(LABELS, labels).map(|(name, &value)| {
+        let mut pair = LabelPair::default();
+        pair.set_name(name.to_owned());
+        pair.set_value(value.to_owned());
+        pair
+    });
+    let mut metric = Metric::from_label(pairs.collect());
+    fill(&mut metric);
+    metric
+}
+
+fn family(description: &Desc, kind: MetricType, metrics: Vec<Metric>) -> MetricFamily {
+    let mut family = MetricFamily::default();
+    family.set_name(description.fq_name.clone());
+    family.set_help(description.help.clone());
+    family.set_field_type(kind);
+    family.set_metric(metrics);
+    family
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use prometheus::TextEncoder;
+
+    use super::*;
+    use crate::control::Control;
+    use crate::model::{self, Name, Rule, Variant};
+    use crate::telemetry::WorkerId;
+
+    /// The first variant is the main one.
+    fn rule(variants: &[&str]) -> Rule {
+        let variant = |name: &&str| Variant {
+            name: Name::of_object(name),
+            backend: Name::of_object(format_args!("prod/{name}:80")),
+            weight: 1.0,
+        };
+        Rule {
+            matches: Vec::new(),
+            variants: variants.iter().map(variant).collect(),
+            overrides: Vec::new(),
+            mirror: None,
+            policy: Arc::default(),
+            main: Some(Name::of_object(variants[0])),
+        }
+    }
+
+    #[test]
+    fn each_variant_of_an_ingress_that_has_traffic_is_exported_once() {
+        let (live, registry) = (Arc::<Live>::default(), Registry::new());
+        register(&registry, live.clone()).unwrap();
+        let scrape = || TextEncoder::new().encode_to_string(&registry.gather()).unwrap();
+        assert_eq!(scrape(), "");
+
+        let mut control = Control::new(live.clone());
+        for name in ["prod/shop", "of-the-file"].map(Name::of_object) {
+            let rules = [&["a"][..], &["a:81"], &["b"], &["a", "b", "idle"], &["b"]].map(rule);
+            control.set_route(&model::Route { name, tenant: None, rules: rules.into() });
+        }
+        control.publish();
+        let worker = WorkerId::all(1).next().unwrap();
+        for route in &live.table.load().routes {
+            for series in route.series.load().iter().filter(|series| &*series.variant != "idle") {
+                series.stats.finish(worker, 200, Duration::from_millis(250));
+            }
+        }
+
+        let text = scrape();
+        let lines = |name| {
+            let prefix =
+                format!("nginx_ingress_controller_{name}{{namespace=\"prod\",ingress=\"shop\",");
+            Vec::from_iter(text.lines().filter_map(|line| line.strip_prefix(&prefix)))
+        };
+        assert!(!text.contains("of-the-file"));
+        assert_eq!(
+            lines("requests"),
+            [
+                r#"service="a",canary="",status="200"} 2"#,
+                r#"service="a",canary="prod-b-80",status="200"} 1"#
+            ]
+        );
+        for name in ["response_duration_seconds_sum", "ingress_upstream_latency_seconds_sum"] {
+            assert_eq!(
+                lines(name),
+                [r#"service="a",canary=""} 0.5"#, r#"service="a",canary="prod-b-80"} 0.25"#]
+            );
+        }
+    }
+}

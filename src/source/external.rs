@@ -1,0 +1,131 @@
+//! Resolves the names of ExternalName Services. Tenants choose those, so answers are not trusted.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::rc::Rc;
+use std::time::Duration;
+
+use prometheus::IntCounter;
+use tokio::sync::watch;
+use tokio::task::spawn_local;
+
+use super::dns::{Environment, Resolver};
+use crate::config::Backends;
+use crate::control::SharedControl;
+use crate::model::Name;
+
+const REFRESH: Duration = Duration::from_secs(10);
+/// The clouds' metadata services that are not link-local: Alibaba's, and AWS's over IPv6.
+const METADATA: [IpAddr; 2] = [
+    IpAddr::V4(Ipv4Addr::new(100, 100, 100, 200)),
+    IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254)),
+];
+
+#[derive(Clone)]
+pub(crate) struct ExternalNames {
+    backends: watch::Receiver<Backends>,
+    resolver: Rc<Resolver<Guarded>>,
+}
+
+impl ExternalNames {
+    pub(crate) fn new(
+        backends: watch::Receiver<Backends>,
+        control: SharedControl,
+        failures: IntCounter,
+    ) -> Self {
+        let resolver = Resolver::new(Guarded { backends: backends.clone(), control }, failures);
+        Self { backends, resolver }
+    }
+
+    /// Returns once the present names have had their chance to resolve, and follows them from then on.
+    pub(crate) async fn start(mut self) {
+        self.catch_up().await;
+        spawn_local(async move {
+            while self.backends.changed().await.is_ok() {
+                self.catch_up().await;
+            }
+        });
+    }
+
+    /// For when the way of speaking to a backend may have changed, and its name has not.
+    pub(crate) fn apply_transports(&self) {
+        self.resolver.publish_all();
+    }
+
+    async fn catch_up(&mut self) {
+        let backends = self.backends.borrow_and_update().clone();
+        self.resolver.prepare(&backends).await;
+        self.resolver.set_backends(backends, REFRESH);
+    }
+}
+
+struct Guarded {
+    backends: watch::Receiver<Backends>,
+    control: SharedControl,
+}
+
+impl Environment for Guarded {
+    fn allows(&self, ip: IpAddr) -> bool {
+        !is_local(ip)
+    }
+
+    fn set_endpoints(&self, backend: &Name, addresses: &[SocketAddr]) {
+        // While its name was looked up, the backend may have gone, or have got pods.
+        if self.backends.borrow().contains_key(backend) {
+            self.control.set_endpoints(backend, addresses);
+        }
+    }
+
+    fn set_problem(&self, name: &str, problem: Option<String>) {
+        // The file's resolver may have something else to say of the same name.
+        self.control.set_problem(&format!("{name} (ExternalName)"), problem);
+    }
+}
+
+/// Whether it could lead to the admin port, or to a service that trusts whoever is on this machine.
+fn is_local(ip: IpAddr) -> bool {
+    let ip = ip.to_canonical();
+    let of_its_family = match ip {
+        IpAddr::V4(ip) => ip.is_link_local() || ip.is_broadcast() || ip.octets()[0] == 0,
+        IpAddr::V6(ip) => ip.is_unicast_link_local() || ip.is_unspecified(),
+    };
+    of_its_family || ip.is_loopback() || ip.is_multicast() || METADATA.contains(&ip)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::config::Document;
+    use crate::control::Control;
+    use crate::table::Live;
+
+    #[test]
+    fn local_addresses_are_known_in_either_family() {
+        let local =
+            "127.0.0.2 ::1 ::ffff:127.0.0.1 0.0.0.0 :: 169.254.0.1 fe80::1 224.0.0.1 ff02::1";
+        assert!(local.split(' ').all(|ip| is_local(ip.parse().unwrap())));
+        assert!(METADATA.into_iter().all(is_local));
+        assert!(
+            !["10.0.0.1", "192.0.2.1", "fd00::1"].iter().any(|ip| is_local(ip.parse().unwrap()))
+        );
+    }
+
+    #[test]
+    fn a_late_answer_leaves_a_backend_that_is_no_longer_external_alone() {
+        let text = "backends.a.endpoints = 'a.test:80'\nroutes.a.backend = 'a'";
+        let document = Document::parse("a.toml", text.to_owned()).unwrap();
+        let live = Arc::<Live>::default();
+        let mut control = Control::new(live.clone());
+        control.set_route(&document.routes[0]);
+        control.publish();
+        let backend = live.table.load().routes[0].rules[0].plan.load().variants[0].backend.clone();
+        let (external, backends) = watch::channel(document.backends);
+        let guarded = Guarded { backends, control: Rc::new(control.into()) };
+
+        guarded.set_endpoints(&backend.name, &[([192, 0, 2, 1], 80).into()]);
+        external.send_replace(Backends::new());
+        guarded.set_endpoints(&backend.name, &[]);
+        assert_eq!(backend.endpoints().len(), 1);
+    }
+}
