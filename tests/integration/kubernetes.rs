@@ -1,0 +1,15 @@
+//! The ingress controller on a real control plane, which `tests/run` starts for these tests.
+
+mod canaries;
+mod certificates;
+mod conflicts;
+mod laptop;
+mod objects;
+mod release_tools;
+mod replicas;
+mod rules;
+mod services;
+mod settings;
+mod tenant;
+mod visits;
+mod weights;
