@@ -1,10 +1,12 @@
 //! The commands. `docs/commands.md` describes them.
 
 mod check;
+mod cluster;
 mod explain;
 pub(crate) mod output;
 mod overview;
 mod run;
+mod split;
 mod status;
 mod target;
 
@@ -30,7 +32,7 @@ enum Command {
         #[arg(long, value_name = "N")]
         seconds: Option<u32>,
     },
-    /// Serve the routes of a file, and follow its edits
+    /// Serve the routes of a file or a cluster, and follow their edits
     Run(run::Args),
     /// Validate a file without serving it
     Check(check::Args),
@@ -38,6 +40,8 @@ enum Command {
     Status(status::Args),
     /// Say which route and variant a request gets, and why
     Explain(explain::Args),
+    /// Change a route's weights where they are kept, and wait until they are live
+    Split(split::Args),
 }
 
 /// Runs the command that the process's arguments name.
@@ -48,6 +52,7 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::run(&args),
         Command::Status(args) => status::run(&args),
         Command::Explain(args) => explain::run(&args),
+        Command::Split(args) => split::run(&args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

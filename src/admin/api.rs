@@ -56,6 +56,19 @@ pub(crate) struct Variant {
     pub(crate) errors: u64,
     pub(crate) in_flight: u64,
     pub(crate) endpoints: Vec<Endpoint>,
+    /// Only from `status --kubernetes`, which has the replicas' counts and not their addresses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) health: Option<Health>,
+    /// Only from `status --kubernetes`: an ExternalName Service, which it does not resolve.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) external: bool,
+}
+
+/// A backend's endpoints, as the replica that can use the fewest sees them.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub(crate) struct Health {
+    pub(crate) usable: usize,
+    pub(crate) total: usize,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -128,6 +141,8 @@ impl fmt::Display for Match {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let exact = if self.path_type == PathType::Exact { " (exact)" } else { "" };
         match self.host.as_str() {
+            "*" if self.path_type == PathType::Fallback => f.write_str("any other request"),
+            host if self.path_type == PathType::Fallback => write!(f, "any other path on {host}"),
             "*" => write!(f, "{}{exact} on any host", self.path),
             host => write!(f, "{host}{}{exact}", self.path),
         }

@@ -48,6 +48,8 @@ fn variants(plan: &Plan) -> Vec<api::Variant> {
         errors: totals.server_errors(),
         in_flight: totals.in_flight,
         endpoints: endpoints(&variant.backend),
+        health: None,
+        external: false,
     });
     variants.collect()
 }

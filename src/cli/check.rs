@@ -11,10 +11,14 @@ use crate::source::file;
 pub(super) struct Args {
     /// The file to validate, with the certificates that it names
     file: PathBuf,
+    /// Read it as `run --kubernetes` would; no cluster is asked
+    #[arg(long)]
+    kubernetes: bool,
 }
 
 pub(super) fn run(args: &Args) -> miette::Result<()> {
-    let loaded = file::load(&args.file)?;
+    let load = if args.kubernetes { file::load_beside_cluster } else { file::load_alone };
+    let loaded = load(&args.file)?;
     let routes = admin::describe(&file::snapshot(&loaded)).routes;
     let count = match routes.len() {
         1 => "1 route".to_owned(),
@@ -26,7 +30,9 @@ pub(super) fn run(args: &Args) -> miette::Result<()> {
             let shares = rule.variants.iter().map(|each| format!("{} {}", each.name, each.wanted));
             lines.push(String::new());
             lines.extend(overview::rule(&route.name, rule));
-            lines.push(format!("  split: {}", overview::list(shares)));
+            if !rule.variants.is_empty() {
+                lines.push(format!("  split: {}", overview::list(shares)));
+            }
         }
     }
     print(&lines)

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use miette::{Report, miette};
 
+use super::cluster::Cluster;
 use super::output::{note, print, print_json};
 use super::overview::list;
 use super::target::{Target, block_on};
@@ -23,6 +24,8 @@ pub(super) struct Args {
     ip: Option<IpAddr>,
     #[command(flatten)]
     target: Target,
+    #[command(flatten)]
+    cluster: Cluster,
     /// Print the JSON of /api/v1/explain
     #[arg(long)]
     json: bool,
@@ -30,14 +33,9 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args) -> miette::Result<()> {
     let question = Question::new(&args.url, &args.headers, args.ip).map_err(Report::msg)?;
-    let (client, loaded) = args.target.locate()?;
-    let explanation = match (block_on(client.explain(&question))?, loaded) {
-        (Err(error), Some(loaded)) if error.nothing_listens() => {
-            let address = client.address();
-            note(&format!("No proxy is running at {address}: this answer is from the file alone."));
-            question.answer(&file::snapshot(&loaded).table.load())
-        }
-        (answer, _) => answer?,
+    let explanation = match args.cluster.kubernetes {
+        true => block_on(from_cluster(&args.cluster, &question))??,
+        false => from_proxy(&args.target, &question)?,
     };
     if args.json {
         print_json(&explanation)?;
@@ -49,6 +47,31 @@ pub(super) fn run(args: &Args) -> miette::Result<()> {
     }
 }
 
+fn from_proxy(target: &Target, question: &Question) -> miette::Result<Explanation> {
+    let (client, loaded) = target.locate()?;
+    match (block_on(client.explain(question))?, loaded) {
+        (Err(error), Some(loaded)) if error.nothing_listens() => {
+            let address = client.address();
+            note(&format!("No proxy is running at {address}: this answer is from the file alone."));
+            Ok(question.answer(&file::snapshot(&loaded).table.load()))
+        }
+        (answer, _) => Ok(answer?),
+    }
+}
+
+async fn from_cluster(cluster: &Cluster, question: &Question) -> miette::Result<Explanation> {
+    let remote = cluster.read(None).await?;
+    let explanation = question.answer(&remote.live().table.load());
+    // A host that an Ingress names is seldom the file's too.
+    if explanation.matched.as_ref().is_none_or(|matched| matched.host.starts_with('*')) {
+        note("A file given to the replicas is not known here, and may have a route for this.");
+    }
+    for share in explanation.shares.iter().filter(|share| remote.is_external(&share.backend)) {
+        note(&format!("`{}` is an ExternalName Service, and is taken to be up.", share.variant));
+    }
+    Ok(explanation)
+}
+
 fn lines(route: &str, explanation: &Explanation) -> Vec<String> {
     let Explanation { matched, variant, backend, why, reason, shares, .. } = explanation;
     let shares = list(shares.iter().map(|each| format!("{} {}", each.variant, each.share)));
@@ -58,7 +81,10 @@ fn lines(route: &str, explanation: &Explanation) -> Vec<String> {
         ("variant:", variant.clone()),
         ("backend:", backend.clone()),
         ("why:", Some(why.as_ref().map_or(reason.clone(), |why| format!("{reason} ({why})")))),
-        (if variant.is_some() { "split:" } else { "odds:" }, Some(shares)),
+        (
+            if variant.is_some() { "split:" } else { "odds:" },
+            Some(shares).filter(|it| !it.is_empty()),
+        ),
     ];
     fields.into_iter().filter_map(|(name, value)| Some(format!("{name:9}{}", value?))).collect()
 }

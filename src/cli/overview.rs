@@ -7,7 +7,9 @@ use crate::admin::api::Rule;
 /// What the rule matches, and how it picks a variant.
 pub(super) fn rule(route: &str, rule: &Rule) -> Vec<String> {
     let mut lines = vec![format!("{route}: {}", list(&rule.matches))];
-    if !rule.sticky.is_empty() {
+    if rule.variants.is_empty() {
+        lines.push("  redirect only: it has no backend".to_owned());
+    } else if !rule.sticky.is_empty() {
         lines.push(format!("  sticky: {}", list(&rule.sticky)));
     }
     let overrides = rule.overrides.iter();

@@ -1,35 +1,59 @@
 //! `splitway status`
 
+mod cluster;
+
+use super::cluster::Cluster;
 use super::output::{print, print_json};
 use super::overview;
 use super::target::{Target, block_on};
-use crate::admin::api::{Status, Variant};
+use crate::admin::api::{Health, Status, Variant};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
     target: Target,
+    #[command(flatten)]
+    cluster: Cluster,
     /// Print the JSON of /api/v1/routes
     #[arg(long)]
     json: bool,
 }
 
 pub(super) fn run(args: &Args) -> miette::Result<()> {
+    if args.cluster.kubernetes {
+        let report = block_on(cluster::report(&args.cluster))??;
+        if args.json {
+            return print_json(&report);
+        }
+        let routes = routes(&report.status, report.replicas.read > 0);
+        return print(&[routes, report.replicas.lines(), problems(&report.status)].concat());
+    }
     let (client, _) = args.target.locate()?;
     let status = block_on(client.status())??;
-    if args.json { print_json(&status) } else { print(&lines(&status)) }
+    if args.json {
+        return print_json(&status);
+    }
+    print(&[routes(&status, true), problems(&status)].concat())
 }
 
-fn lines(status: &Status) -> Vec<String> {
+/// `counted`: the counters and the endpoints' health are known.
+fn routes(status: &Status, counted: bool) -> Vec<String> {
     let mut lines = Vec::new();
     for route in &status.routes {
         for rule in &route.rules {
             lines.extend(overview::rule(&route.name, rule));
-            lines.extend(table(&rule.variants));
+            if !rule.variants.is_empty() {
+                lines.extend(table(&rule.variants, counted));
+            }
             lines.push(String::new());
         }
     }
-    // Last, where they stay in sight however many routes there are.
+    lines
+}
+
+/// They are printed last, where they stay in sight however many routes there are.
+fn problems(status: &Status) -> Vec<String> {
+    let mut lines = Vec::new();
     for problem in &status.problems {
         lines.push(format!("Problem with {}:", problem.source));
         lines.extend(problem.message.lines().map(|line| format!("  {line}")));
@@ -40,19 +64,20 @@ fn lines(status: &Status) -> Vec<String> {
     lines
 }
 
-fn table(variants: &[Variant]) -> Vec<String> {
+fn table(variants: &[Variant], counted: bool) -> Vec<String> {
     const HEADINGS: [&str; 7] =
         ["VARIANT", "WANTED", "OBSERVED", "REQUESTS", "5XX", "IN FLIGHT", "ENDPOINTS"];
+    let count = |count: u64| if counted { count.to_string() } else { "-".to_owned() };
     let mut rows = vec![HEADINGS.map(String::from)];
     rows.extend(variants.iter().map(|variant| {
         [
             variant.name.clone(),
             variant.wanted.to_string(),
             variant.observed.map_or("-".to_owned(), |share| share.to_string()),
-            variant.requests.to_string(),
-            variant.errors.to_string(),
-            variant.in_flight.to_string(),
-            health(variant),
+            count(variant.requests),
+            count(variant.errors),
+            count(variant.in_flight),
+            health(variant, counted),
         ]
     }));
     let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or_default();
@@ -64,11 +89,18 @@ fn table(variants: &[Variant]) -> Vec<String> {
     lines.collect()
 }
 
-fn health(variant: &Variant) -> String {
+fn health(variant: &Variant, counted: bool) -> String {
+    match variant.health {
+        Some(Health { total: 0, .. }) => return "none".to_owned(),
+        Some(Health { usable, total }) => return format!("{usable}/{total} usable"),
+        None if variant.external => return "unknown: an ExternalName".to_owned(),
+        None => {}
+    }
     let unusable = variant.endpoints.iter().filter(|endpoint| !endpoint.usable);
     let unusable: Vec<_> = unusable.map(|endpoint| endpoint.address).collect();
     match (variant.endpoints.len(), unusable.len()) {
         (0, _) => "none".to_owned(),
+        (all, _) if !counted => format!("{all} in the Service"),
         (all, 0) => format!("{all}/{all} usable"),
         (all, down) => format!("{}/{all} usable; down: {}", all - down, overview::list(unusable)),
     }

@@ -1,0 +1,24 @@
+//! The flags that point a command at a cluster.
+
+use super::output::note;
+use crate::k8s::Remote;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Cluster {
+    /// Use the cluster of the current kubeconfig context
+    #[arg(long, conflicts_with_all = ["admin", "config"])]
+    pub(super) kubernetes: bool,
+    /// Splitway's own namespace [default: found through its Lease]
+    #[arg(long, value_name = "NS", requires = "kubernetes", conflicts_with_all = ["admin", "config"])]
+    namespace: Option<String>,
+    /// The installation's name [default: found through its Lease]
+    #[arg(long, requires = "kubernetes", conflicts_with_all = ["admin", "config"])]
+    name: Option<String>,
+}
+
+impl Cluster {
+    /// `route` is what the command is about, if it is about one.
+    pub(super) async fn read(&self, route: Option<&str>) -> miette::Result<Remote> {
+        Remote::read(self.namespace.as_deref(), self.name.as_deref(), route, note).await
+    }
+}

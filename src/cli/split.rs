@@ -1,0 +1,80 @@
+//! `splitway split`
+
+mod cluster;
+mod edit;
+mod file;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use miette::Report;
+
+use super::cluster::Cluster;
+use super::overview::list;
+use super::target::block_on;
+use crate::admin::api::Share;
+use crate::config::parse_listen;
+use crate::model::{Period, Weights};
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    /// The route; with --kubernetes an Ingress, as NAMESPACE/NAME or as NAME in the current namespace
+    route: String,
+    /// The whole split, like v1=90 v2=10
+    #[arg(required = true, value_name = "VARIANT=WEIGHT")]
+    weights: Vec<String>,
+    /// The file to edit
+    #[arg(short, long, value_name = "FILE", default_value = "splitway.toml")]
+    config: PathBuf,
+    /// The proxy's admin address [default: the file's]
+    #[arg(long, value_name = "ADDR", value_parser = parse_listen)]
+    admin: Option<SocketAddr>,
+    #[command(flatten)]
+    cluster: Cluster,
+    /// How long to wait for the weights to be live
+    #[arg(long, value_name = "DURATION", default_value = "30s")]
+    timeout: Period,
+    /// Write the weights, and do not wait
+    #[arg(long, conflicts_with = "timeout")]
+    no_wait: bool,
+}
+
+/// The split that was asked for.
+struct Split {
+    weights: Weights,
+    /// They were written with `%`.
+    percent: bool,
+}
+
+pub(super) fn run(args: &Args) -> miette::Result<()> {
+    let split = Split::parse(&args.weights.join(",")).map_err(Report::msg)?;
+    let wait: Option<Duration> = (!args.no_wait).then_some(args.timeout.0);
+    if args.cluster.kubernetes {
+        block_on(cluster::run(&args.cluster, &args.route, &split, wait))?
+    } else {
+        block_on(file::run(&args.config, args.admin, &args.route, &split, wait))?
+    }
+}
+
+impl Split {
+    fn parse(text: &str) -> Result<Self, String> {
+        Ok(Self { weights: text.parse()?, percent: text.contains('%') })
+    }
+
+    /// The one-line form.
+    fn line(&self) -> String {
+        let unit = if self.percent { "%" } else { "" };
+        list(self.weights.iter().map(|(name, weight)| format!("{name}={weight}{unit}")))
+    }
+
+    fn shares(&self) -> impl Iterator<Item = (&str, f64)> {
+        let total: f64 = self.weights.iter().map(|(_, weight)| weight).sum();
+        self.weights.iter().map(move |(name, weight)| (&**name, weight / total))
+    }
+
+    fn summary(&self, route: &str) -> String {
+        let shares = self.shares().map(|(name, share)| format!("{name} {}", Share(share)));
+        format!("{route}: {}", list(shares))
+    }
+}

@@ -1,0 +1,109 @@
+//! `splitway split` for a file.
+
+use std::fs;
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::Path;
+use std::time::Duration;
+
+use miette::{IntoDiagnostic, Report, WrapErr, miette};
+use tempfile::NamedTempFile;
+use tokio::time::{Instant, sleep};
+
+use super::{Split, edit};
+use crate::admin::Client;
+use crate::admin::api::Status;
+use crate::cli::output::{note, print};
+use crate::config::Document;
+use crate::source::file;
+
+const POLL: Duration = Duration::from_millis(25);
+
+pub(super) async fn run(
+    path: &Path,
+    admin: Option<SocketAddr>,
+    route: &str,
+    split: &Split,
+    wait: Option<Duration>,
+) -> miette::Result<()> {
+    let name = path.display().to_string();
+    // Loading says best what is wrong with a file that cannot be read or is not TOML.
+    let explained = |cause: String| file::load(path).err().map_or(Report::msg(cause), Report::from);
+    if !path.is_file() {
+        return Err(explained(format!("{name} is not a file")));
+    }
+    let old = fs::read_to_string(path).map_err(|error| explained(error.to_string()))?;
+    let new = edit::set_split(&old, route, split).map_err(explained)?;
+    let document = Document::parse(&name, new.clone()).wrap_err("nothing was written")?;
+    if new != old {
+        replace(path, &old, &new).into_diagnostic().wrap_err(format!("cannot write {name}"))?;
+    }
+    print(&[split.summary(route), format!("Written to {name}.")])?;
+
+    let Some(wait) = wait else { return Ok(()) };
+    let client = Client::new(admin.unwrap_or(document.startup.admin));
+    until_live(client, route, split, wait).await
+}
+
+/// A reader sees the old file or the new one, never a part. A symbolic link stays one.
+fn replace(path: &Path, old: &str, new: &str) -> io::Result<()> {
+    let path = fs::canonicalize(path)?;
+    let metadata = fs::metadata(&path)?;
+    let mut file = NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+    file.write_all(new.as_bytes())?;
+    // Only root may give a file away, but any member may keep its group.
+    let _ = fchown(file.as_file(), Some(metadata.uid()), Some(metadata.gid()))
+        .or_else(|_| fchown(file.as_file(), None, Some(metadata.gid())));
+    file.as_file().set_permissions(metadata.permissions())?;
+    file.as_file().sync_all()?;
+    if fs::read(&path)? != old.as_bytes() {
+        return Err(io::Error::other("it has just changed: try again"));
+    }
+    file.persist(&path)?;
+    Ok(())
+}
+
+async fn until_live(
+    client: Client,
+    route: &str,
+    split: &Split,
+    wait: Duration,
+) -> miette::Result<()> {
+    let (address, start) = (client.address(), Instant::now());
+    loop {
+        let status = match client.status().await {
+            Err(error) if error.nothing_listens() => {
+                note(&format!(
+                    "No proxy is running at {address}: the weights apply when one starts."
+                ));
+                return Ok(());
+            }
+            status => status.wrap_err("the weights were written, and could not be confirmed")?,
+        };
+        if is_live(&status, route, split) {
+            return print(&[format!("Live at {address}.")]);
+        }
+        if start.elapsed() >= wait {
+            let help = status.problems.first().map_or_else(
+                || "check that the proxy there serves this file".to_owned(),
+                |problem| format!("it has a problem with {}: {}", problem.source, problem.message),
+            );
+            return Err(miette!(
+                help = help,
+                "the weights were written, and after {wait:?} are not live at {address}"
+            ));
+        }
+        sleep(POLL).await;
+    }
+}
+
+fn is_live(status: &Status, route: &str, split: &Split) -> bool {
+    let mut rules = status.routes.iter().filter(|it| it.name == route).flat_map(|it| &it.rules);
+    rules.any(|rule| {
+        split.shares().all(|(name, share)| {
+            let variant = rule.variants.iter().find(|variant| variant.name == name);
+            variant.is_some_and(|variant| (variant.wanted.0 - share).abs() <= share * 1e-9)
+        })
+    })
+}

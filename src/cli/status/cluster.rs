@@ -1,0 +1,140 @@
+//! `splitway status --kubernetes`: the table as worked out here, with the replicas' counters.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::Serialize;
+use tokio::time::{Instant, sleep};
+
+use crate::admin;
+use crate::admin::api::{Health, Problem, Rule, Share, Status};
+use crate::cli::cluster::Cluster;
+use crate::k8s::{Reading, Survey};
+
+const WINDOW: Duration = Duration::from_secs(2);
+
+#[derive(Serialize)]
+pub(super) struct Report {
+    #[serde(flatten)]
+    pub(super) status: Status,
+    pub(super) replicas: Replicas,
+}
+
+/// Where the counters come from.
+#[derive(Serialize)]
+pub(super) struct Replicas {
+    running: usize,
+    pub(super) read: usize,
+    /// The time that the observed shares are over.
+    seconds: f64,
+    error: Option<String>,
+}
+
+pub(super) async fn report(cluster: &Cluster) -> miette::Result<Report> {
+    let remote = cluster.read(None).await?;
+    let mut status = admin::describe(remote.live());
+    let rules = status.routes.iter_mut().flat_map(|route| &mut route.rules);
+    for variant in rules.flat_map(|rule| &mut rule.variants) {
+        if remote.is_external(&variant.backend) {
+            variant.endpoints.clear();
+            variant.external = true;
+        }
+    }
+
+    let start = Instant::now();
+    let first = remote.survey().await;
+    if first.readings.is_empty() {
+        return Ok(Report { status, replicas: Replicas::new(first, Duration::ZERO) });
+    }
+    sleep(WINDOW.saturating_sub(start.elapsed())).await;
+    let window = start.elapsed();
+    let second = remote.survey().await;
+    for route in &mut status.routes {
+        route.rules.iter_mut().for_each(|rule| count(&route.name, rule, &first, &second));
+    }
+    let bad_secrets = second.readings.values().flat_map(|reading| &reading.bad_secrets);
+    status.problems.extend(BTreeSet::from_iter(bad_secrets).into_iter().map(|ingress| Problem {
+        source: ingress.clone(),
+        message: "a TLS Secret cannot be served: `kubectl describe ingress` says why".to_owned(),
+    }));
+    Ok(Report { status, replicas: Replicas::new(second, window) })
+}
+
+fn count(route: &str, rule: &mut Rule, first: &Survey, second: &Survey) {
+    let mut recent = Vec::new();
+    for variant in &mut rule.variants {
+        let counts = |reading: &Reading| reading.counts(route, &variant.name);
+        let mut since_first = 0.0;
+        for (pod, reading) in &second.readings {
+            let now = counts(reading);
+            variant.requests = variant.requests.saturating_add(now.requests);
+            variant.errors = variant.errors.saturating_add(now.errors);
+            variant.in_flight = variant.in_flight.saturating_add(now.in_flight);
+            // A replica that was read only once has no known part in the window.
+            let before = first.readings.get(pod).map_or(now, counts);
+            since_first += now.requests.saturating_sub(before.requests) as f64;
+        }
+        recent.push(since_first);
+        let views = second.readings.values().filter_map(|it| it.endpoints.get(&variant.backend));
+        variant.health = views.min().map(|&(usable, total)| Health { usable, total });
+    }
+    let all: f64 = recent.iter().sum();
+    for (variant, recent) in rule.variants.iter_mut().zip(recent) {
+        variant.observed = (all > 0.0).then(|| Share(recent / all));
+    }
+}
+
+impl Replicas {
+    fn new(Survey { running, readings, failure }: Survey, window: Duration) -> Self {
+        Self { running, read: readings.len(), seconds: window.as_secs_f64(), error: failure }
+    }
+
+    pub(super) fn lines(&self) -> Vec<String> {
+        let Self { running, read, seconds, error } = self;
+        let mut lines = vec![match read {
+            0 => {
+                "No replica was read, so traffic, health and TLS Secrets are not known.".to_owned()
+            }
+            _ => format!("Read {read} of {running} replicas; OBSERVED is over {seconds:.1} s."),
+        }];
+        lines.extend(error.iter().map(|error| format!("  {error}")));
+        lines.push("Routes from a file given to the replicas are not shown.".to_owned());
+        lines
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Each pod's name, its requests for `a` and `b`, and the usable endpoints of `a`.
+    fn survey(pods: &[(&str, u64, u64, u64)]) -> Survey {
+        let readings = pods.iter().map(|(pod, a, b, usable)| {
+            let text = format!(
+                "splitway_requests_total{{route=\"r\",variant=\"a\",code=\"200\"}} {a}\n\
+                 splitway_requests_total{{route=\"r\",variant=\"b\",code=\"502\"}} {b}\n\
+                 splitway_backend_endpoints{{backend=\"a\",state=\"usable\"}} {usable}"
+            );
+            (pod.to_string(), Reading::parse(&text))
+        });
+        Survey { running: pods.len(), readings: readings.collect(), failure: None }
+    }
+
+    #[test]
+    fn totals_are_summed_and_shares_are_of_the_window_alone() {
+        let variants = ["a", "b"].map(|name| {
+            json!({"name": name, "backend": name, "wanted": 0.5, "requests": 0, "errors": 0,
+                "in_flight": 0, "endpoints": []})
+        });
+        let rule = json!({"matches": [], "sticky": [], "overrides": [], "variants": variants});
+        let mut rule: Rule = serde_json::from_value(rule).unwrap();
+        let first = survey(&[("x", 100, 0, 2), ("y", 0, 100, 2)]);
+        let second = survey(&[("x", 102, 1, 2), ("y", 1, 100, 1), ("new", 0, 50, 2)]);
+        count("r", &mut rule, &first, &second);
+        let [a, b] = &rule.variants[..] else { panic!() };
+        assert_eq!((a.requests, a.errors, b.errors, a.observed), (103, 0, 151, Some(Share(0.75))));
+        assert_eq!(a.health.map(|health| health.usable), Some(1));
+    }
+}

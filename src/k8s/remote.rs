@@ -1,0 +1,95 @@
+//! An installation as a command sees it from outside, under the user's own RBAC.
+//!
+//! The admin port is on the pods' loopback. So the table is worked out again here, from the same
+//! objects and by the same code, and only the counters come from the replicas.
+
+mod edit;
+mod holder;
+mod locate;
+mod managers;
+mod reading;
+mod replicas;
+mod text;
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::Client;
+
+pub(crate) use self::reading::Reading;
+pub(crate) use self::replicas::Survey;
+use super::cluster::Cluster;
+use super::objects::Key;
+use super::{Options, connect, watch};
+use crate::control::Control;
+use crate::table::Live;
+
+/// For one request. Someone is waiting at a terminal.
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(crate) struct Remote {
+    client: Client,
+    options: Options,
+    cluster: Cluster,
+    control: Control,
+    live: Arc<Live>,
+}
+
+impl Remote {
+    /// `namespace` and `name` are Splitway's own. `route` is what the command is about, if it is
+    /// about one. `note` is told what had to be assumed.
+    pub(crate) async fn read(
+        namespace: Option<&str>,
+        name: Option<&str>,
+        route: Option<&str>,
+        note: impl Fn(&str),
+    ) -> miette::Result<Self> {
+        let client = connect::client().await?;
+        let options = locate::installation(&client, namespace, name, &note).await?;
+        let changes = match watch::snapshot(&client, &options).await {
+            Ok(changes) => changes,
+            // A tenant may be allowed to read one namespace only.
+            Err(error) => {
+                let named = route.and_then(|route| route.parse::<Key>().ok());
+                let own = named.as_ref().map_or(client.default_namespace(), |key| &key.namespace);
+                if !options.watches(&Key { namespace: own.into(), ..Key::default() }) {
+                    return Err(error);
+                }
+                let narrow = Options { watch_namespaces: vec![own.to_owned()], ..options.clone() };
+                let changes = watch::snapshot(&client, &narrow).await?;
+                note(&format!("Only the namespace {own} was read: {error}"));
+                changes
+            }
+        };
+        let live = Arc::new(Live::default());
+        let (cluster, control) = (Cluster::new(options.scope.clone()), Control::new(live.clone()));
+        let mut remote = Self { client, options, cluster, control, live };
+        changes.into_iter().for_each(|change| remote.cluster.apply(change));
+        remote.settle();
+        Ok(remote)
+    }
+
+    pub(crate) fn live(&self) -> &Live {
+        &self.live
+    }
+
+    /// Whether this is an ExternalName backend, whose endpoints only the replicas know.
+    pub(crate) fn is_external(&self, backend: &str) -> bool {
+        self.cluster.external_backends().contains_key(backend)
+    }
+
+    /// Reads the metrics of every running replica.
+    pub(crate) async fn survey(&self) -> Survey {
+        let namespace = self.options.own_namespace(&self.client);
+        replicas::survey(&self.client, &namespace, &self.options.name).await
+    }
+
+    fn settle(&mut self) {
+        self.cluster.settle(&mut self.control);
+        // Taken to be up, or else their shares would seem to fail over.
+        for backend in self.cluster.external_backends().keys() {
+            self.control.set_endpoints(backend, &[(Ipv4Addr::UNSPECIFIED, 0).into()]);
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Changes an Ingress's weights where they are kept, having tried the edit on the local copy.
+
+use std::collections::{BTreeSet, HashMap};
+
+use miette::{Report, miette};
+
+use super::holder::Holder;
+use super::{Remote, managers, text};
+use crate::k8s::objects::{Key, key_of};
+use crate::k8s::translate::is_canary;
+use crate::model::{Weights, did_you_mean};
+
+const CANARY_WEIGHT: &str = "nginx.ingress.kubernetes.io/canary-weight";
+
+/// An edit that the API server has taken.
+pub(crate) struct Written {
+    pub(crate) route: String,
+    pub(crate) place: String,
+    pub(crate) warnings: Vec<String>,
+    /// What `splitway_weight_ratio` will say for each variant.
+    pub(crate) shares: HashMap<String, f64>,
+}
+
+impl Remote {
+    /// `line` is `weights` in the one-line form.
+    pub(crate) async fn split(
+        &mut self,
+        route: &str,
+        weights: &Weights,
+        line: &str,
+    ) -> miette::Result<Written> {
+        let key = self.ingress(route).map_err(Report::msg)?;
+        let holder = Holder::read(&self.client, &key, self.cluster.weights_map_of(&key)).await?;
+        let old = holder.text(&key);
+        self.cluster.apply(holder.change(&key, old));
+        self.settle();
+        let known: BTreeSet<_> = self.cluster.problems().cloned().collect();
+
+        let mut outcome = Err(String::new());
+        for text in text::candidates(old.unwrap_or_default(), line).map_err(Report::msg)? {
+            self.cluster.apply(holder.change(&key, Some(&text)));
+            self.settle();
+            // A text that is refused already raises no new problem.
+            let is_served = self.serves(&key, holder.setting(), &text);
+            let problems = self.cluster.problems().filter(|problem| {
+                !known.contains(problem) || !is_served && problem.key == key_of(holder.meta())
+            });
+            let problems: Vec<_> = problems.map(|problem| cause(&problem.message)).collect();
+            if is_served && problems.is_empty() {
+                outcome = Ok(text);
+                break;
+            }
+            outcome = Err(problems.join("; "));
+        }
+        let text = outcome.map_err(|causes| miette!("nothing was written: {causes}"))?;
+        holder.write(&self.client, &key, &text).await?;
+
+        let place = holder.place();
+        let undone = managers::of(holder.meta()).map(|tool| {
+            format!("{tool} manages this object and will undo the edit: make it in Git as well")
+        });
+        let warnings = undone.chain(self.overridden_canaries(&key, weights)).collect();
+        Ok(Written { route: key.to_string(), place, warnings, shares: self.shares(&key) })
+    }
+
+    fn ingress(&self, route: &str) -> Result<Key, String> {
+        let key: Key = match route.contains('/') {
+            true => route.parse()?,
+            false => format!("{}/{route}", self.client.default_namespace()).parse()?,
+        };
+        let Some((_, ingress)) = self.cluster.served().find(|(own, _)| **own == key) else {
+            let known: BTreeSet<_> =
+                self.cluster.served().map(|(key, _)| key.to_string()).collect();
+            let advice = did_you_mean(&key.to_string(), known.iter().map(String::as_str));
+            return Err(format!("Splitway serves no Ingress {key}: {advice}"));
+        };
+        if is_canary(ingress) {
+            return Err(format!(
+                "{key} is an ingress-nginx canary: change its `canary-weight`, or split its main Ingress"
+            ));
+        }
+        if self.shares(&key).is_empty() {
+            return Err(format!("{key} serves no path: `splitway status --kubernetes` says why"));
+        }
+        Ok(key)
+    }
+
+    fn serves(&self, key: &Key, setting: &str, text: &str) -> bool {
+        let mut all = self.cluster.last_good();
+        all.any(|(own, last_good)| own == key && last_good.get(setting) == Some(text))
+    }
+
+    /// As in the metric, a variant of several rules has its share in the first.
+    fn shares(&self, key: &Key) -> HashMap<String, f64> {
+        let (table, name) = (self.live.table.load(), key.route_name());
+        let mut shares = HashMap::new();
+        for rule in table.routes.iter().filter(|it| it.name == name).flat_map(|it| &it.rules) {
+            for variant in &rule.plan.load().variants {
+                shares.entry(variant.name().to_string()).or_insert(variant.share);
+            }
+        }
+        shares
+    }
+
+    /// A warning for each canary whose weight is for a path that `weights` now splits.
+    fn overridden_canaries(&self, key: &Key, weights: &Weights) -> Vec<String> {
+        let (table, name) = (self.live.table.load(), key.route_name());
+        let rules = table.routes.iter().filter(|it| it.name == name).flat_map(|it| &it.rules);
+        let rules = rules.filter(|rule| {
+            let variants = &rule.plan.load().variants;
+            let has = |name: &str| variants.iter().any(|it| it.name().eq_ignore_ascii_case(name));
+            weights.iter().all(|(name, _)| has(name))
+        });
+        let matches: Vec<_> = rules.flat_map(|rule| &rule.matches).collect();
+        let canaries = self.cluster.served().filter(|(own, ingress)| {
+            own.namespace == key.namespace
+                && is_canary(ingress)
+                && ingress.annotation(CANARY_WEIGHT).is_some()
+                && ingress.paths.iter().any(|path| matches.contains(&&path.matched))
+        });
+        let warning = |(canary, _)| {
+            format!(
+                "the `canary-weight` of {canary} has no effect for as long as this split exists"
+            )
+        };
+        canaries.map(warning).collect()
+    }
+}
+
+/// A problem without what the replicas would do about it, since they will never see it.
+fn cause(message: &str) -> &str {
+    message.trim_end_matches(" (its last good value stays)").trim_end_matches(" (it is ignored)")
+}
