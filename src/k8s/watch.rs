@@ -1,0 +1,102 @@
+//! What is read from the API server. Each object becomes a [`Change`] at once, and none is kept.
+
+mod feed;
+mod health;
+mod mirror;
+mod poll;
+mod state;
+
+use std::collections::BTreeSet;
+
+use futures_util::future::{LocalBoxFuture, try_join_all};
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::{ConfigMap, Service};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
+use kube::api::ListParams;
+use kube::{Api, Client};
+use tokio::sync::mpsc;
+
+pub(super) use self::feed::{Object, Sink, feed};
+pub(super) use self::health::{Health, Monitor};
+use self::mirror::Mirror;
+pub(super) use self::poll::{get, poll};
+use self::state::State;
+use super::objects::{Change, WEIGHTS_LABEL};
+use super::{Options, store};
+
+/// A page is in memory twice, as text and as objects.
+const PAGE: u32 = 100;
+/// For kinds of which one object can be a megabyte.
+pub(super) const SMALL_PAGE: u32 = 20;
+
+/// What a watch tells the controller.
+pub(super) enum Message {
+    Change(Change),
+    /// Its first list is complete. Each watch says so once.
+    Listed,
+}
+
+/// The objects of one kind, in one namespace or in all.
+pub(super) trait Watch {
+    /// Lists once.
+    fn snapshot(self: Box<Self>) -> LocalBoxFuture<'static, miette::Result<Vec<Change>>>;
+
+    /// Lists and watches for as long as the controller listens.
+    fn follow(
+        self: Box<Self>,
+        messages: mpsc::Sender<Message>,
+        monitor: &Monitor,
+    ) -> LocalBoxFuture<'static, ()>;
+}
+
+/// The watches of everything but Secrets. Unreadable stored state is reported to `monitor`.
+pub(super) fn all(
+    client: &Client,
+    options: &Options,
+    monitor: Option<&Monitor>,
+) -> Vec<Box<dyn Watch>> {
+    let page = ListParams::default().limit(PAGE);
+    let labelled = |selector: &str| ListParams::default().limit(SMALL_PAGE).labels(selector);
+    let weights = labelled(&format!("{WEIGHTS_LABEL}=true"));
+    let state = labelled(&store::selector(&options.name));
+    let own = Api::namespaced(client.clone(), &options.own_namespace(client));
+    let classes = Api::<IngressClass>::all(client.clone());
+    let mut watches = vec![
+        feed(classes, &page, Mirror::new(Change::Class)),
+        feed(own, &state, State::new(monitor.cloned())),
+    ];
+    for namespace in namespaces(options) {
+        watches.extend([
+            feed(api::<Ingress>(client, namespace), &page, Mirror::new(Change::Ingress)),
+            feed(api::<Service>(client, namespace), &page, Mirror::new(Change::Service)),
+            feed(api::<EndpointSlice>(client, namespace), &page, Mirror::new(Change::Slice)),
+            feed(api::<ConfigMap>(client, namespace), &weights, Mirror::new(Change::Weights)),
+        ]);
+    }
+    watches
+}
+
+/// One list of everything but Secrets.
+pub(crate) async fn snapshot(client: &Client, options: &Options) -> miette::Result<Vec<Change>> {
+    let lists = try_join_all(all(client, options, None).into_iter().map(Watch::snapshot)).await?;
+    Ok(lists.into_iter().flatten().collect())
+}
+
+/// Each watched namespace, or one `None` for all of them.
+pub(super) fn namespaces(options: &Options) -> BTreeSet<Option<&str>> {
+    match &*options.watch_namespaces {
+        [] => BTreeSet::from([None]),
+        some => some.iter().map(|namespace| Some(&**namespace)).collect(),
+    }
+}
+
+pub(super) fn api<K>(client: &Client, namespace: Option<&str>) -> Api<K>
+where
+    K: Object<Scope = NamespaceResourceScope>,
+{
+    match namespace {
+        Some(namespace) => Api::namespaced(client.clone(), namespace),
+        None => Api::all(client.clone()),
+    }
+}

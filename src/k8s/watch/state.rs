@@ -1,0 +1,54 @@
+//! The state ConfigMaps, each of which holds what is stored for many Ingresses.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::core::v1::ConfigMap;
+
+use super::{Monitor, Sink};
+use crate::k8s::objects::{Change, Key};
+use crate::k8s::store;
+
+pub(super) struct State {
+    monitor: Option<Monitor>,
+    /// The Ingresses in each ConfigMap.
+    held: BTreeMap<Key, BTreeSet<Key>>,
+    /// The ConfigMaps that the current list has not shown yet.
+    unseen: BTreeSet<Key>,
+}
+
+impl State {
+    pub(super) fn new(monitor: Option<Monitor>) -> Self {
+        Self { monitor, held: BTreeMap::new(), unseen: BTreeSet::new() }
+    }
+}
+
+impl Sink<ConfigMap> for State {
+    fn set(&mut self, key: Key, map: Option<ConfigMap>, changes: &mut Vec<Change>) {
+        self.unseen.remove(&key);
+        let decoded = map.as_ref().map_or(Ok(Vec::new()), store::decode);
+        if let Some(monitor) = &self.monitor {
+            monitor.set_problem(&format!("configmap/{key}"), decoded.as_ref().err().cloned());
+        }
+        let Ok(entries) = decoded else {
+            // What it held before still counts.
+            self.held.entry(key).or_default();
+            return;
+        };
+        let before = match map {
+            Some(_) => self.held.insert(key, entries.iter().map(|(key, _)| key.clone()).collect()),
+            None => self.held.remove(&key),
+        };
+        let is_gone = |key: &Key| !self.held.values().any(|held| held.contains(key));
+        let gone = before.into_iter().flatten().filter(is_gone);
+        changes.extend(gone.map(|key| Change::Stored(key, None)));
+        changes.extend(entries.into_iter().map(|(key, stored)| Change::Stored(key, Some(stored))));
+    }
+
+    fn begin_list(&mut self) {
+        self.unseen = self.held.keys().cloned().collect();
+    }
+
+    fn end_list(&mut self, changes: &mut Vec<Change>) {
+        std::mem::take(&mut self.unseen).into_iter().for_each(|key| self.set(key, None, changes));
+    }
+}
