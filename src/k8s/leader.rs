@@ -1,0 +1,110 @@
+//! The writing that one replica does for all. Every replica serves, whichever leads.
+
+mod duty;
+mod election;
+mod events;
+mod installation;
+mod lease;
+mod request;
+mod status;
+mod storing;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use kube::Client;
+use kube::api::ObjectMeta;
+use miette::IntoDiagnostic;
+use prometheus::{IntGauge, Registry};
+use tokio::sync::watch;
+use tokio::task::{JoinHandle, spawn_local};
+use tokio::time::timeout;
+
+pub(crate) use self::installation::{ANNOTATION, Installation};
+use self::{events::Events, lease::Candidate, status::Status, storing::Storing};
+use super::Options;
+use super::cluster::Cluster;
+use crate::control::SharedControl;
+
+const LONGEST_RESIGNATION: Duration = Duration::from_millis(1900);
+
+pub(crate) struct Leader {
+    candidate: Rc<Candidate>,
+    task: Cell<Option<JoinHandle<()>>>,
+}
+
+impl Leader {
+    /// Stands for election. `cluster` must be in sync: what it lacks is dropped from the store.
+    pub(crate) fn spawn(
+        client: Client,
+        options: &Options,
+        namespace: String,
+        cluster: Rc<RefCell<Cluster>>,
+        changed: watch::Receiver<()>,
+        control: SharedControl,
+        registry: &Registry,
+    ) -> miette::Result<Self> {
+        let gauge = IntGauge::new("splitway_kubernetes_leader", "1 while this replica leads.")
+            .into_diagnostic()?;
+        registry.register(Box::new(gauge.clone())).into_diagnostic()?;
+        let candidate =
+            Rc::new(Candidate::new(client.clone(), &namespace, options).into_diagnostic()?);
+
+        let (own, options) = (candidate.clone(), options.clone());
+        let task = spawn_local(async move {
+            // Each term starts afresh, since another leader may have written in between.
+            let lead = async || {
+                let _office = Office::take(&gauge, own.identity());
+                let events = Events::new(client.clone(), own.identity());
+                let status = Status::new(client.clone(), &options);
+                let storing = Storing::new(client.clone(), &namespace, &options.name, &control);
+                tokio::join!(
+                    duty::perform(events, &cluster, changed.clone()),
+                    duty::perform(status, &cluster, changed.clone()),
+                    duty::perform(storing, &cluster, changed.clone()),
+                );
+            };
+            let (grant, term) = watch::channel(None);
+            tokio::join!(own.campaign(grant), election::during_terms(term, lead));
+        });
+        Ok(Self { candidate, task: Cell::new(Some(task)) })
+    }
+
+    /// Stops for good, and frees the Lease so that another replica need not wait for it to expire.
+    pub(crate) async fn resign(&self) {
+        let Some(task) = self.task.take() else { return };
+        task.abort();
+        // The duties must have ended before a successor's can begin.
+        let _ = task.await;
+        let released = timeout(LONGEST_RESIGNATION, self.candidate.release()).await;
+        if let Err(error) = released.unwrap_or_else(|_| Err("no answer in time".to_owned())) {
+            tracing::warn!(error, "cannot release the Lease");
+        }
+    }
+}
+
+/// Shows that this replica leads, until it is dropped.
+struct Office<'a>(&'a IntGauge);
+
+impl<'a> Office<'a> {
+    fn take(gauge: &'a IntGauge, identity: &str) -> Self {
+        gauge.set(1);
+        tracing::info!(identity, "became the leader");
+        Self(gauge)
+    }
+}
+
+impl Drop for Office<'_> {
+    fn drop(&mut self) {
+        self.0.set(0);
+        tracing::info!("no longer the leader");
+    }
+}
+
+/// Names an object and marks it as Splitway's, leaving whatever else it carries.
+fn mark_as_ours(metadata: &mut ObjectMeta, name: &str) {
+    metadata.name = Some(name.to_owned());
+    let labels = metadata.labels.get_or_insert_default();
+    labels.insert("app.kubernetes.io/managed-by".to_owned(), "splitway".to_owned());
+}

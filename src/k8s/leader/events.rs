@@ -1,0 +1,149 @@
+//! A Warning Event for each problem, on the object at fault.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
+use kube::{Api, Client};
+use serde_json::json;
+use tokio::time::Instant;
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::duty::Duty;
+use super::request::{send, send_racing, write_each};
+use crate::k8s::cluster::{Cluster, Kind, Problem};
+
+/// By default, the API server forgets an Event an hour after its last write.
+const RENEW_AFTER: Duration = Duration::from_secs(30 * 60);
+/// A name has at most 253 characters, and the id takes 17.
+const LONGEST_PREFIX: usize = 236;
+
+pub(super) struct Events<'a> {
+    client: Client,
+    identity: &'a str,
+    /// When each present problem's Event was last written, by [`id`].
+    written: HashMap<u64, Instant>,
+    /// An Event that the first pass finds is an earlier leader's, and no new occurrence.
+    taking_over: bool,
+}
+
+impl<'a> Events<'a> {
+    pub(super) fn new(client: Client, identity: &'a str) -> Self {
+        Self { client, identity, written: HashMap::new(), taking_over: true }
+    }
+
+    fn due(&mut self, cluster: &Cluster) -> Vec<Problem> {
+        let (mut present, now) = (HashSet::new(), Instant::now());
+        let due = cluster.problems().filter(|problem| {
+            let id = id(problem);
+            present.insert(id) && self.written.get(&id).is_none_or(|at| now - *at >= RENEW_AFTER)
+        });
+        let due = due.cloned().collect();
+        self.written.retain(|id, _| present.contains(id));
+        due
+    }
+
+    async fn write(&self, problem: &Problem) -> Result<(), String> {
+        let api = Api::<Event>::namespaced(self.client.clone(), &problem.key.namespace);
+        let event = event(problem, self.identity);
+        let created =
+            send_racing("create", "events", api.create(&PostParams::default(), &event)).await?;
+        if created.is_some() {
+            return Ok(());
+        }
+        let (name, params) = (name(problem), PatchParams::default());
+        let patch = async |patch| send("patch", "events", api.patch(&name, &params, &patch)).await;
+        // The answer gives the count, without the right to read Events.
+        let renewed = patch(Patch::Merge(json!({ "lastTimestamp": event.last_timestamp }))).await?;
+        if !self.taking_over {
+            let count = renewed.count.unwrap_or(1).saturating_add(1);
+            patch(Patch::Merge(json!({ "count": count }))).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Duty for Events<'_> {
+    const TASK: &'static str = "write Events";
+
+    async fn pass(&mut self, cluster: &RefCell<Cluster>) -> Result<(), String> {
+        let due = self.due(&cluster.borrow());
+        let write = async |problem| self.write(&problem).await.map(|()| id(&problem));
+        let (written, outcome) = write_each(due, write).await;
+        self.written.extend(written.into_iter().map(|id| (id, Instant::now())));
+        self.taking_over = false;
+        outcome
+    }
+}
+
+fn id(problem: &Problem) -> u64 {
+    let mut hasher = Xxh3Default::new();
+    for part in [&problem.uid, problem.reason, &problem.message] {
+        hasher.update(part.as_bytes());
+        hasher.update(b"\n");
+    }
+    hasher.digest()
+}
+
+/// Every replica gives a problem's Event the same name, so a new leader makes no second one.
+fn name(problem: &Problem) -> String {
+    let object = &problem.key.name;
+    let prefix = object[..object.floor_char_boundary(LONGEST_PREFIX)].trim_end_matches(['.', '-']);
+    format!("{prefix}.{:016x}", id(problem))
+}
+
+fn event(problem: &Problem, identity: &str) -> Event {
+    let (api_version, kind) = match problem.kind {
+        Kind::Ingress => ("networking.k8s.io/v1", "Ingress"),
+        Kind::ConfigMap => ("v1", "ConfigMap"),
+    };
+    let now = Some(Time(Timestamp::now()));
+    Event {
+        metadata: ObjectMeta { name: Some(name(problem)), ..ObjectMeta::default() },
+        involved_object: ObjectReference {
+            api_version: Some(api_version.to_owned()),
+            kind: Some(kind.to_owned()),
+            namespace: Some(problem.key.namespace.to_string()),
+            name: Some(problem.key.name.to_string()),
+            // `kubectl describe` selects by it.
+            uid: Some(problem.uid.to_string()),
+            ..ObjectReference::default()
+        },
+        type_: Some("Warning".to_owned()),
+        reason: Some(problem.reason.to_owned()),
+        message: Some(problem.message.clone()),
+        count: Some(1),
+        first_timestamp: now.clone(),
+        last_timestamp: now,
+        source: Some(EventSource { component: Some("splitway".to_owned()), host: None }),
+        reporting_component: Some("splitway".to_owned()),
+        reporting_instance: Some(identity.to_owned()),
+        ..Event::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::k8s::objects::Key;
+
+    #[test]
+    fn a_name_is_valid_and_tells_problems_apart() {
+        let long = format!("{}-{}", "a".repeat(LONGEST_PREFIX - 1), "b".repeat(17));
+        let problem = Problem {
+            kind: Kind::Ingress,
+            key: Key { namespace: "shop".into(), name: long.into() },
+            uid: "u1".into(),
+            reason: "Conflict",
+            message: "taken".to_owned(),
+        };
+        let own = name(&problem);
+        assert!(own.len() <= 253 && !own.contains("-."), "{own}");
+        assert_ne!(own, name(&Problem { uid: "u2".into(), ..problem.clone() }));
+        assert_ne!(own, name(&Problem { message: "other".to_owned(), ..problem }));
+    }
+}

@@ -1,0 +1,45 @@
+//! How an installation is set, as its Lease tells the commands that run outside the cluster.
+
+use serde::{Deserialize, Serialize};
+
+use crate::k8s::{Options, Scope};
+
+/// The Lease's annotation that holds an [`Installation`], as JSON.
+pub(crate) const ANNOTATION: &str = "splitway.io/options";
+
+/// Missing and unknown fields are accepted, since the reader may be of another version.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub(crate) struct Installation {
+    class: Option<String>,
+    ingress_nginx: bool,
+    share_hosts: bool,
+    external_names: bool,
+    watch_namespaces: Vec<String>,
+}
+
+impl Installation {
+    /// Options that give the same routes. They name no certificate and no address to publish.
+    pub(crate) fn into_options(self, namespace: String, name: String) -> Options {
+        let Self { class, ingress_nginx, share_hosts, external_names, watch_namespaces } = self;
+        let scope =
+            Scope { class, ingress_nginx, share_hosts, external_names, default_certificate: None };
+        Options {
+            scope,
+            watch_namespaces,
+            namespace: Some(namespace),
+            name,
+            publish_service: None,
+            publish_addresses: Vec::new(),
+        }
+    }
+}
+
+impl From<&Options> for Installation {
+    fn from(options: &Options) -> Self {
+        let Scope { class, ingress_nginx, share_hosts, external_names, default_certificate: _ } =
+            options.scope.clone();
+        let watch_namespaces = options.watch_namespaces.clone();
+        Self { class, ingress_nginx, share_hosts, external_names, watch_namespaces }
+    }
+}

@@ -1,0 +1,126 @@
+//! Takes, renews and releases the Lease.
+//!
+//! Each write carries the resourceVersion that was read, so of two replicas only one succeeds.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::PostParams;
+use kube::{Api, Client};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
+
+use super::election::{Election, LEASE_SECONDS, TERM, Term};
+use super::request::{Complaint, send, send_racing};
+use super::{ANNOTATION, Installation, mark_as_ours};
+use crate::k8s::Options;
+
+const RENEW_EVERY: Duration = Duration::from_secs(2);
+const RESOURCE: &str = "leases";
+
+pub(super) struct Candidate {
+    api: Api<Lease>,
+    name: String,
+    identity: String,
+    installation: String,
+}
+
+enum Claim {
+    Won,
+    HeldByAnother,
+    /// Someone wrote in between, who need not be a rival. A term under way stands.
+    Overtaken,
+}
+
+impl Candidate {
+    pub(super) fn new(
+        client: Client,
+        namespace: &str,
+        options: &Options,
+    ) -> serde_json::Result<Self> {
+        Ok(Self {
+            api: Api::namespaced(client, namespace),
+            name: options.name.clone(),
+            identity: identity(),
+            installation: serde_json::to_string(&Installation::from(options))?,
+        })
+    }
+
+    pub(super) fn identity(&self) -> &str {
+        &self.identity
+    }
+
+    /// Never returns.
+    pub(super) async fn campaign(&self, term: watch::Sender<Term>) {
+        let (mut election, mut complaint) = (Election::default(), Complaint::default());
+        loop {
+            let start = Instant::now();
+            let claim = self.claim(&mut election).await;
+            match claim {
+                Ok(Claim::Won) => _ = term.send_replace(Some(start + TERM)),
+                Ok(Claim::HeldByAnother) => _ = term.send_replace(None),
+                Ok(Claim::Overtaken) | Err(_) => {}
+            }
+            complaint.note("take or renew the Lease", &claim);
+            sleep_until(start + RENEW_EVERY).await;
+        }
+    }
+
+    async fn claim(&self, election: &mut Election) -> Result<Claim, String> {
+        let found = send("get", RESOURCE, self.api.get_opt(&self.name)).await?;
+        let exists = found.is_some();
+        let mut lease = found.unwrap_or_default();
+        let spec = lease.spec.get_or_insert_default();
+        if !election.may_claim(&self.identity, exists.then_some(spec), Instant::now()) {
+            return Ok(Claim::HeldByAnother);
+        }
+
+        let now = Some(MicroTime(Timestamp::now()));
+        if spec.holder_identity.as_ref() != Some(&self.identity) {
+            spec.holder_identity = Some(self.identity.clone());
+            spec.acquire_time = now.clone();
+            spec.lease_transitions =
+                Some(spec.lease_transitions.map_or(0, |n| n.saturating_add(1)));
+        }
+        spec.renew_time = now;
+        spec.lease_duration_seconds = Some(LEASE_SECONDS.into());
+        mark_as_ours(&mut lease.metadata, &self.name);
+        let annotations = lease.metadata.annotations.get_or_insert_default();
+        annotations.insert(ANNOTATION.to_owned(), self.installation.clone());
+
+        let written = if exists {
+            self.replace(&lease).await?
+        } else {
+            send_racing("create", RESOURCE, self.api.create(&PostParams::default(), &lease)).await?
+        };
+        Ok(if written.is_some() { Claim::Won } else { Claim::Overtaken })
+    }
+
+    /// Frees the Lease if this replica holds it. The caller limits the time.
+    pub(super) async fn release(&self) -> Result<(), String> {
+        // A renewal that was abandoned may still land, between the read and the write.
+        while let Some(mut lease) = send("get", RESOURCE, self.api.get_opt(&self.name)).await? {
+            let holder = &mut lease.spec.get_or_insert_default().holder_identity;
+            if holder.take_if(|holder| *holder == self.identity).is_none()
+                || self.replace(&lease).await?.is_some()
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn replace(&self, lease: &Lease) -> Result<Option<Lease>, String> {
+        let params = PostParams::default();
+        send_racing("update", RESOURCE, self.api.replace(&self.name, &params, lease)).await
+    }
+}
+
+/// The suffix tells apart two processes on one host.
+fn identity() -> String {
+    let pod = std::env::var("POD_NAME").ok().filter(|name| !name.is_empty());
+    let name = pod.or_else(|| std::fs::read_to_string("/proc/sys/kernel/hostname").ok());
+    format!("{}_{:08x}", name.as_deref().map_or("splitway", str::trim), rand::random::<u32>())
+}

@@ -1,0 +1,167 @@
+//! The stored state: each Ingress's last good settings, so that a replica which starts while a
+//! setting is broken serves what the others do.
+//!
+//! It is spread over the ConfigMaps `NAME-state-0` to `NAME-state-15`, labelled
+//! `splitway.io/state: NAME`. An Ingress's shard is the 64-bit XXH3 of `namespace/name`, modulo
+//! 16. A shard is created when it first has an entry. In format version 1, its key `state.json`
+//! holds:
+//!
+//! ```json
+//! {"version": 1, "ingresses": {"NAMESPACE/NAME": {"uid": "UID", "settings": {"SETTING": "TEXT"}}}}
+//! ```
+//!
+//! A setting is an annotation's name, or `configmap` for the entry in a weights ConfigMap. Unknown
+//! fields are ignored, and lost at the next write: an addition that must last needs a new version.
+//! A shard that is unreadable, or of another version, is never overwritten.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::objects::{Key, LastGood};
+
+pub(super) const SHARDS: usize = 16;
+pub(super) const LABEL: &str = "splitway.io/state";
+pub(super) const DATA_KEY: &str = "state.json";
+const VERSION: u64 = 1;
+/// A ConfigMap holds 1 MiB. The rest is a margin.
+const MOST_BYTES: usize = 1_000_000;
+
+#[derive(Deserialize)]
+struct Header {
+    version: u64,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Shard<S: Ord> {
+    version: u64,
+    ingresses: BTreeMap<String, Entry<S>>,
+}
+
+/// Apart from [`LastGood`], so that no change to that alters the format.
+#[derive(Deserialize, Serialize)]
+struct Entry<S: Ord> {
+    uid: S,
+    settings: BTreeMap<S, S>,
+}
+
+pub(super) struct Encoded {
+    pub(super) text: String,
+    /// The Ingresses that did not fit, the largest first.
+    pub(super) left_out: Vec<String>,
+}
+
+/// Selects the state ConfigMaps of the installation with this name.
+pub(crate) fn selector(name: &str) -> String {
+    format!("{LABEL}={name}")
+}
+
+pub(super) fn shard_name(name: &str, shard: usize) -> String {
+    format!("{name}-state-{shard}")
+}
+
+pub(super) fn shard_of(key: &Key) -> usize {
+    (xxh3_64([&*key.namespace, "/", &*key.name].concat().as_bytes()) % SHARDS as u64) as usize
+}
+
+pub(super) fn text_of(map: &ConfigMap) -> Option<&str> {
+    map.data.as_ref()?.get(DATA_KEY).map(String::as_str)
+}
+
+pub(crate) fn decode(map: &ConfigMap) -> Result<Vec<(Key, LastGood)>, String> {
+    let unreadable = |cause: &dyn std::fmt::Display| format!("the state is unreadable: {cause}");
+    let text = text_of(map).ok_or_else(|| unreadable(&format_args!("it has no {DATA_KEY}")))?;
+    let Header { version } = serde_json::from_str(text).map_err(|error| unreadable(&error))?;
+    if version != VERSION {
+        let age = if version > VERSION { "a newer" } else { "an unknown" };
+        return Err(format!(
+            "the state has {age} format, version {version}; this Splitway reads version {VERSION}"
+        ));
+    }
+    let shard: Shard<Box<str>> = serde_json::from_str(text).map_err(|error| unreadable(&error))?;
+    let entries = shard.ingresses.into_iter().map(|(key, Entry { uid, settings })| {
+        let (namespace, name) = key
+            .split_once('/')
+            .ok_or_else(|| unreadable(&format_args!("{key:?} is not `namespace/name`")))?;
+        let key = Key { namespace: namespace.into(), name: name.into() };
+        Ok((key, LastGood { uid: uid.into(), settings: settings.into_iter().collect() }))
+    });
+    entries.collect()
+}
+
+/// Equal entries give equal text, in whatever order they come. If they do not all fit, the largest
+/// are left out, so that one tenant's huge settings do not cost the others theirs.
+pub(super) fn encode<'a>(
+    entries: impl Iterator<Item = (&'a Key, &'a LastGood)>,
+) -> serde_json::Result<Encoded> {
+    let mut sized = Vec::new();
+    for (key, last_good) in entries {
+        let settings = last_good.settings.iter().map(|(name, text)| (&**name, &**text)).collect();
+        let (key, entry) = (key.to_string(), Entry { uid: &*last_good.uid, settings });
+        sized.push((serde_json::to_vec(&(&key, &entry))?.len(), key, entry));
+    }
+    sized.sort_unstable_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
+    let mut total: usize = sized.iter().map(|(size, ..)| size).sum();
+    let mut left_out = Vec::new();
+    while let Some((size, key, _)) = sized.pop_if(|_| total > MOST_BYTES) {
+        total -= size;
+        left_out.push(key);
+    }
+    let ingresses = sized.into_iter().map(|(_, key, entry)| (key, entry)).collect();
+    Ok(Encoded { text: serde_json::to_string(&Shard { version: VERSION, ingresses })?, left_out })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Clusters hold this. Never edit it: add a version.
+    const VERSION_1: &str = concat!(
+        r#"{"version":1,"ingresses":{"blog/web":{"uid":"u2","settings":{"configmap":"a: 1\nb: 0"}},"#,
+        r#""shop/web":{"uid":"u1","settings":{"splitway.io/split":"a=90,b=10"}}}}"#,
+    );
+
+    fn map(text: &str) -> ConfigMap {
+        ConfigMap { data: Some([("state.json".into(), text.into())].into()), ..Default::default() }
+    }
+
+    fn entry(key: &str, uid: &str, setting: &str, text: &str) -> (Key, LastGood) {
+        let settings = vec![(setting.into(), text.into())];
+        (key.parse().unwrap(), LastGood { uid: uid.into(), settings })
+    }
+
+    #[test]
+    fn version_1_is_frozen() {
+        let entries = [
+            entry("blog/web", "u2", "configmap", "a: 1\nb: 0"),
+            entry("shop/web", "u1", "splitway.io/split", "a=90,b=10"),
+        ];
+        assert_eq!(decode(&map(VERSION_1)).unwrap(), entries);
+        let backwards = entries.iter().rev().map(|(key, last_good)| (key, last_good));
+        assert_eq!(encode(backwards).unwrap().text, VERSION_1);
+        assert_eq!(entries.map(|(key, _)| shard_of(&key)), [8, 3]);
+    }
+
+    #[test]
+    fn newer_and_unreadable_shards_are_refused() {
+        assert!(decode(&map(r#"{"version":2,"ingresses":7}"#)).unwrap_err().contains("newer"));
+        for map in [map("{"), map(r#"{"version":1}"#), ConfigMap::default()] {
+            assert!(decode(&map).unwrap_err().contains("unreadable"));
+        }
+    }
+
+    #[test]
+    fn the_largest_entries_are_left_out() {
+        let entries = [
+            // Each of these takes six bytes in JSON.
+            entry("a/escaped", "u", "configmap", &"\u{1}".repeat(150_000)),
+            entry("a/large", "u", "configmap", &"x".repeat(600_000)),
+            entry("b/small", "u", "configmap", "a=1"),
+        ];
+        let encoded = encode(entries.iter().map(|(key, last_good)| (key, last_good))).unwrap();
+        assert_eq!(encoded.left_out, ["a/escaped"]);
+        assert!(decode(&map(&encoded.text)).unwrap() == entries[1..]);
+    }
+}
