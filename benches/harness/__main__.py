@@ -5,9 +5,9 @@ import signal
 import sys
 from pathlib import Path
 
-from harness import BenchError, compare, reloads, steady
+from harness import BenchError, compare, ingress, reloads, steady
 
-SCENARIOS = {"compare": compare, "reloads": reloads, "steady": steady}
+SCENARIOS = {"compare": compare, "reloads": reloads, "steady": steady, "ingress": ingress}
 
 
 def main() -> None:

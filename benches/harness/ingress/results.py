@@ -1,0 +1,121 @@
+"""The tables, and the targets."""
+
+import math
+from collections.abc import Callable
+from statistics import median
+
+from harness import report
+from harness.ingress.measure import Result, Unrelated
+from harness.ingress.objects import UNRELATED_BYTES
+
+MAX_EDIT_MS = 20
+MAX_NEW_ROUTE_MS = 200
+MAX_PEAK_MB = 60
+# By how much an Ingress of the last step may cost more than one of the first.
+MAX_STEEPENING = 1.5
+# Of the bytes added. Reading them costs buffers, and resident memory is never quite steady.
+MAX_UNRELATED_SHARE = 0.05
+
+Verdict = tuple[str, str, bool]
+
+
+def show(ours: list[Result], theirs: Result, unrelated: Unrelated) -> None:
+    print("Edits are in ms from the API server's answer: median / 95th percentile / slowest.\n")
+    header = [
+        "Controller",
+        "Ingresses",
+        "Ready",
+        "Peak memory",
+        "Annotation",
+        "ConfigMap",
+        "New route",
+    ]
+    report.table(header, map(_row, [*ours, theirs]))
+    print(
+        f"Splitway has {len(ours[0].new_route)} samples of each. Traefik has"
+        f" {len(theirs.new_route)}, and default settings. Its Ingress provider has no weights,"
+        " so its edit changes the path's Service.\n"
+    )
+    last = ours[-1]
+    verdicts = [
+        _within("An annotation's weights are live", last.by_ingress, MAX_EDIT_MS),
+        _within("A ConfigMap's weights are live", last.by_configmap, MAX_EDIT_MS),
+        _within("A new route is live", last.new_route, MAX_NEW_ROUTE_MS),
+        (
+            f"Peak memory is at most {MAX_PEAK_MB} MB",
+            _mb(last.peak_bytes),
+            last.peak_bytes <= MAX_PEAK_MB * 1e6,
+        ),
+        *_linear("Time to ready", ours, "µs", lambda result: result.ready * 1e6),
+        *_linear("Peak memory", ours, "KB", lambda result: result.peak_bytes / 1e3),
+        *_unrelated(unrelated),
+    ]
+    report.table(
+        [f"Target, with {last.size:,} Ingresses", "Measured", "Result"],
+        ([goal, measured, "**met**" if met else "**missed**"] for goal, measured, met in verdicts),
+    )
+
+
+def _row(result: Result) -> list[str]:
+    times = map(_spread, (result.by_ingress, result.by_configmap, result.new_route))
+    return [
+        result.name,
+        f"{result.size:,}",
+        f"{result.ready:.2f} s",
+        _mb(result.peak_bytes),
+        *times,
+    ]
+
+
+def _spread(times: list[float]) -> str:
+    if not times:
+        return "n/a"
+    p95 = sorted(times)[math.ceil(len(times) * 0.95) - 1]
+    return " / ".join(f"{seconds * 1000:,.1f}" for seconds in (median(times), p95, max(times)))
+
+
+def _mb(count: float) -> str:
+    return f"{count / 1e6:.1f} MB"
+
+
+def _within(what: str, times: list[float], limit_ms: int) -> Verdict:
+    in_time = sum(seconds * 1000 <= limit_ms for seconds in times)
+    measured = f"{in_time} of {len(times)}; the slowest took {max(times) * 1000:.1f} ms"
+    return f"{what} within {limit_ms} ms", measured, in_time == len(times)
+
+
+def _linear(
+    what: str, results: list[Result], unit: str, cost: Callable[[Result], float]
+) -> list[Verdict]:
+    if len(results) < 3:
+        return []
+    first, last = ((cost(b) - cost(a)) / (b.size - a.size) for a, b in (results[:2], results[-2:]))
+    return [
+        (
+            f"{what} is linear: the last slope is at most {MAX_STEEPENING} times the first",
+            f"{first:,.1f}, then {last:,.1f} {unit} for each Ingress",
+            last <= first * MAX_STEEPENING,
+        )
+    ]
+
+
+def _unrelated(found: Unrelated) -> list[Verdict]:
+    added = found.objects * UNRELATED_BYTES
+    allowed = added * MAX_UNRELATED_SHARE
+    what = f"{found.objects} unrelated Secrets and ConfigMaps ({_mb(added)})"
+    return [
+        (
+            f"{goal} at most {_mb(allowed)}",
+            f"{_mb(before)} to {_mb(after)}",
+            after - before <= allowed,
+        )
+        for goal, before, after in (
+            (f"{what} raise resident memory by", found.resident_before, found.resident_after),
+            ("They raise its peak by", found.peak_before, found.peak_after),
+            (
+                "They raise the peak of a fresh start by",
+                found.peak_before,
+                found.peak_of_fresh_start,
+            ),
+        )
+    ]
