@@ -77,7 +77,7 @@ impl Index {
     }
 
     /// What a host's own paths leave goes to its wildcard, to routes of any host, and then to default
-    /// backends. On a tenant's host, another tenant's routes do not count.
+    /// backends. On a host that a route names, only its owner's and the file's routes count.
     fn find_wider<'a>(
         &'a self,
         host: &str,
@@ -86,9 +86,9 @@ impl Index {
     ) -> Option<&'a Entry> {
         let parent = host.split_once('.').filter(|(label, _)| !label.is_empty());
         let wildcard = parent.and_then(|(_, parent)| self.wildcard.get(parent));
-        let owner = exact.or(wildcard).and_then(|paths| paths.owner.as_ref());
+        let named = exact.or(wildcard);
         let allowed = |entry: &&Entry| {
-            owner.is_none() || entry.tenant.is_none() || entry.tenant.as_ref() == owner
+            entry.tenant.is_none() || named.is_none_or(|paths| paths.owner == entry.tenant)
         };
         let by_path =
             [wildcard, Some(&self.any)].into_iter().flatten().filter_map(|paths| paths.find(path));
