@@ -52,7 +52,7 @@ impl Control {
     /// It applies from the next `set_endpoints`, so that new addresses and a new way of speaking to
     /// them take effect together.
     pub(crate) fn set_transport(&mut self, backend: &Name, transport: Transport) {
-        self.backend(backend).transport = Arc::new(transport);
+        self.backend(backend).set_transport(transport);
     }
 
     pub(crate) fn set_health_check(&mut self, backend: &Name, check: Option<&HealthCheck>) {

@@ -67,7 +67,7 @@ pub(crate) struct Proxy {
 impl Proxy {
     pub(crate) fn start(options: Options, listeners: Vec<Listener>) -> io::Result<Self> {
         let live = options.live.clone();
-        let tls = tls::server_config(move |hello| live.table.load().certificates.resolve(hello));
+        let tls = tls::server_config(move |hello| live.table.load().certificate(hello));
         let (stop, stopped) = watch::channel(None);
         let workers = WorkerId::all(options.workers);
         let shared = Arc::new(Shared {

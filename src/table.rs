@@ -12,6 +12,8 @@ use std::ptr;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use rustls::server::ClientHello;
+use rustls::sign::CertifiedKey;
 
 pub(crate) use route::{Plan, Route, Rule, Series, Variant};
 
@@ -32,7 +34,7 @@ pub(crate) struct Live {
 pub(crate) struct Table {
     /// Sorted by name.
     pub(crate) routes: Vec<Arc<Route>>,
-    pub(crate) certificates: Arc<CertificateStore>,
+    certificates: Arc<CertificateStore>,
     pub(crate) settings: Arc<Settings>,
     index: Index,
 }
@@ -54,6 +56,13 @@ impl Table {
     ) -> Self {
         let index = Index::new(&routes);
         Self { routes, certificates, settings, index }
+    }
+
+    /// A tenant's wildcard certificate is not shown for a host that belongs to someone else.
+    pub(crate) fn certificate(&self, hello: &ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        self.certificates.resolve(hello, |host, tenant| {
+            self.index.owner(host).is_none_or(|owner| owner == Some(tenant))
+        })
     }
 
     /// Matches a request by its `Host`, in any case and with any port, and by its path.

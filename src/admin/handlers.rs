@@ -3,12 +3,14 @@
 use std::error::Error;
 use std::sync::atomic::Ordering::Relaxed;
 
+use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router, extract};
+use futures_util::stream;
 use http::header::CONTENT_TYPE;
 use http::{StatusCode, Uri};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::task::spawn_blocking;
 
 use super::{Question, Scope, State, api, describe, metrics};
@@ -48,11 +50,15 @@ async fn readiness(state: extract::State<State>) -> (StatusCode, &'static str) {
 }
 
 async fn scrape(state: extract::State<State>) -> Response {
-    walk_table(metrics::CONTENT_TYPE, move || Ok(metrics::scrape(&state)?.into_bytes())).await
+    walk_table(metrics::CONTENT_TYPE, move |deliver| Ok(metrics::scrape(&state, deliver)?)).await
 }
 
 async fn routes(state: extract::State<State>) -> Response {
-    walk_table("application/json", move || Ok(serde_json::to_vec(&describe(&state.live))?)).await
+    walk_table("application/json", move |deliver| {
+        deliver(serde_json::to_string(&describe(&state.live))?);
+        Ok(())
+    })
+    .await
 }
 
 async fn explain(state: extract::State<State>, uri: Uri) -> Response {
@@ -62,24 +68,23 @@ async fn explain(state: extract::State<State>, uri: Uri) -> Response {
     }
 }
 
-/// Makes a body whose cost grows with the table: off the control thread, so that reloads and
-/// probes never wait for it, and one at a time, so that readers take one core at most.
+/// Streams a body whose cost grows with the table. It is made off the control thread, so that
+/// reloads and probes never wait for it, and for few readers at a time.
 async fn walk_table(
     content_type: &'static str,
-    render: impl FnOnce() -> Result<Vec<u8>, Failure> + Send + 'static,
+    render: impl FnOnce(&mut dyn FnMut(String) -> bool) -> Result<(), Failure> + Send + 'static,
 ) -> Response {
-    static TURN: Semaphore = Semaphore::const_new(1);
-    let turn = TURN.acquire().await;
-    // The work holds the turn, since it goes on even if this future is dropped.
-    let work = spawn_blocking(move || {
+    static TURNS: Semaphore = Semaphore::const_new(4);
+    let turn = TURNS.acquire().await;
+    let (chunks, mut queue) = mpsc::channel(1);
+    spawn_blocking(move || {
         let _turn = turn;
-        render()
-    });
-    match work.await.unwrap_or_else(|error| Err(error.into())) {
-        Ok(body) => ([(CONTENT_TYPE, content_type)], body).into_response(),
-        Err(error) => {
-            tracing::error!(%error, "cannot answer an admin request");
-            StatusCode::INTERNAL_SERVER_ERROR.into_response()
+        // The body breaks off, so that no reader takes a part for the whole.
+        if let Err(error) = render(&mut |chunk| chunks.blocking_send(Ok(chunk)).is_ok()) {
+            tracing::debug!(%error, "cannot finish an admin answer");
+            let _ = chunks.blocking_send(Err(error));
         }
-    }
+    });
+    let body = Body::from_stream(stream::poll_fn(move |cx| queue.poll_recv(cx)));
+    ([(CONTENT_TYPE, content_type)], body).into_response()
 }

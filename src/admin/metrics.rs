@@ -13,35 +13,38 @@ use prometheus::Result;
 use self::exposition::{Exposition, histogram, sample};
 use super::State;
 use crate::table::{Plan, Table};
+use crate::telemetry::RequestTotals;
 
 pub(super) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-pub(super) fn scrape(state: &State) -> Result<String> {
+/// Gives the text to `deliver` in chunks, for as long as that returns true.
+pub(super) fn scrape(state: &State, deliver: &mut dyn FnMut(String) -> bool) -> Result<()> {
     let table = state.live.table.load_full();
     let rules = table.routes.iter().flat_map(|route| &route.rules);
     let plans: Vec<_> = rules.map(|rule| rule.plan.load_full()).collect();
 
-    let mut out = Exposition::default();
+    let mut out = Exposition::new(deliver);
     requests(&mut out, &table, state)?;
     weights(&mut out, &plans)?;
     backends(&mut out, &plans)?;
     traffic(&mut out, state)?;
     process(&mut out, state)?;
     out.families(&state.registry.gather())?;
-    Ok(out.finish())
+    out.flush()
 }
 
 fn requests(out: &mut Exposition, table: &Table, state: &State) -> Result<()> {
     // Read once, so that the families agree with each other.
-    let mut all = Vec::new();
+    let (mut all, idle) = (Vec::new(), RequestTotals::default());
     for route in &table.routes {
         for series in route.series.load().iter() {
-            all.push((&*route.name, series.variant.clone(), series.stats.totals()));
+            let totals = Some(series.stats.totals()).filter(|totals| *totals != idle);
+            all.push((&*route.name, series.variant.clone(), totals.map(Box::new)));
         }
     }
-    let all = all
-        .iter()
-        .map(|(route, variant, totals)| ([("route", *route), ("variant", &**variant)], totals));
+    let all = all.iter().map(|(route, variant, totals)| {
+        ([("route", *route), ("variant", &**variant)], totals.as_deref().unwrap_or(&idle))
+    });
     out.counter(
         "splitway_requests_total",
         "Requests that have ended, by status code.",

@@ -1,15 +1,17 @@
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use tokio::task::{AbortHandle, spawn_local};
 
 use crate::model::{HealthCheck, Name};
 use crate::upstream::{Backend, Transport, health};
 
+static PLAIN: LazyLock<Arc<Transport>> = LazyLock::new(Arc::default);
+
 /// A backend, with what only the control thread needs to know of it.
 pub(super) struct Managed {
     pub(super) backend: Arc<Backend>,
-    pub(super) transport: Arc<Transport>,
+    transport: Arc<Transport>,
     checker: Option<Box<Checker>>,
 }
 
@@ -20,7 +22,13 @@ struct Checker {
 
 impl Managed {
     pub(super) fn new(name: Name) -> Self {
-        Self { backend: Arc::new(Backend::new(name)), transport: Arc::default(), checker: None }
+        Self { backend: Arc::new(Backend::new(name)), transport: PLAIN.clone(), checker: None }
+    }
+
+    pub(super) fn set_transport(&mut self, transport: Transport) {
+        if *self.transport != transport {
+            self.transport = Arc::new(transport);
+        }
     }
 
     pub(super) fn set_endpoints(&self, addresses: &[SocketAddr]) {

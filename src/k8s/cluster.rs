@@ -15,7 +15,6 @@ mod tests;
 mod weights;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::hash::BuildHasher;
 
 pub(crate) use self::problems::{Kind, Problem};
 use self::{backends::Backends, certificates::Certificates, claims::Claims, classes::Classes};
@@ -41,9 +40,8 @@ pub(crate) struct Cluster {
     scope: Scope,
     /// Of every class, since a class can become ours.
     ingresses: HashMap<Key, Box<Entry>>,
-    /// What was stored, until a translation has used it.
+    /// What was stored, until a translation has used it, or for as long as it settles a broken setting.
     stored: HashMap<Key, LastGood>,
-    stored_digests: HashMap<Key, u64>,
     classes: Classes,
     claims: Claims,
     backends: Backends,
@@ -73,7 +71,6 @@ impl Cluster {
         Self {
             ingresses: HashMap::new(),
             stored: HashMap::new(),
-            stored_digests: HashMap::new(),
             classes: Classes::default(),
             claims: Claims::new(scope.share_hosts),
             backends: Backends::new(scope.external_names),
@@ -114,23 +111,16 @@ impl Cluster {
     }
 
     fn set_stored(&mut self, key: Key, stored: Option<LastGood>) {
-        let Some(stored) = stored else {
-            self.stored_digests.remove(&key);
-            self.stored.remove(&key);
-            return;
+        let entry = self.ingresses.get(&key);
+        if entry.is_some_and(|entry| entry.has_fallen_back) {
+            self.stale.insert(key.clone());
+        }
+        let is_translated =
+            entry.is_some_and(|entry| entry.served && !entry.last_good.uid.is_empty());
+        match stored.filter(|stored| !is_translated || stored.has_marks()) {
+            Some(stored) => self.stored.insert(key, stored),
+            None => self.stored.remove(&key),
         };
-        // A relist repeats what was stored, which may be older than what this replica has seen since.
-        let digest = self.stored_digests.hasher().hash_one((&stored.uid, &stored.settings));
-        if self.stored_digests.insert(key.clone(), digest) == Some(digest) {
-            return;
-        }
-        match self.ingresses.get(&key) {
-            Some(entry) if entry.has_fallen_back => drop(self.stale.insert(key.clone())),
-            // It is translated, and none of its settings is broken.
-            Some(entry) if !entry.last_good.uid.is_empty() && entry.served => return,
-            _ => {}
-        }
-        self.stored.insert(key, stored);
     }
 
     /// What the operator's file declares: its hosts are not a tenant's, and its backends may follow Services.

@@ -144,7 +144,7 @@ impl Task {
 
     async fn read_everything(&mut self) {
         self.follow(watch::all(&self.client, &self.options, Some(&self.monitor))).await;
-        // Only now is it known which Secrets are wanted, so their list brings nearly all of them.
+        // Only now is it known which Secrets are wanted, and the watch must precede their reading.
         self.follow(self.secrets.watches(&self.client, &self.options)).await;
         self.poll_unwatched().await;
         let health = self.monitor.health::<Secret>("reading of secrets".to_owned());

@@ -77,6 +77,15 @@ pub(crate) struct LastGood {
 }
 
 impl LastGood {
+    /// Under this name stands the digest of the broken text that a setting's last good one replaces.
+    pub(crate) fn mark(setting: &str) -> String {
+        format!("{setting}!")
+    }
+
+    pub(crate) fn has_marks(&self) -> bool {
+        self.settings.iter().any(|(name, _)| name.ends_with('!'))
+    }
+
     pub(crate) fn get(&self, setting: &str) -> Option<&str> {
         self.settings.iter().find(|(name, _)| **name == *setting).map(|(_, text)| &**text)
     }

@@ -1,7 +1,7 @@
 //! Reads the Secrets that are wanted, and keeps no trace of the others.
 //!
-//! A watch brings renewals. A Secret that becomes wanted after the watch has passed it over is
-//! read by name.
+//! Each wanted one is read by name, and a watch brings renewals. They are never listed, since a
+//! cluster's other Secrets would pass through this process's memory.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -33,7 +33,7 @@ pub(super) struct Secrets {
     applied: Rc<Notify>,
     /// For each Secret that is being read by name, whether the watch has overtaken the request.
     reading: RefCell<HashMap<Key, bool>>,
-    /// Wanted, and missing from a list. The list may be older than what is known, so each is read.
+    /// Wanted, and perhaps changed while no watch was open.
     doubted: RefCell<BTreeSet<Key>>,
     work: Notify,
 }
@@ -49,7 +49,7 @@ impl Secrets {
         client: &Client,
         options: &Options,
     ) -> Vec<Box<dyn Watch>> {
-        let params = ListParams::default().limit(watch::SMALL_PAGE).fields(FIELDS);
+        let params = ListParams::default().limit(1).fields(FIELDS);
         let watch = |namespace: Option<&str>| {
             let sink = Wanted {
                 secrets: self.clone(),
@@ -161,6 +161,10 @@ impl Sink<Secret> for Wanted {
         {
             listed.insert(key);
         }
+    }
+
+    fn needs_whole_list(&self) -> bool {
+        false
     }
 
     fn begin_list(&mut self) {

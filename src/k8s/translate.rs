@@ -1,5 +1,6 @@
 //! One Ingress in; its route and its faults out.
 
+mod foreign;
 mod nginx;
 mod reader;
 mod rules;
@@ -9,6 +10,7 @@ mod traefik;
 
 use std::collections::BTreeSet;
 
+pub(crate) use self::foreign::is_guard;
 pub(crate) use self::nginx::{Canary, is_canary};
 use self::reader::Reader;
 pub(crate) use self::splits::parse as parse_splits;
@@ -18,6 +20,9 @@ use crate::model::{Match, Name, Port, Route};
 /// The reason of an Event for a setting that cannot be served.
 pub(crate) const INVALID: &str = "InvalidSetting";
 
+/// Of a split; also the most overrides of an Ingress, and canaries of a path.
+const MOST_VARIANTS: usize = 32;
+
 /// What a translation may ask about the rest of the cluster.
 pub(crate) trait Surroundings {
     fn service(&self, key: &Key) -> Option<&Service>;
@@ -25,6 +30,8 @@ pub(crate) trait Surroundings {
     /// Whether this Ingress is the one to serve the path.
     fn check_path(&self, ingress: &Key, matched: &Match) -> Result<(), String>;
     fn server_of(&self, matched: &Match) -> Option<&Key>;
+    /// Whether a weights ConfigMap has a key that names no Ingress, and is nearly this one's name.
+    fn has_mistyped_key(&self, ingress: &Key) -> bool;
     /// The oldest first.
     fn canaries(&self, namespace: &str, matched: &Match) -> Vec<&Canary>;
 }
@@ -49,7 +56,7 @@ pub(crate) fn backend_name(service: &Key, port: &Port) -> Name {
     Name::of_object(format_args!("{service}:{port}"))
 }
 
-/// `weights` is its entry in a ConfigMap. `memory` is where to look for last good settings, in order.
+/// `weights` is its entry in a ConfigMap. `memory` is this replica's last good settings, and the stored ones.
 pub(crate) fn ingress(
     key: &Key,
     ingress: &Ingress,

@@ -26,9 +26,9 @@ use super::objects::{Change, WEIGHTS_LABEL};
 use super::{Options, store};
 
 /// A page is in memory twice, as text and as objects.
-const PAGE: u32 = 100;
+const PAGE: u32 = 250;
 /// For kinds of which one object can be a megabyte.
-pub(super) const SMALL_PAGE: u32 = 20;
+const SMALL_PAGE: u32 = 20;
 
 /// What a watch tells the controller.
 pub(super) enum Message {

@@ -71,9 +71,14 @@ impl Index {
         let host = host_of(authority);
         let exact = self.exact.get(&*host);
         let entry = exact
-            .and_then(|paths| paths.find(path))
+            .and_then(|paths| paths.find(path, |_| true))
             .or_else(|| self.find_wider(&host, exact, path))?;
         Some(Found { rule: &entry.rule, matched: &entry.matched, respelled: None })
+    }
+
+    /// For a host that a route names, its tenant; the file is none.
+    pub(super) fn owner(&self, host: &str) -> Option<Option<&str>> {
+        self.exact.get(host).map(|paths| paths.owner.as_deref())
     }
 
     /// What a host's own paths leave goes to its wildcard, to routes of any host, and then to default
@@ -90,8 +95,10 @@ impl Index {
         let allowed = |entry: &&Entry| {
             entry.tenant.is_none() || named.is_none_or(|paths| paths.owner == entry.tenant)
         };
-        let by_path =
-            [wildcard, Some(&self.any)].into_iter().flatten().filter_map(|paths| paths.find(path));
+        let by_path = [wildcard, Some(&self.any)]
+            .into_iter()
+            .flatten()
+            .filter_map(|paths| paths.find(path, allowed));
         let fallbacks =
             [exact, wildcard, Some(&self.any)].into_iter().flatten().filter_map(Paths::fallback);
         by_path.chain(fallbacks).find(allowed)
@@ -103,10 +110,10 @@ impl Paths {
         self.entries.last().filter(|entry| entry.matched.path.kind == PathType::Fallback)
     }
 
-    fn find(&self, path: &str) -> Option<&Entry> {
+    fn find(&self, path: &str, allowed: impl Fn(&&Entry) -> bool) -> Option<&Entry> {
         let get = |kind, text| {
             let at = self.entries.binary_search_by(|entry| entry.key().cmp(&(kind, text)));
-            Some(&self.entries[at.ok()?])
+            Some(&self.entries[at.ok()?]).filter(&allowed)
         };
         let segment_ends = (0..=path.len().min(self.longest))
             .rev()

@@ -29,7 +29,7 @@ struct Shard {
 }
 
 /// The sum over all workers.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(crate) struct RequestTotals {
     pub(crate) in_flight: u64,
     pub(crate) by_code: BTreeMap<u16, u64>,

@@ -19,6 +19,13 @@ pub(crate) enum IdentityError {
     Key(String),
 }
 
+/// The key fits the chain, so the chain says it all.
+impl PartialEq for Identity {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.cert == other.0.cert
+    }
+}
+
 impl Identity {
     pub(crate) fn from_pem(chain: &[u8], key: &[u8]) -> Result<Self, IdentityError> {
         let chain = certificates(chain).map_err(IdentityError::Certificate)?;

@@ -17,14 +17,18 @@ use crate::model::Host;
 pub(crate) struct Certificate {
     pub(crate) hosts: Vec<Host>,
     pub(crate) identity: Identity,
+    /// The namespace that it comes from, where hosts have owners.
+    pub(crate) tenant: Option<Arc<str>>,
 }
+
+type Held = (Identity, Option<Arc<str>>);
 
 /// Certificates by server name.
 #[derive(Debug, Default)]
 pub(crate) struct CertificateStore {
-    exact: HashMap<Arc<str>, Vec<Identity>>,
-    wildcard: HashMap<Arc<str>, Vec<Identity>>,
-    default: Vec<Identity>,
+    exact: HashMap<Arc<str>, Vec<Held>>,
+    wildcard: HashMap<Arc<str>, Vec<Held>>,
+    default: Vec<Held>,
 }
 
 impl CertificateStore {
@@ -38,20 +42,31 @@ impl CertificateStore {
                     Host::Wildcard(parent) => store.wildcard.entry(parent.clone()).or_default(),
                     Host::Any => &mut store.default,
                 };
-                identities.push(certificate.identity.clone());
+                identities.push((certificate.identity.clone(), certificate.tenant.clone()));
             }
         }
         store
     }
 
-    pub(crate) fn resolve(&self, hello: &ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+    /// `may_serve` says whether a server name may get the wildcard certificate of a tenant.
+    pub(crate) fn resolve(
+        &self,
+        hello: &ClientHello<'_>,
+        may_serve: impl Fn(&str, &str) -> bool,
+    ) -> Option<Arc<CertifiedKey>> {
         // rustls gives the name in lower case.
-        let by_name = hello.server_name().and_then(|name| {
-            let name = name.trim_end_matches('.');
-            self.exact.get(name).or_else(|| self.wildcard.get(name.split_once('.')?.1))
-        });
-        let mut keys = by_name.unwrap_or(&self.default).iter().map(|identity| &identity.0);
-        keys.find(|key| key.key.choose_scheme(hello.signature_schemes()).is_some()).cloned()
+        let name = hello.server_name().unwrap_or_default().trim_end_matches('.');
+        let wildcard = name
+            .split_once('.')
+            .and_then(|(_, parent)| self.wildcard.get(parent))
+            .into_iter()
+            .flatten();
+        let wildcard = wildcard
+            .filter(|(_, tenant)| tenant.as_ref().is_none_or(|tenant| may_serve(name, tenant)));
+        let held = self.exact.get(name).into_iter().flatten().chain(wildcard).chain(&self.default);
+        held.map(|(identity, _)| &identity.0)
+            .find(|key| key.key.choose_scheme(hello.signature_schemes()).is_some())
+            .cloned()
     }
 }
 

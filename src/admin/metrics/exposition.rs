@@ -1,12 +1,18 @@
-//! Writes Prometheus' text format a family at a time, so that only one is ever held as objects.
+//! Writes Prometheus' text format a few series at a time, so that a scrape of any size takes little memory.
 
 use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
-use prometheus::{Result, TextEncoder};
+use prometheus::{Error, Result, TextEncoder};
 
 use crate::telemetry::RequestTotals;
 
-#[derive(Default)]
-pub(super) struct Exposition(String);
+const BATCH: usize = 64;
+const CHUNK: usize = 32 << 10;
+
+pub(super) struct Exposition<'a> {
+    text: String,
+    /// Takes each chunk. False: nobody is reading any more.
+    deliver: &'a mut dyn FnMut(String) -> bool,
+}
 
 /// One series of a counter or a gauge.
 pub(super) struct Sample {
@@ -19,7 +25,11 @@ pub(super) trait Value {
     fn into_f64(self) -> f64;
 }
 
-impl Exposition {
+impl<'a> Exposition<'a> {
+    pub(super) fn new(deliver: &'a mut dyn FnMut(String) -> bool) -> Self {
+        Self { text: String::new(), deliver }
+    }
+
     pub(super) fn counter(
         &mut self,
         name: &str,
@@ -32,7 +42,7 @@ impl Exposition {
             metric.set_counter(counter);
             metric
         });
-        self.family(name, help, MetricType::COUNTER, metrics.collect())
+        self.family(name, help, MetricType::COUNTER, metrics)
     }
 
     pub(super) fn gauge(
@@ -47,7 +57,7 @@ impl Exposition {
             metric.set_gauge(gauge);
             metric
         });
-        self.family(name, help, MetricType::GAUGE, metrics.collect())
+        self.family(name, help, MetricType::GAUGE, metrics)
     }
 
     pub(super) fn histogram(
@@ -56,28 +66,41 @@ impl Exposition {
         help: &str,
         histograms: impl Iterator<Item = Metric>,
     ) -> Result<()> {
-        self.family(name, help, MetricType::HISTOGRAM, histograms.collect())
+        self.family(name, help, MetricType::HISTOGRAM, histograms)
     }
 
     pub(super) fn families(&mut self, families: &[MetricFamily]) -> Result<()> {
-        TextEncoder::new().encode_utf8(families, &mut self.0)
+        TextEncoder::new().encode_utf8(families, &mut self.text)
     }
 
-    pub(super) fn finish(self) -> String {
-        self.0
+    pub(super) fn flush(&mut self) -> Result<()> {
+        let is_read = (self.deliver)(std::mem::take(&mut self.text));
+        is_read.then_some(()).ok_or_else(|| Error::Msg("the scraper left".to_owned()))
     }
 
-    fn family(&mut self, name: &str, help: &str, kind: MetricType, all: Vec<Metric>) -> Result<()> {
-        // The encoder refuses a family with no series.
-        if all.is_empty() {
-            return Ok(());
-        }
+    fn family(
+        &mut self,
+        name: &str,
+        help: &str,
+        kind: MetricType,
+        all: impl Iterator<Item = Metric>,
+    ) -> Result<()> {
         let mut family = MetricFamily::default();
         family.set_name(name.to_owned());
         family.set_help(help.to_owned());
         family.set_field_type(kind);
-        family.set_metric(all);
-        self.families(&[family])
+        let (mut all, mut is_first) = (all.peekable(), true);
+        while all.peek().is_some() {
+            family.set_metric(all.by_ref().take(BATCH).collect());
+            let text = TextEncoder::new().encode_to_string(std::slice::from_ref(&family))?;
+            // The encoder starts each batch with the family's HELP and TYPE lines.
+            let repeated = if std::mem::take(&mut is_first) { 0 } else { 2 };
+            self.text.extend(text.split_inclusive('\n').skip(repeated));
+            if self.text.len() >= CHUNK {
+                self.flush()?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -116,7 +139,7 @@ impl Value for u64 {
 
 #[cfg(test)]
 mod tests {
-    use std::iter::zip;
+    use std::iter::{repeat_n, zip};
     use std::time::Duration;
 
     use super::*;
@@ -129,9 +152,16 @@ mod tests {
             stats.finish(worker, 200, Duration::from_millis(millis));
         }
         let series = histogram([("a", "1"), ("b", "2")], &stats.totals());
-        let mut out = Exposition::default();
-        out.histogram("took", "Time.", [series].into_iter()).unwrap();
-        let text = out.finish();
+        let mut text = String::new();
+        let mut deliver = |chunk: String| {
+            text += &chunk;
+            true
+        };
+        let mut out = Exposition::new(&mut deliver);
+        out.histogram("took", "Time.", repeat_n(series, BATCH + 1)).unwrap();
+        out.flush().unwrap();
+        assert_eq!(text.matches("# TYPE").count(), 1);
+        assert_eq!(text.matches("took_count").count(), BATCH + 1);
         for (bound, count) in [("0.001", 1), ("0.025", 2), ("60", 2), ("+Inf", 3)] {
             let line = format!("took_bucket{{a=\"1\",b=\"2\",le=\"{bound}\"}} {count}\n");
             assert!(text.contains(&line), "{text}");

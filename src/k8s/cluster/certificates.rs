@@ -88,7 +88,8 @@ impl Certificates {
         let secret = self.read.entry(key.clone()).or_default();
         match contents.unwrap_or_else(|| Err("it does not exist".to_owned())) {
             Ok(identity) => {
-                (secret.last_good, secret.fault, self.changed) = (Some(identity), None, true)
+                self.changed |= secret.last_good.as_ref() != Some(&identity);
+                (secret.last_good, secret.fault) = (Some(identity), None);
             }
             Err(fault) => secret.fault = Some(fault),
         }
@@ -143,7 +144,7 @@ impl Certificates {
     }
 
     /// All of them, the oldest Ingress's first, if any has changed.
-    pub(super) fn take_changed(&mut self) -> Option<Vec<Certificate>> {
+    pub(super) fn take_changed(&mut self, share_hosts: bool) -> Option<Vec<Certificate>> {
         std::mem::take(&mut self.changed).then(|| {
             let mut grants: Vec<_> = self.granted.values().collect();
             grants.sort_by_key(|grant| &grant.0);
@@ -153,6 +154,7 @@ impl Certificates {
                 Some(Certificate {
                     identity: self.read.get(secret)?.last_good.clone()?,
                     hosts: hosts.clone(),
+                    tenant: (!share_hosts).then(|| secret.namespace.clone()),
                 })
             };
             sections.filter_map(certificate).collect()

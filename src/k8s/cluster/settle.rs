@@ -14,13 +14,19 @@ impl Cluster {
     pub(crate) fn settle(&mut self, control: &mut Control) {
         // Endpoints first: at a promotion, selectors and weights change almost together.
         self.backends.settle(control);
+        let exists =
+            |key: &Key| self.ingresses.get(key).is_some_and(|entry| entry.ingress.is_some());
+        if self.weights.settle(exists, &mut self.problems) {
+            let fallen_back = self.ingresses.iter().filter(|(_, entry)| entry.has_fallen_back);
+            self.stale.extend(fallen_back.map(|(key, _)| key.clone()));
+        }
         let (canaries, others) = self.take_stale();
         // A backend that one Ingress drops and another takes up keeps its connections.
         let mut released = Vec::new();
         for key in canaries.iter().chain(&others) {
             released.extend(self.settle_ingress(key, control));
         }
-        if let Some(certificates) = self.certificates.take_changed() {
+        if let Some(certificates) = self.certificates.take_changed(self.scope.share_hosts) {
             control.set_cluster_certificates(certificates);
         }
         control.publish();
@@ -28,7 +34,7 @@ impl Cluster {
             self.backends.release(&service, &port, control);
         }
 
-        self.weights.settle(|key| self.ingresses.contains_key(key), &mut self.problems);
+        self.stored.shrink_to_fit();
         self.problems.publish(control);
         control.set_problem("service backends", self.backends.faults_of_file());
         control.set_problem("--default-certificate", self.certificates.fault_of_default());
@@ -60,11 +66,7 @@ impl Cluster {
         let served = entry.ingress.as_ref().filter(|_| entry.served);
         let weights = self.weights.entry_for(key);
         let translation = served.map(|ingress| {
-            // While a setting stays broken, the store has the last word, so that replicas agree.
-            let mut memory = [Some(&entry.last_good), self.stored.get(key)];
-            if entry.has_fallen_back {
-                memory.reverse();
-            }
+            let memory = [Some(&entry.last_good), self.stored.get(key)];
             let memory = memory.map(|known| known.filter(|known| known.uid == ingress.uid));
             translate::ingress(key, ingress, weights.as_ref().map(|entry| entry.text), memory, self)
         });
@@ -107,7 +109,9 @@ impl Cluster {
         entry.last_good = LastGood { uid, settings: last_good };
         let released = replace(&mut entry.uses, uses);
         // From here on, this replica knows at least as much as the store did.
-        self.stored.remove(key);
+        if !self.stored.get(key).is_some_and(LastGood::has_marks) {
+            self.stored.remove(key);
+        }
         if entry.ingress.is_none() {
             self.ingresses.remove(key);
         }
@@ -130,6 +134,10 @@ impl Surroundings for Cluster {
 
     fn server_of(&self, matched: &Match) -> Option<&Key> {
         self.claims.winner(matched).map(|rank| &rank.key)
+    }
+
+    fn has_mistyped_key(&self, ingress: &Key) -> bool {
+        self.weights.has_mistyped_key(ingress)
     }
 
     fn canaries(&self, namespace: &str, matched: &Match) -> Vec<&Canary> {

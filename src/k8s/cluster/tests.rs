@@ -11,7 +11,7 @@ use serde_json::{Value, from_value, json};
 
 use super::{Cluster, Scope};
 use crate::control::Control;
-use crate::k8s::objects::{Change, Key, LastGood};
+use crate::k8s::objects::{Change, Key};
 use crate::table::{Live, Table};
 use crate::testing::seeded;
 
@@ -78,8 +78,10 @@ fn metadata(key: &Key, annotations: &Value) -> Value {
     json!({ "uid": key.to_string(), "creationTimestamp": created, "annotations": annotations })
 }
 
-/// Each path is a host, a path or `default`, and a Service.
-fn ingress(key: &Key, annotations: &Value, paths: &[(&str, &str, &str)]) -> Change {
+/// A host, a path or `default`, and a Service.
+type Path = (&'static str, &'static str, &'static str);
+
+fn ingress(key: &Key, annotations: &Value, paths: &[Path]) -> Change {
     let mut spec = json!({ "ingressClassName": "splitway", "rules": [] });
     for (host, path, service) in paths {
         let backend = json!({ "service": { "name": service, "port": { "number": 80 } } });
@@ -100,7 +102,7 @@ fn shop(annotations: Value) -> Change {
 
 #[derive(Clone, Debug)]
 enum Edit {
-    Ingress(Key, Option<(Value, Vec<(&'static str, &'static str, &'static str)>)>),
+    Ingress(Key, Option<(Value, Vec<Path>)>),
     Weights(Key, Option<Vec<(&'static str, &'static str)>>),
 }
 
@@ -125,7 +127,8 @@ impl Edit {
 
 /// Every split names every Service, so none is ever broken, and no history may show.
 fn edits() -> impl Strategy<Value = Edit> {
-    let (names, splits) = (|| select(vec!["i", "ii", "iii"]), ["a=1, b=1, c=2", "a=0, b=3, c=1"]);
+    let (names, splits) =
+        (|| select(vec!["i", "iii", "iiiii"]), ["a=1, b=1, c=2", "a=0, b=3, c=1"]);
     let keys = || {
         (select(NAMESPACES.to_vec()), names()).prop_map(|(namespace, name)| key(namespace, name))
     };
@@ -188,6 +191,13 @@ proptest! {
 }
 
 #[test]
+fn a_guard_of_traefik_closes_the_route() {
+    let mut replica = Replica::new(false);
+    replica.apply([shop(json!({ "ingress.kubernetes.io/auth-type": "basic" }))]);
+    assert_eq!(replica.serves("one.test", "/").unwrap(), "red/shop splitway/closed=1");
+}
+
+#[test]
 fn a_change_of_weights_leaves_the_table_as_it_is() {
     let mut replica = Replica::new(false);
     let before = replica.apply([shop(json!({}))]).table();
@@ -197,18 +207,77 @@ fn a_change_of_weights_leaves_the_table_as_it_is() {
 }
 
 #[test]
-fn a_broken_setting_follows_what_is_newly_stored_and_not_what_a_relist_repeats() {
-    let stored = |text: &str| {
-        let settings = vec![("splitway.io/split".into(), text.into())];
-        Change::Stored(key("red", "shop"), Some(LastGood { uid: "red/shop".into(), settings }))
-    };
+fn replicas_that_saw_different_values_last_follow_the_leader() {
     let split = |text| shop(json!({ "splitway.io/split": text }));
-    let mut replica = Replica::new(false);
-    let mut after = |changes: Vec<Change>| replica.apply(changes).serves("one.test", "/").unwrap();
+    let stored = |leader: &Replica| {
+        let (key, last_good) = leader.cluster.last_good().next().unwrap();
+        Change::Stored(key.clone(), Some(last_good.clone()))
+    };
+    let served = |replica: &Replica| replica.serves("one.test", "/").unwrap();
+    let (mut leader, mut follower) = (Replica::new(false), Replica::new(false));
+    let before_the_typo = stored(leader.apply([split("b=1")]));
+    follower.apply([split("c=1")]);
+    leader.apply([split("c=?")]);
+    assert_eq!(served(follower.apply([split("c=?"), before_the_typo])), "red/shop red/c:80=1");
+    assert_eq!(served(follower.apply([stored(&leader)])), "red/shop red/b:80=1");
+    assert_eq!(
+        served(Replica::new(false).apply([split("c=?"), stored(&leader)])),
+        "red/shop red/b:80=1"
+    );
+}
 
-    assert_eq!(after(vec![split("b=?"), stored("b=1")]), "red/shop red/b:80=1");
-    assert_eq!(after(vec![split("c=1")]), "red/shop red/c:80=1");
-    assert_eq!(after(vec![split("c=?")]), "red/shop red/c:80=1");
-    assert_eq!(after(vec![stored("b=1")]), "red/shop red/c:80=1");
-    assert_eq!(after(vec![stored("a=1")]), "red/shop red/a:80=1");
+#[test]
+fn a_mistyped_key_keeps_its_weights_until_it_is_mended_or_removed() {
+    let weights = |data| Edit::Weights(key("red", "w"), Some(data)).change();
+    let mut replica = Replica::new(false);
+    replica.apply([shop(json!({})), weights(vec![("shop", "b=1")])]);
+    let mut after = |data| replica.apply([weights(data)]).serves("one.test", "/").unwrap();
+    assert_eq!(after(vec![("shpo", "b=1")]), "red/shop red/b:80=1");
+    assert_eq!(after(vec![]), "red/shop red/a:80=1");
+}
+
+#[test]
+fn a_mistyped_canary_annotation_keeps_its_weight() {
+    let canary = |name: &str| {
+        let prefix = "nginx.ingress.kubernetes.io/canary";
+        ingress(
+            &key("red", "c"),
+            &json!({ prefix: "true", format!("{prefix}-{name}"): "25" }),
+            &[("one.test", "/", "b")],
+        )
+    };
+    let mut replica = Replica::new(false);
+    replica.apply([shop(json!({})), canary("weight")]);
+    replica.apply([canary("wieght")]);
+    assert_eq!(replica.serves("one.test", "/").unwrap(), "red/shop red/a:80=0.75 red/b:80=0.25");
+    assert!(replica.everything().1["red/c"].contains("did you mean `canary-weight`"));
+}
+
+#[test]
+fn another_tenants_hostless_path_does_not_hide_the_owners() {
+    let mut replica = Replica::new(false);
+    replica.apply([
+        ingress(&key("red", "i"), &json!({}), &[("one.test", "/web", "a"), ("", "/", "b")]),
+        ingress(&key("blue", "ii"), &json!({}), &[("", "/api", "c")]),
+    ]);
+    assert_eq!(replica.serves("one.test", "/api").unwrap(), "red/i red/b:80=1");
+}
+
+#[test]
+fn a_guarded_regular_expression_closes_all_that_it_could_match() {
+    let guard = json!({ "nginx.ingress.kubernetes.io/auth-url": "http://auth" });
+    let mut replica = Replica::new(false);
+    replica.apply([
+        shop(json!({})),
+        ingress(&key("red", "admin"), &guard, &[("one.test", "/admin(/|$)(.*)", "a")]),
+    ]);
+    assert_eq!(replica.serves("one.test", "/admin/users").unwrap(), "red/admin splitway/closed=1");
+}
+
+#[test]
+fn a_split_of_too_many_variants_is_refused() {
+    let split: String = (0..32).map(|n| format!(", v{n}=0")).collect();
+    let mut replica = Replica::new(false);
+    replica.apply([shop(json!({ "splitway.io/split": format!("b=1{split}") }))]);
+    assert!(replica.everything().1["red/shop"].contains("the most is 32"));
 }

@@ -12,6 +12,8 @@ pub(super) struct WeightsMaps {
     maps: HashMap<Key, WeightsMap>,
     /// For each Ingress, the maps that name it, the oldest first.
     naming: Multi<Key, (i64, Key)>,
+    /// For each map, its keys that name no Ingress.
+    unknown: HashMap<Key, Vec<String>>,
     /// The maps whose keys must be checked again.
     stale: BTreeSet<Key>,
 }
@@ -60,33 +62,50 @@ impl WeightsMaps {
         Some(Entry { map, uid: &contents.uid, text: contents.splits.get(&*ingress.name)? })
     }
 
-    /// Reports the keys that have no effect.
-    pub(super) fn settle(&mut self, exists: impl Fn(&Key) -> bool, problems: &mut Problems) {
+    pub(super) fn has_mistyped_key(&self, ingress: &Key) -> bool {
+        let own = self.unknown.iter().filter(|(map, _)| map.namespace == ingress.namespace);
+        own.flat_map(|(_, names)| names)
+            .any(|name| strsim::osa_distance(&name.to_ascii_lowercase(), &ingress.name) <= 1)
+    }
+
+    /// Reports the keys that have no effect. True if those that name no Ingress have changed.
+    pub(super) fn settle(
+        &mut self,
+        exists: impl Fn(&Key) -> bool,
+        problems: &mut Problems,
+    ) -> bool {
+        let mut changed = false;
         for key in std::mem::take(&mut self.stale) {
-            let found = self.maps.get(&key).into_iter().flat_map(|map| {
-                let problem = |reason, message| {
-                    Problem::new(Kind::ConfigMap, &key, &map.uid, reason, message)
+            let (mut found, mut unknown) = (Vec::new(), Vec::new());
+            for (map, name) in self
+                .maps
+                .get(&key)
+                .iter()
+                .flat_map(|map| map.splits.keys().map(move |name| (map, name)))
+            {
+                let mut report = |reason, message| {
+                    found.push(Problem::new(Kind::ConfigMap, &key, &map.uid, reason, message))
                 };
-                let found = map.splits.keys().filter_map(|name| {
-                    let ingress = key.sibling(name);
-                    match self.entry_for(&ingress) {
-                        _ if !exists(&ingress) => Some(problem(
-                            "UnknownIngress",
-                            format!("the key {name:?} names no Ingress of this namespace"),
-                        )),
-                        Some(entry) if *entry.map != key => Some(problem(
-                            "Conflict",
-                            format!(
-                                "the weights of {name:?} come from the older ConfigMap {}",
-                                entry.map
-                            ),
-                        )),
-                        _ => None,
-                    }
-                });
-                found.collect::<Vec<_>>()
-            });
-            problems.set(Kind::ConfigMap, &key, found.collect());
+                let ingress = key.sibling(name);
+                if !exists(&ingress) {
+                    report(
+                        "UnknownIngress",
+                        format!("the key {name:?} names no Ingress of this namespace"),
+                    );
+                    unknown.push(name.clone());
+                } else if let Some(Entry { map: older, .. }) =
+                    self.entry_for(&ingress).filter(|entry| *entry.map != key)
+                {
+                    report(
+                        "Conflict",
+                        format!("the weights of {name:?} come from the older ConfigMap {older}"),
+                    );
+                }
+            }
+            problems.set(Kind::ConfigMap, &key, found);
+            changed |= self.unknown.remove(&key).unwrap_or_default() != unknown;
+            self.unknown.extend((!unknown.is_empty()).then_some((key, unknown)));
         }
+        changed
     }
 }

@@ -1,5 +1,6 @@
 //! From the API's types to ours. Nothing here fails: what cannot be used becomes a fault or is left out.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1 as core;
@@ -8,19 +9,33 @@ use k8s_openapi::api::networking::v1 as networking;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::{Class, Ingress, Key, Path, Readiness, Service, ServicePort, Slice, Tls, WeightsMap};
+use crate::k8s::translate::is_guard;
 use crate::model::{Host, Match, PathMatch, PathType, Port};
 use crate::tls::Identity;
 
+/// Every replica translates every Ingress, so one tenant's must not be able to hold them all up.
+const MOST_PATHS: usize = 1000;
+const MOST_CERTIFICATES: usize = 100;
 const READ_ANNOTATIONS: [&str; 4] = [
     "splitway.io/",
     "nginx.ingress.kubernetes.io/",
-    "traefik.ingress.kubernetes.io/service-weights",
-    "ingress.kubernetes.io/service-weights",
+    "traefik.ingress.kubernetes.io/",
+    "ingress.kubernetes.io/",
 ];
 
 pub(crate) fn key_of(meta: &ObjectMeta) -> Key {
-    let text = |part: &Option<String>| Arc::from(part.as_deref().unwrap_or_default());
-    Key { namespace: text(&meta.namespace), name: text(&meta.name) }
+    thread_local! {
+        /// Lists come sorted by namespace, so this lets most keys share theirs.
+        static LAST: RefCell<Arc<str>> = RefCell::default();
+    }
+    let namespace = meta.namespace.as_deref().unwrap_or_default();
+    let namespace = LAST.with_borrow_mut(|last| {
+        if **last != *namespace {
+            *last = namespace.into();
+        }
+        last.clone()
+    });
+    Key { namespace, name: meta.name.as_deref().unwrap_or_default().into() }
 }
 
 fn created(meta: &ObjectMeta) -> i64 {
@@ -38,6 +53,7 @@ impl From<networking::Ingress> for Ingress {
         // The API's own words on `ingressClassName`: where it is set, the annotation takes precedence.
         let class = annotations.remove("kubernetes.io/ingress.class").or(spec.ingress_class_name);
         let (mut paths, mut faults, mut hosts) = (Vec::new(), Vec::new(), Vec::new());
+        let is_guarded = annotations.iter().any(|(name, text)| is_guard(name, text));
         let mut add = |path| match path {
             Ok(path) => paths.push(path),
             Err(fault) => faults.push(fault),
@@ -52,8 +68,9 @@ impl From<networking::Ingress> for Ingress {
                 let kind =
                     if written.path_type == "Exact" { PathType::Exact } else { PathType::Prefix };
                 let text = written.path.filter(|path| !path.is_empty());
-                let parsed =
-                    text.as_deref().unwrap_or("/").parse().map(|path| PathMatch::new(kind, path));
+                let text = text.as_deref().unwrap_or("/");
+                let text = if is_guarded { literal_prefix(text) } else { text };
+                let parsed = text.parse().map(|path| PathMatch::new(kind, path));
                 add(host
                     .clone()
                     .and_then(|host| path(Match { host, path: parsed? }, &written.backend)));
@@ -67,7 +84,14 @@ impl From<networking::Ingress> for Ingress {
                 add(path(Match { host, path: PathMatch::fallback() }, backend));
             }
         }
-        let tls = spec.tls.into_iter().flatten().filter_map(|tls| {
+        let tls = spec.tls.unwrap_or_default();
+        if paths.len() > MOST_PATHS || tls.len() > MOST_CERTIFICATES {
+            paths.truncate(MOST_PATHS);
+            faults.insert(0, format!("only the first {MOST_PATHS} paths and {MOST_CERTIFICATES} certificates are served: split the Ingress"));
+        }
+        hosts.truncate(MOST_PATHS);
+        faults.truncate(MOST_PATHS);
+        let tls = tls.into_iter().take(MOST_CERTIFICATES).filter_map(|tls| {
             let named: Vec<_> =
                 tls.hosts.iter().flatten().filter_map(|host| host.parse().ok()).collect();
             let secret = tls.secret_name.filter(|name| !name.is_empty())?;
@@ -98,6 +122,20 @@ impl From<networking::Ingress> for Ingress {
                 .map(boxed)
                 .collect(),
         }
+    }
+}
+
+/// A guarded path is closed. If it is a regular expression, so must be all that it could match, or
+/// those requests would go to another, open path.
+fn literal_prefix(path: &str) -> &str {
+    let Some(special) = path.find(['(', '[', '{', '*', '+', '?', '|', '$', '\\']) else {
+        return path;
+    };
+    let (literal, rest) = path.split_at(special);
+    if rest.starts_with("(/") {
+        literal
+    } else {
+        &literal[..literal.rfind('/').map_or(0, |slash| slash + 1)]
     }
 }
 

@@ -5,23 +5,18 @@ use serde_json::json;
 use super::INVALID;
 use super::reader::{Destination, Reader};
 use crate::k8s::objects::{Ingress, Path};
-use crate::model::{Condition, CookieSettings, Field, Match, Sticky, Test};
+use crate::model::{Condition, CookieSettings, Field, Match, Sticky, Test, did_you_mean};
 
 const PREFIX: &str = "nginx.ingress.kubernetes.io/";
-/// Serving a route without these would open what they close.
-const GUARDS: [&str; 10] = [
-    "auth-",
-    "whitelist-",
-    "allowlist-",
-    "denylist-",
-    "configuration-snippet",
-    "server-snippet",
-    "stream-snippet",
-    "modsecurity-",
-    "enable-modsecurity",
-    "enable-owasp-",
+const CANARY_SETTINGS: [&str; 7] = [
+    "canary",
+    "canary-weight",
+    "canary-weight-total",
+    "canary-by-header",
+    "canary-by-header-value",
+    "canary-by-header-pattern",
+    "canary-by-cookie",
 ];
-const READ: [&str; 3] = ["canary", "affinity", "session-cookie-"];
 
 fn own(ingress: &Ingress) -> impl Iterator<Item = (&str, &str)> {
     ingress
@@ -30,7 +25,7 @@ fn own(ingress: &Ingress) -> impl Iterator<Item = (&str, &str)> {
         .filter_map(|(name, text)| Some((name.strip_prefix(PREFIX)?, text.trim())))
 }
 
-fn boolean(text: &str) -> Result<bool, String> {
+pub(super) fn boolean(text: &str) -> Result<bool, String> {
     match &*text.trim().to_ascii_lowercase() {
         "true" | "t" | "1" => Ok(true),
         "false" | "f" | "0" => Ok(false),
@@ -51,8 +46,22 @@ fn read<T>(
     name: &str,
     parse: impl Fn(&str) -> Result<T, String>,
 ) -> Option<T> {
-    own(reader.ingress).find(|(own, text)| *own == name && !text.is_empty())?;
-    reader.annotation(&format!("{PREFIX}{name}"), |_, text, _| parse(text.trim()))
+    let (full_name, parse) =
+        (format!("{PREFIX}{name}"), |_: &Reader, text: &str, _| parse(text.trim()));
+    match own(reader.ingress).find(|(own, _)| *own == name) {
+        Some((_, "")) => None,
+        Some(_) => reader.annotation(&full_name, parse),
+        // The unknown one may be this one, mistyped.
+        None => {
+            unknown_canary_setting(reader.ingress).and_then(|_| reader.keep(&full_name, "", parse))
+        }
+    }
+}
+
+fn unknown_canary_setting(ingress: &Ingress) -> Option<&str> {
+    own(ingress)
+        .map(|(name, _)| name)
+        .find(|name| name.starts_with("canary") && !CANARY_SETTINGS.contains(name))
 }
 
 /// What a canary Ingress adds to the paths that it joins.
@@ -83,6 +92,10 @@ impl Canary {
                 .filter(|number: &f64| number.is_finite() && *number >= 0.0);
             number.ok_or_else(|| format!("{text:?} is not a weight: write it like 10 or 0.5"))
         };
+        if let Some(name) = unknown_canary_setting(reader.ingress) {
+            let advice = did_you_mean(name, CANARY_SETTINGS);
+            reader.fault(INVALID, format!("unknown annotation `{PREFIX}{name}`: {advice}"));
+        }
         read(reader, "canary", boolean);
         let weight = read(reader, "canary-weight", number).unwrap_or(0.0);
         let total = read(reader, "canary-weight-total", number).unwrap_or(0.0).max(100.0);
@@ -190,33 +203,7 @@ pub(super) fn affinity(reader: &mut Reader) -> Option<(Sticky, CookieSettings)> 
     Some((sticky, serde_json::from_value(cookie).ok()?))
 }
 
-/// Reports the annotations that are not served. False if one of them may guard the route.
-pub(super) fn may_open(reader: &mut Reader) -> bool {
-    let is = |starts: &[&str], name: &str| starts.iter().any(|start| name.starts_with(start));
-    // cert-manager puts this allow list on its solvers.
-    let lets_all_in = |name: &str, text: &str| {
-        let allows_all =
-            !name.starts_with("deny") && text.split(',').any(|range| range.trim() == "0.0.0.0/0");
-        text.is_empty()
-            || name.ends_with("-source-range") && allows_all
-            || name.starts_with("enable-") && boolean(text) == Ok(false)
-    };
-    let unread =
-        own(reader.ingress).filter(|(name, text)| !is(&READ, name) && !lets_all_in(name, text));
-    let (guards, ignored): (Vec<_>, Vec<_>) =
-        unread.map(|(name, _)| name).partition(|name| is(&GUARDS, name));
-    if !ignored.is_empty() {
-        reader.fault(
-            "IgnoredAnnotation",
-            format!("these ingress-nginx annotations have no effect: {}", ignored.join(", ")),
-        );
-    }
-    if !guards.is_empty() {
-        reader.fault(
-            "RouteClosed",
-            format!("it answers 503, since these guards are not supported: {}", guards.join(", ")),
-        );
-    }
+pub(super) fn report_stray_canary_settings(reader: &mut Reader) {
     if own(reader.ingress).any(|(name, _)| name.starts_with("canary-"))
         && own(reader.ingress).all(|(name, _)| name != "canary")
     {
@@ -225,5 +212,4 @@ pub(super) fn may_open(reader: &mut Reader) -> bool {
             format!("its canary settings have no effect without `{PREFIX}canary: \"true\"`"),
         );
     }
-    guards.is_empty()
 }

@@ -4,6 +4,8 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::{INVALID, Surroundings, Translation, backend_name};
 use crate::k8s::objects::{Ingress, Key, LastGood, Path, Service};
 use crate::model::{Name, Port};
@@ -84,7 +86,8 @@ impl<'a> Reader<'a> {
         mut parse: impl FnMut(&Self, &str, Proof) -> Result<T, String>,
     ) -> Option<T> {
         let text = text.trim_start_matches('\u{feff}').trim_matches(['\r', '\n']).trim_end();
-        let proof = if self.remembered(name) == Some(text) { Proof::Served } else { Proof::New };
+        let proof =
+            if self.remembered(name).any(|good| good == text) { Proof::Served } else { Proof::New };
         let parsed = match text.len() {
             0..=LONGEST_SETTING => parse(self, text, proof),
             _ => Err(format!("it is longer than {} KiB", LONGEST_SETTING >> 10)),
@@ -96,7 +99,7 @@ impl<'a> Reader<'a> {
             }
             Err(error) => error,
         };
-        let kept = self.keep(name, parse);
+        let kept = self.keep(name, text, parse);
         let outcome = if kept.is_some() { "its last good value stays" } else { "it is ignored" };
         if name == CONFIGMAP {
             self.out.fault_of_weights = Some(format!("{}: {error} ({outcome})", self.key.name));
@@ -106,20 +109,30 @@ impl<'a> Reader<'a> {
         kept
     }
 
-    /// The setting's last good value.
+    /// The setting's last good value, in place of the `broken` text.
     pub(super) fn keep<T>(
         &mut self,
         name: &str,
+        broken: &str,
         mut parse: impl FnMut(&Self, &str, Proof) -> Result<T, String>,
     ) -> Option<T> {
         self.out.has_fallen_back = true;
-        let text = self.remembered(name)?;
-        self.out.last_good.push((name.into(), text.into()));
+        // Replicas may have seen different values last. Once the leader has stored what it serves
+        // for this very text, all of them serve that.
+        let (mark, digest) = (LastGood::mark(name), format!("{:x}", xxh3_64(broken.as_bytes())));
+        let agreed = self.memory[1].filter(|stored| stored.get(&mark) == Some(&digest));
+        let text =
+            agreed.and_then(|stored| stored.get(name)).or_else(|| self.remembered(name).next())?;
+        self.out.last_good.extend([(name.into(), text.into()), (mark.into(), digest.into())]);
         parse(self, text, Proof::Served).ok()
     }
 
-    fn remembered(&self, name: &str) -> Option<&'a str> {
-        self.memory.iter().flatten().find_map(|memory| memory.get(name))
+    pub(super) fn remembers(&self, name: &str) -> bool {
+        self.remembered(name).next().is_some()
+    }
+
+    fn remembered(&self, name: &str) -> impl Iterator<Item = &'a str> {
+        self.memory.into_iter().flatten().filter_map(|memory| memory.get(name))
     }
 
     pub(super) fn service(&self, name: &str) -> Option<&'a Service> {

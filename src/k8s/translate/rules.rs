@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::reader::{CONFIGMAP, Destination, Proof, Reader};
 use super::settings::{self, Settings};
 use super::splits::{self, Split, Splits, have_one_service};
-use super::{Canary, INVALID, nginx, traefik};
+use super::{Canary, INVALID, MOST_VARIANTS, foreign, nginx, traefik};
 use crate::k8s::objects::Path;
 use crate::model::{Match, Mirror, Name, Override, Policy, Rule, Variant};
 
@@ -33,13 +33,17 @@ pub(super) fn build(reader: &mut Reader, weights: Option<&str>) -> Vec<Rule> {
     paths.iter().for_each(|path| groups.entry(&path.matched).or_default().push(path));
     let mut groups: Vec<_> = groups.into_values().collect();
 
-    let open = nginx::may_open(reader);
+    nginx::report_stray_canary_settings(reader);
+    let open = foreign::may_open(reader);
     let mut settings = settings::read(reader, &paths);
-    let from_map = weights.and_then(|text| {
-        reader.setting(CONFIGMAP, text, |reader, text, proof| {
-            splits::resolve(text, reader, &paths, proof)
-        })
-    });
+    let resolve = |reader: &Reader, text: &str, proof| splits::resolve(text, reader, &paths, proof);
+    let from_map = match weights {
+        Some(text) => reader.setting(CONFIGMAP, text, resolve),
+        None if reader.remembers(CONFIGMAP) && reader.cluster.has_mistyped_key(reader.key) => {
+            reader.keep(CONFIGMAP, "", resolve)
+        }
+        None => None,
+    };
     settings.splits.extend(from_map.unwrap_or_default());
     let from_traefik = traefik::read(reader, &groups);
     let mut builder = Builder::new(reader, settings, have_one_service(&paths));
@@ -170,6 +174,7 @@ impl Builder {
         let canaries = reader.cluster.canaries(&reader.key.namespace, &path.matched);
         let canaries = canaries
             .into_iter()
+            .take(MOST_VARIANTS)
             .filter_map(|canary| Some((canary, canary.destination(&path.matched)?)));
         // Flagger and Argo Rollouts copy the paths that take no part in the release too.
         let canaries: Vec<_> =

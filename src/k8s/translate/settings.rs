@@ -1,10 +1,10 @@
 //! The `splitway.io/*` annotations: each is the file's setting of that name, in YAML.
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::INVALID;
 use super::reader::{Proof, Reader};
 use super::splits::{self, Splits};
+use super::{INVALID, MOST_VARIANTS};
 use crate::k8s::objects::Path;
 use crate::model::{Mirror, Name, Override, Policy, did_you_mean};
 
@@ -56,7 +56,7 @@ pub(super) fn read(reader: &mut Reader, paths: &[&Path]) -> Settings {
             }
             key => did_you_mean(key, KEYS),
         };
-        reader.fault(INVALID, format!("unknown annotation `{PREFIX}{key}`: {advice}"));
+        reader.fault(INVALID, format!("unknown annotation `{PREFIX}{key}`: {advice} (until it is mended, removed settings stay in force)"));
         has_unknown = true;
     }
 
@@ -69,7 +69,7 @@ pub(super) fn read(reader: &mut Reader, paths: &[&Path]) -> Settings {
         match text {
             Some(text) => reader.setting(&format!("{PREFIX}{key}"), text, set),
             // The unknown one may be this one, mistyped.
-            None if has_unknown => reader.keep(&format!("{PREFIX}{key}"), set),
+            None if has_unknown => reader.keep(&format!("{PREFIX}{key}"), "", set),
             None => None,
         };
     }
@@ -107,6 +107,10 @@ impl Settings {
             "salt" => policy.salt = yaml::<String>(text)?.trim().into(),
             "cookie" => policy.cookie = yaml(text)?,
             "overrides" => {
+                // Counted first, since each expression is compiled as it is read.
+                if yaml::<Vec<IgnoredAny>>(text).is_ok_and(|list| list.len() > MOST_VARIANTS) {
+                    return Err(format!("these are too many: the most is {MOST_VARIANTS}"));
+                }
                 let overrides: Vec<Override> = yaml(text)?;
                 for Override { to, .. } in &overrides {
                     // Where paths have different ports, it is enough that it fits one.

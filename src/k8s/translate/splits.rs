@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::MOST_VARIANTS;
 use super::reader::{Destination, Proof, Reader};
 use super::settings::yaml;
 use crate::k8s::objects::Path;
@@ -13,7 +14,7 @@ pub(super) type Splits = HashMap<Match, Split>;
 /// Reads `a=99, b=1; c=50, d=50`, or a YAML table or list of tables.
 pub(crate) fn parse(text: &str) -> Result<Vec<Weights>, String> {
     let text = text.trim_start_matches('\u{feff}');
-    let splits = match text.trim() {
+    let splits: Vec<_> = match text.trim() {
         line if line.contains('=') || !line.contains(':') => {
             let parts =
                 line.trim_matches(['"', '\'']).split(';').filter(|part| !part.trim().is_empty());
@@ -22,6 +23,9 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Weights>, String> {
         list if list.starts_with(['[', '-']) => yaml(text)?,
         _ => vec![yaml(text)?],
     };
+    if splits.iter().any(|split: &Weights| split.iter().count() > MOST_VARIANTS) {
+        return Err(format!("a split has too many variants: the most is {MOST_VARIANTS}"));
+    }
     Some(splits)
         .filter(|splits: &Vec<_>| !splits.is_empty())
         .ok_or_else(|| "it is empty: write it like `shop-v1=99, shop-v2=1`".to_owned())
@@ -41,12 +45,15 @@ pub(super) fn resolve(
     let mut splits = Splits::new();
     for weights in parse(text)? {
         let names = |path: &Path| {
-            let named = |(name, _)| {
+            let named = |name| {
                 reader
                     .destination(name, path, Proof::Served)
                     .is_ok_and(|it| reader.is_same(&it, &path.into()))
             };
-            weights.iter().map(|(name, weight)| (&**name, weight)).any(named)
+            let is_its_service = |name: &&str| {
+                name.split(':').next().is_some_and(|name| name.eq_ignore_ascii_case(&path.service))
+            };
+            weights.iter().map(|(name, _)| &**name).filter(is_its_service).any(named)
         };
         let for_all = have_one_service(paths) && !paths.iter().any(|path| names(path));
         let before = splits.len();

@@ -39,6 +39,11 @@ pub(in crate::k8s) trait Sink<K>: 'static {
     /// `None`: it was deleted.
     fn set(&mut self, key: Key, object: Option<K>, changes: &mut Vec<Change>);
 
+    /// If not, only the first page is listed, for the version to watch from.
+    fn needs_whole_list(&self) -> bool {
+        true
+    }
+
     /// A list begins. One that fails begins again.
     fn begin_list(&mut self);
 
@@ -134,7 +139,7 @@ impl<K: Object> Feed<K> {
                 self.sink.set(key_of(object.meta()), Some(object), &mut changes);
             }
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
+            if params.continue_token.is_none() || !self.sink.needs_whole_list() {
                 self.sink.end_list(&mut changes);
                 deliver(changes).await;
                 return Ok(page.metadata.resource_version.unwrap_or_default());

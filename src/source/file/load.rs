@@ -89,7 +89,7 @@ impl Files<'_> {
                 let message = "the certificate has no DNS name, so no client would get it: add `hosts`, or put it first";
                 return Err(self.error(&table, "cert", &files.cert, message));
             }
-            Ok(Certificate { hosts, identity })
+            Ok(Certificate { hosts, identity, tenant: None })
         });
         certificates.collect()
     }
