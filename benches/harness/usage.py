@@ -24,6 +24,11 @@ class CpuClock:
         return spent / 1000
 
 
+def cpu_seconds(process: Process) -> float:
+    """Since its start."""
+    return sum(_nanoseconds_by_thread(process).values()) / 1e9
+
+
 def peak_resident_bytes(process: Process) -> int:
     """The sum of VmHWM, so pages that a master shares with its worker count twice."""
     return _status_bytes(process, "VmHWM")

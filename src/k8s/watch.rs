@@ -26,7 +26,7 @@ use super::objects::{Change, WEIGHTS_LABEL};
 use super::{Options, store};
 
 /// A page is in memory twice, as text and as objects.
-const PAGE: u32 = 250;
+const PAGE: u32 = 100;
 /// For kinds of which one object can be a megabyte.
 const SMALL_PAGE: u32 = 20;
 

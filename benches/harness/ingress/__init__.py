@@ -1,4 +1,4 @@
-"""Edits, start-up and memory with thousands of Ingresses, beside Traefik (about 4 minutes)."""
+"""Edits, start-up and memory with thousands of Ingresses, beside Traefik (about 2 minutes)."""
 
 import os
 import sys

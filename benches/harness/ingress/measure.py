@@ -1,5 +1,6 @@
 """Fills the cluster, and takes the measurements."""
 
+import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ from harness.ingress.objects import Site
 from harness.process import Scope
 
 # Long enough for the leader to store its state, and for a watch to catch up.
+# The first start after objects are created competes with the control plane digesting them.
+STARTS = 5
 SETTLE_SECONDS = 3
 UNRELATED_SITES = 300
 
@@ -37,6 +40,7 @@ class Result:
     name: str
     size: int
     ready: float
+    cpu_to_ready: float
     by_ingress: list[float]
     by_configmap: list[float]
     new_route: list[float]
@@ -73,27 +77,29 @@ class Cluster:
         site, pace = self.sites[0], SPLITWAY_PACE
         with Scope() as scope, Api() as api:
             api.patch(site.ingress(b=0))
+            starts = [self._start() for _ in range(STARTS)]
+            ready, cpu = (statistics.median(times) for times in zip(*starts, strict=True))
             proxy = controllers.splitway(scope, self.core, self.binary)
-            ready = proxy.seconds_to_ready(self.sites)
+            proxy.seconds_to_ready(self.sites)
             by_ingress = _flips(api, proxy, site, pace, lambda to: site.ingress(b=_share(to)))
             api.create(site.weights(b=0))
             by_map = _flips(api, proxy, site, pace, lambda to: site.weights(b=_share(to)))
             api.delete(site.weights(b=0))
             new_route = _new_routes(api, proxy, pace)
             size, peak = len(self.sites), _peak(proxy)
-            return Result("Splitway", size, ready, by_ingress, by_map, new_route, peak)
+            return Result("Splitway", size, ready, cpu, by_ingress, by_map, new_route, peak)
 
     def traefik(self) -> Result:
         """Its Ingress provider has no weights, so an edit changes the path's Service instead."""
         site, pace = self.sites[0], TRAEFIK_PACE
         with Scope() as scope, Api() as api:
             proxy = controllers.traefik(scope, self.core)
-            ready = proxy.seconds_to_ready(self.sites)
+            ready, cpu = proxy.seconds_to_ready(self.sites), usage.cpu_seconds(proxy.http.process)
             by_ingress = _flips(api, proxy, site, pace, lambda to: site.ingress(backend=to))
             new_route = _new_routes(api, proxy, pace)
             api.patch(site.ingress())
             size, peak = len(self.sites), _peak(proxy)
-            return Result("Traefik", size, ready, by_ingress, [], new_route, peak)
+            return Result("Traefik", size, ready, cpu, by_ingress, [], new_route, peak)
 
     def unrelated(self) -> Unrelated:
         items = objects.unrelated(self.sites[:UNRELATED_SITES])
@@ -107,6 +113,12 @@ class Cluster:
         with Scope() as scope:
             fresh = usage.peak_resident_bytes(self._settled(scope).http.process)
         return Unrelated(len(items), resident, resident_after, peak, peak_after, fresh)
+
+    def _start(self) -> tuple[float, float]:
+        """The time to ready, which includes the API server's work, and Splitway's own CPU time."""
+        with Scope() as scope:
+            proxy = controllers.splitway(scope, self.core, self.binary)
+            return proxy.seconds_to_ready(self.sites), usage.cpu_seconds(proxy.http.process)
 
     def _settled(self, scope: Scope) -> Controller:
         proxy = controllers.splitway(scope, self.core, self.binary)

@@ -25,6 +25,7 @@ def show(ours: list[Result], theirs: Result, unrelated: Unrelated) -> None:
         "Controller",
         "Ingresses",
         "Ready",
+        "Its CPU",
         "Peak memory",
         "Annotation",
         "ConfigMap",
@@ -47,6 +48,7 @@ def show(ours: list[Result], theirs: Result, unrelated: Unrelated) -> None:
             last.peak_bytes <= MAX_PEAK_MB * 1e6,
         ),
         *_linear("Time to ready", ours, "µs", lambda result: result.ready * 1e6),
+        *_linear("CPU time to ready", ours, "µs", lambda result: result.cpu_to_ready * 1e6),
         *_linear("Peak memory", ours, "KB", lambda result: result.peak_bytes / 1e3),
         *_unrelated(unrelated),
     ]
@@ -62,6 +64,7 @@ def _row(result: Result) -> list[str]:
         result.name,
         f"{result.size:,}",
         f"{result.ready:.2f} s",
+        f"{result.cpu_to_ready:.2f} s",
         _mb(result.peak_bytes),
         *times,
     ]

@@ -114,3 +114,18 @@ async fn no_tenant_gets_a_path_of_a_host_in_the_file() {
     let kept = ["www.shop.test/any", "www.shop.test/wild", "www.shop.test/"];
     assert_outcomes(&proxy, &kept.map(|url| (url, "404"))).await;
 }
+
+#[tokio::test]
+#[ignore = "needs a control plane; tests/run starts one"]
+async fn a_wildcard_certificate_is_not_shown_for_the_host_of_another_namespace() {
+    let owner = Tenant::with(&["v1"]).await;
+    let other = owner.neighbour_with(&["other"]).await;
+    let [default, foreign] = [(); 2].map(|()| Certificate::new(&["*.ex.test"]));
+    owner.apply([secret("default", &default), ingress("shop", &["shop.ex.test/ v1"])]).await;
+    next_second().await;
+    let wide = ingress("wide", &["*.ex.test/ other"]).tls("*.ex.test", "tls");
+    other.apply([secret("tls", &foreign), wide]).await;
+    let proxy = owner.serve_with(&other, &["--default-certificate", &owner.key("default")]).await;
+    assert_eq!(presented(&proxy, "free.ex.test").await, foreign.der);
+    assert_eq!(presented(&proxy, "shop.ex.test").await, default.der);
+}
