@@ -25,7 +25,7 @@ pub(crate) use backend::{Address, HealthCheck, Protocol};
 pub(crate) use condition::{Cidr, Condition, Field, Override, Test};
 pub(crate) use cookie::CookieSettings;
 pub(crate) use edits::{HeaderEdits, Mirror, Redirect, Rewrite};
-pub(crate) use host::Host;
+pub(crate) use host::{Host, split_port};
 pub(crate) use name::Name;
 pub(crate) use parse::{OneOrMany, did_you_mean};
 pub(crate) use path::{PathMatch, PathType, RoutePath, Target, spelling};

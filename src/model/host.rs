@@ -60,6 +60,14 @@ impl fmt::Display for Host {
     }
 }
 
+/// Splits a `Host` header. The port is digits, or empty.
+pub(crate) fn split_port(host: &[u8]) -> (&[u8], &[u8]) {
+    match host.iter().rposition(|byte| !byte.is_ascii_digit()) {
+        Some(colon) if host[colon] == b':' => (&host[..colon], &host[colon + 1..]),
+        _ => (host, &[]),
+    }
+}
+
 /// Checks a DNS name, and returns it in lower case and without a final dot.
 pub(super) fn dns_name(text: &str) -> Result<Arc<str>, String> {
     let name = text.strip_suffix('.').unwrap_or(text);

@@ -10,6 +10,7 @@ use http::{HeaderMap, HeaderValue, Method, Uri, Version};
 
 use super::forwarded;
 use crate::model::hop::{self, ConnectionOptions};
+use crate::model::split_port;
 use crate::telemetry::Reason;
 
 #[derive(Clone)]
@@ -143,14 +144,6 @@ fn is_valid_host(host: &[u8]) -> bool {
             .all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_')),
     };
     name_is_valid && port.len() <= 5
-}
-
-/// The port is digits, or empty.
-pub(super) fn split_port(host: &[u8]) -> (&[u8], &[u8]) {
-    match host.iter().rposition(|byte| !byte.is_ascii_digit()) {
-        Some(colon) if host[colon] == b':' => (&host[..colon], &host[colon + 1..]),
-        _ => (host, &[]),
-    }
 }
 
 /// A tunnel that speaks HTTP again would carry requests past the routes.

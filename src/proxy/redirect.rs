@@ -1,7 +1,7 @@
 use http::HeaderValue;
 
-use super::inbound::{Inbound, split_port};
-use crate::model::{PathMatch, Redirect};
+use super::inbound::Inbound;
+use crate::model::{PathMatch, Redirect, split_port};
 
 /// Where the request is sent, or `None` if it is there already.
 pub(super) fn location(

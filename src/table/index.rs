@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{Found, Route, Rule};
-use crate::model::{Host, Match, PathType};
+use crate::model::{Host, Match, PathType, split_port};
 
 /// Requests only look keys up and never add one, so a fast hash is safe.
 #[derive(Debug, Default)]
@@ -132,10 +132,7 @@ impl Entry {
 
 /// The host of `host:port`, in the form that routes are kept in.
 fn host_of(authority: &str) -> Cow<'_, str> {
-    let host = match authority.bytes().rposition(|b| !b.is_ascii_digit()) {
-        Some(colon) if authority.as_bytes()[colon] == b':' => &authority[..colon],
-        _ => authority,
-    };
+    let host = &authority[..split_port(authority.as_bytes()).0.len()];
     let host = host.strip_suffix('.').unwrap_or(host);
     let in_brackets = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
     if let Some(address) = in_brackets.and_then(|address| address.parse::<Ipv6Addr>().ok()) {
