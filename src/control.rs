@@ -1,6 +1,8 @@
 //! The one writer of the table. Sources tell it what they declare; it changes as little as it can.
 
 mod backend;
+pub(crate) mod pilot;
+mod rollouts;
 mod routes;
 
 use std::cell::RefCell;
@@ -24,6 +26,7 @@ pub(crate) struct Control {
     live: Arc<Live>,
     routes: BTreeMap<Name, Arc<table::Route>>,
     backends: HashMap<Name, backend::Managed>,
+    rollouts: rollouts::Book,
     /// The file's, and then the cluster's.
     declared_certificates: [Vec<Certificate>; 2],
     certificates: Arc<CertificateStore>,
@@ -37,6 +40,7 @@ impl Control {
             live,
             routes: BTreeMap::new(),
             backends: HashMap::new(),
+            rollouts: Default::default(),
             declared_certificates: Default::default(),
             certificates: Arc::default(),
             settings: Arc::default(),
@@ -47,6 +51,11 @@ impl Control {
     /// An address that stays keeps its connections and its health.
     pub(crate) fn set_endpoints(&mut self, backend: &Name, addresses: &[SocketAddr]) {
         self.backend(backend).set_endpoints(addresses);
+    }
+
+    /// Follows `set_endpoints`, where there are endpoints that it left out or that are not ready.
+    pub(crate) fn set_readiness(&mut self, backend: &Name, ready: u32, total: u32) {
+        self.backend(backend).readiness = Some((ready, total));
     }
 
     /// It applies from the next `set_endpoints`, so that new addresses and a new way of speaking to
@@ -62,14 +71,20 @@ impl Control {
     /// Requests in flight finish, and then its connections close.
     pub(crate) fn remove_backend(&mut self, name: &Name) {
         self.backends.remove(name);
+        self.forget_in_rollouts(name);
         self.set_problem(name, None);
     }
 
     pub(crate) fn set_route(&mut self, route: &model::Route) {
-        let old = self.routes.get(&route.name).cloned();
-        if let Some(new) =
-            routes::update(old.as_deref(), route, |name| self.backend(name).backend.clone())
-        {
+        let divided = self.divide(route);
+        self.build(divided.as_ref().unwrap_or(route));
+    }
+
+    fn build(&mut self, route: &model::Route) {
+        let (old, backends) = (self.routes.get(&route.name), &mut self.backends);
+        let backend = |name: &Name| managed(backends, name).backend.clone();
+        let trial = |name: &Name| self.rollouts.trial(name);
+        if let Some(new) = routes::update(old.map(Arc::as_ref), route, backend, trial) {
             self.routes.insert(route.name.clone(), Arc::new(new));
             self.table_is_stale = true;
         }
@@ -77,6 +92,7 @@ impl Control {
 
     pub(crate) fn remove_route(&mut self, name: &Name) {
         self.table_is_stale |= self.routes.remove(name).is_some();
+        self.rollouts.route_went(name);
     }
 
     pub(crate) fn set_certificates(&mut self, certificates: &[Certificate]) {
@@ -127,6 +143,7 @@ impl Control {
 
     /// Rebuilds the table, if a change needs it.
     pub(crate) fn publish(&mut self) {
+        self.settle_rollouts();
         if std::mem::take(&mut self.table_is_stale) {
             let routes = self.routes.values().cloned().collect();
             let table = Table::new(routes, self.certificates.clone(), self.settings.clone());
@@ -135,6 +152,13 @@ impl Control {
     }
 
     fn backend(&mut self, name: &Name) -> &mut backend::Managed {
-        self.backends.entry(name.clone()).or_insert_with(|| backend::Managed::new(name.clone()))
+        managed(&mut self.backends, name)
     }
+}
+
+fn managed<'a>(
+    all: &'a mut HashMap<Name, backend::Managed>,
+    name: &Name,
+) -> &'a mut backend::Managed {
+    all.entry(name.clone()).or_insert_with(|| backend::Managed::new(name.clone()))
 }

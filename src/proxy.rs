@@ -21,6 +21,7 @@ mod rewind;
 mod route;
 mod socket;
 mod tunnel;
+mod witness;
 mod worker;
 
 use std::io;

@@ -1,6 +1,7 @@
 //! Who gets which variant.
 
 mod assign;
+mod division;
 mod request;
 #[cfg(test)]
 mod tests;
@@ -8,8 +9,10 @@ mod tests;
 use std::borrow::Cow;
 
 pub use assign::{Assigner, Cohort, Key};
+pub(crate) use division::{Division, Part, Parts, Side};
 pub(crate) use request::{RandomId, RequestView};
 
+use self::division::{Divisions, User};
 use crate::model::{self, Condition, KeySource, Sticky};
 
 /// One rule's overrides, stickiness and weights, ready to decide for a request.
@@ -18,6 +21,8 @@ pub(crate) struct Splitter {
     assigner: Assigner,
     overrides: Box<[(Condition, usize)]>,
     sticky: Sticky,
+    divisions: Divisions,
+    fails_over: bool,
 }
 
 /// A variant, as an index into the rule's variants, and how it was chosen.
@@ -27,7 +32,17 @@ pub(crate) struct Choice {
     pub(crate) why: Why,
     /// The variant that was drawn, where it could not serve.
     pub(crate) instead_of: Option<usize>,
-    key: Key,
+    pub(crate) parts: Parts,
+    /// The variant of the split, before any rollout divided it.
+    drawn: usize,
+    user: User,
+}
+
+impl Choice {
+    /// The key that keeps this user on the variant, if one does.
+    pub(crate) fn sticky_key(&self) -> Option<Key> {
+        matches!(self.why, Why::Sticky(_) | Why::NewVisitor(_)).then_some(self.user.key)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,12 +67,28 @@ impl Splitter {
                 rule.variants.iter().position(|variant| variant.name == rule_override.to)?;
             Some((rule_override.when.clone(), variant))
         });
+        let divisions = Divisions::new(rule, &assigner);
         let sticky = match &rule.policy.sticky {
             Some(sticky) => sticky.clone(),
-            None if assigner.live() > 1 => Sticky::by_issued_cookie(),
+            None if assigner.live() > 1 || divisions.draws() => Sticky::by_issued_cookie(),
             None => Sticky::default(),
         };
-        Self { assigner, overrides: overrides.collect(), sticky }
+        let fails_over = !rule.policy.no_failover;
+        Self { assigner, overrides: overrides.collect(), sticky, divisions, fails_over }
+    }
+
+    pub(crate) fn divisions(&self) -> &[Division] {
+        &self.divisions.0
+    }
+
+    /// Each variant's part of the traffic, from 0 to 1.
+    pub(crate) fn shares(&self, rule: &model::Rule) -> Vec<f64> {
+        let total: f64 = rule.variants.iter().map(|variant| variant.weight).sum();
+        let share =
+            |variant: &model::Variant| if total > 0.0 { variant.weight / total } else { 0.0 };
+        let mut shares: Vec<_> = rule.variants.iter().map(share).collect();
+        self.divisions.divide(&mut shares);
+        shares
     }
 
     /// The stickiness in force, with the default applied.
@@ -72,18 +103,24 @@ impl Splitter {
     /// `None` only if the rule has no variant of positive weight, and no override matches.
     pub(crate) fn choose(&self, request: &RequestView) -> Option<Choice> {
         if let Some(index) = self.overrides.iter().position(|(when, _)| request.meets(when)) {
-            return Some(Choice {
-                variant: self.overrides[index].1,
-                why: Why::Override(index),
-                instead_of: None,
-                key: Key::default(),
-            });
+            let variant = self.overrides[index].1;
+            let (instead_of, parts, user) = Default::default();
+            let why = Why::Override(index);
+            return Some(Choice { variant, why, instead_of, parts, drawn: variant, user });
         }
         let (key, why) = self.identify(request);
-        Some(Choice { variant: self.assigner.assign(key)?, why, instead_of: None, key })
+        let (drawn, user) = (self.assigner.assign(key)?, self.divisions.user(key, request));
+        let (variant, parts) = self.divisions.descend(0, drawn, user, false, &|_| true)?;
+        Some(Choice { variant, why, instead_of: None, parts, drawn, user })
     }
 
-    /// Where this user goes among the variants that are `usable`. An override goes nowhere else.
+    /// Whether a request could ever go to another variant than its own.
+    pub(crate) fn may_fail_over(&self) -> bool {
+        self.fails_over && self.assigner.live() > 1 || !self.divisions.0.is_empty()
+    }
+
+    /// Where this user goes among the variants that are `usable`: to the other side of a rollout,
+    /// or else to another variant of the split. An override goes nowhere else.
     pub(crate) fn fail_over(
         &self,
         choice: &Choice,
@@ -92,15 +129,23 @@ impl Splitter {
         if matches!(choice.why, Why::Override(_)) {
             return None;
         }
-        let variant = self
-            .assigner
-            .assign_among(choice.key, |other| other != choice.variant && usable(other))?;
-        Some(Choice { variant, instead_of: Some(choice.variant), ..*choice })
+        let usable = |other| other != choice.variant && usable(other);
+        let descend =
+            |drawn| self.divisions.descend(0, drawn, choice.user, self.fails_over, &usable);
+        let drawn = match descend(choice.drawn) {
+            Some(_) => choice.drawn,
+            None if self.fails_over => {
+                self.assigner.assign_among(choice.user.key, |other| descend(other).is_some())?
+            }
+            None => return None,
+        };
+        let (variant, parts) = descend(drawn)?;
+        Some(Choice { variant, parts, drawn, instead_of: Some(choice.variant), ..*choice })
     }
 
-    /// Whether more than one variant has weight.
+    /// Whether users get different variants, overrides apart.
     pub(crate) fn is_split(&self) -> bool {
-        self.assigner.live() > 1
+        self.assigner.live() > 1 || self.divisions.sends_to_a_canary()
     }
 
     fn identify(&self, request: &RequestView) -> (Key, Why) {
@@ -119,7 +164,7 @@ impl Splitter {
         if self.sticky.issued_cookie().is_some() {
             let id = RandomId::random();
             (self.assigner.key(id.as_bytes()), Why::NewVisitor(id))
-        } else if self.is_split() {
+        } else if self.assigner.live() > 1 || self.divisions.draws() {
             (Key::random(), Why::Random)
         } else {
             (Key::default(), Why::Only)

@@ -18,7 +18,8 @@ use rustls::sign::CertifiedKey;
 pub(crate) use route::{Plan, Route, Rule, Series, Variant};
 
 use self::index::Index;
-use crate::model::{Match, PathType, Settings, spelling};
+use crate::model::{Match, Name, PathType, Settings, spelling};
+use crate::rollout::Status;
 use crate::telemetry::Reason;
 use crate::tls::CertificateStore;
 
@@ -28,6 +29,7 @@ pub(crate) struct Live {
     pub(crate) table: ArcSwap<Table>,
     /// What is wrong at the moment, by the file or name at fault.
     pub(crate) problems: ArcSwap<BTreeMap<String, String>>,
+    pub(crate) rollouts: ArcSwap<BTreeMap<Name, Arc<Status>>>,
 }
 
 #[derive(Debug, Default)]

@@ -5,6 +5,7 @@
 
 mod backend;
 mod budget;
+pub(crate) mod call;
 mod client;
 mod download;
 mod early;

@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 use tokio::task::{AbortHandle, spawn_local};
 
 use crate::model::{HealthCheck, Name};
+use crate::rollout::Pods;
 use crate::upstream::{Backend, Transport, health};
 
 static PLAIN: LazyLock<Arc<Transport>> = LazyLock::new(Arc::default);
@@ -13,6 +14,8 @@ pub(super) struct Managed {
     pub(super) backend: Arc<Backend>,
     transport: Arc<Transport>,
     checker: Option<Box<Checker>>,
+    /// The ready endpoints and all of them, where the source knows more than it lists.
+    pub(super) readiness: Option<(u32, u32)>,
 }
 
 struct Checker {
@@ -22,7 +25,12 @@ struct Checker {
 
 impl Managed {
     pub(super) fn new(name: Name) -> Self {
-        Self { backend: Arc::new(Backend::new(name)), transport: PLAIN.clone(), checker: None }
+        Self {
+            backend: Arc::new(Backend::new(name)),
+            transport: PLAIN.clone(),
+            checker: None,
+            readiness: None,
+        }
     }
 
     pub(super) fn set_transport(&mut self, transport: Transport) {
@@ -31,7 +39,17 @@ impl Managed {
         }
     }
 
-    pub(super) fn set_endpoints(&self, addresses: &[SocketAddr]) {
+    pub(super) fn pods(&self) -> Pods {
+        let endpoints = self.backend.endpoints();
+        let passing = endpoints.iter().filter(|it| self.checker.is_none() || it.has_passed_check());
+        let (passing, listed) = (passing.count() as u32, endpoints.len() as u32);
+        let (ready, total) = self.readiness.unwrap_or((listed, listed));
+        let usable = endpoints.iter().filter(|endpoint| endpoint.is_healthy()).count() as u32;
+        Pods { total, ready: ready.min(passing), usable }
+    }
+
+    pub(super) fn set_endpoints(&mut self, addresses: &[SocketAddr]) {
+        self.readiness = None;
         self.backend.set_endpoints(addresses, &self.transport);
     }
 

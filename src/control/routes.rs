@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 
 use crate::model::{self, Name};
+use crate::rollout::Trial;
 use crate::split::Splitter;
 use crate::table::{Plan, Route, Rule, Series, Variant};
 use crate::upstream::Backend;
@@ -19,6 +20,7 @@ pub(super) fn update(
     old: Option<&Route>,
     declared: &model::Route,
     mut backend: impl FnMut(&Name) -> Arc<Backend>,
+    trial: impl Fn(&Name) -> Option<Arc<Trial>>,
 ) -> Option<Route> {
     let mut series = SeriesList {
         current: Vec::new(),
@@ -26,11 +28,11 @@ pub(super) fn update(
     };
     let mut plans = Vec::with_capacity(declared.rules.len());
     for (index, rule) in declared.rules.iter().enumerate() {
-        let total: f64 = rule.variants.iter().map(|variant| variant.weight).sum();
-        let variants = rule.variants.iter().map(|variant| {
+        let splitter = Splitter::new(rule);
+        let variants = zip(&rule.variants, splitter.shares(rule)).map(|(variant, share)| {
             let series = series.claim(&variant.name);
             Variant {
-                share: if total > 0.0 { variant.weight / total } else { 0.0 },
+                share,
                 backend: backend(&variant.backend),
                 requests_before: series.stats.totals().requests(),
                 series,
@@ -46,7 +48,8 @@ pub(super) fn update(
         plans.push(Plan {
             route,
             variants,
-            splitter: Splitter::new(rule),
+            splitter,
+            trials: rule.divisions.iter().map(|it| trial(&it.rollout).zip(it.slow_after)).collect(),
             policy,
             mirror,
             own_series,

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use http::HeaderName;
 use ipnet::IpNet;
 use regex::bytes::{Regex, RegexBuilder};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 
 use super::parse::{OneOrMany, deserialize_from_str};
 use super::{Name, cookie};
@@ -88,32 +88,84 @@ impl TryFrom<WrittenOverride> for Override {
     type Error = String;
 
     fn try_from(written: WrittenOverride) -> Result<Self, String> {
-        let test = match (written.equals, written.matches) {
+        let WrittenOverride { header, cookie, query, cidr, equals, matches, to } = written;
+        let when = WrittenCondition { header, cookie, query, cidr, equals, matches };
+        Ok(Self { when: when.check("an override")?, to })
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a condition such as { header = \"x-beta\" }")]
+struct WrittenCondition {
+    header: Option<String>,
+    cookie: Option<String>,
+    query: Option<String>,
+    cidr: Option<OneOrMany<Cidr>>,
+    equals: Option<Box<str>>,
+    matches: Option<Pattern>,
+}
+
+impl WrittenCondition {
+    /// `what` is what errors call it.
+    fn check(self, what: &str) -> Result<Condition, String> {
+        let test = match (self.equals, self.matches) {
             (None, None) => Test::Present,
             (Some(value), None) => Test::Equals(value),
             (None, Some(pattern)) => Test::Matches(pattern),
-            _ => return Err("an override takes `equals` or `matches`, not both".to_owned()),
+            _ => return Err(format!("{what} takes `equals` or `matches`, not both")),
         };
-        let when = match (written.header, written.cookie, written.query, written.cidr) {
-            (Some(name), None, None, None) => Condition::Field(Field::header(&name)?, test),
-            (None, Some(name), None, None) => Condition::Field(Field::cookie(&name)?, test),
-            (None, None, Some(name), None) => Condition::Field(Field::query(&name)?, test),
+        match (self.header, self.cookie, self.query, self.cidr) {
+            (Some(name), None, None, None) => Ok(Condition::Field(Field::header(&name)?, test)),
+            (None, Some(name), None, None) => Ok(Condition::Field(Field::cookie(&name)?, test)),
+            (None, None, Some(name), None) => Ok(Condition::Field(Field::query(&name)?, test)),
             (None, None, None, Some(OneOrMany(ranges))) => {
                 if ranges.is_empty() || test != Test::Present {
                     return Err(
                         "`cidr` takes one range or more, and no `equals` or `matches`".to_owned()
                     );
                 }
-                Condition::Cidr(ranges)
+                Ok(Condition::Cidr(ranges))
             }
-            _ => {
-                return Err(
-                    "an override needs exactly one of `header`, `cookie`, `query` and `cidr`"
-                        .to_owned(),
-                );
+            _ => Err(format!("{what} needs exactly one of `header`, `cookie`, `query` and `cidr`")),
+        }
+    }
+}
+
+/// The users who take part in a rollout: those who meet any condition, or all if there is none.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Audience(pub(crate) Vec<Condition>);
+
+impl<'de> Deserialize<'de> for Audience {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        const MOST: usize = 8;
+        struct Visitor;
+
+        impl<'de> de::Visitor<'de> for Visitor {
+            type Value = Vec<WrittenCondition>;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a condition such as { header = \"x-beta\" }, or a list of them")
             }
-        };
-        Ok(Self { when, to: written.to })
+
+            fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
+                Ok(vec![Deserialize::deserialize(de::value::MapAccessDeserializer::new(map))?])
+            }
+
+            fn visit_seq<A: de::SeqAccess<'de>>(
+                self,
+                mut list: A,
+            ) -> Result<Self::Value, A::Error> {
+                let conditions = std::iter::from_fn(|| list.next_element().transpose());
+                match conditions.take(MOST + 1).collect::<Result<Vec<_>, _>>()? {
+                    conditions if (1..=MOST).contains(&conditions.len()) => Ok(conditions),
+                    _ => Err(de::Error::custom(format!("an audience has 1 to {MOST} conditions"))),
+                }
+            }
+        }
+
+        let conditions =
+            input.deserialize_any(Visitor)?.into_iter().map(|it| it.check("an audience"));
+        conditions.collect::<Result<_, _>>().map(Self).map_err(de::Error::custom)
     }
 }
 

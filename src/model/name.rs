@@ -43,6 +43,12 @@ impl FromStr for Name {
 
 deserialize_from_str!(Name, "a name");
 
+impl serde::Serialize for Name {
+    fn serialize<S: serde::Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        output.serialize_str(self)
+    }
+}
+
 impl Deref for Name {
     type Target = str;
 

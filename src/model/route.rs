@@ -1,9 +1,10 @@
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{
-    CookieSettings, HeaderEdits, Host, Mirror, Name, Override, PathMatch, PathType, Redirect,
-    Rewrite, RouteTimeouts, Size, Sticky,
+    Audience, CookieSettings, HeaderEdits, Host, Mirror, Name, Override, PathMatch, PathType,
+    Percent, Redirect, Release, Rewrite, RouteTimeouts, Size, Sticky,
 };
 
 /// What users name, watch and steer. Its counters are per variant, across its rules.
@@ -13,10 +14,11 @@ pub(crate) struct Route {
     /// The namespace that owns it and its hosts: no other tenant's route serves what it leaves unmatched there.
     pub(crate) tenant: Option<Arc<str>>,
     pub(crate) rules: Vec<Rule>,
+    pub(crate) release: Option<Box<Release>>,
 }
 
 /// The requests that share one split. A route in the file has one rule.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Rule {
     pub(crate) matches: Vec<Match>,
     /// Sorted by name. With none, what is not redirected gets 404.
@@ -27,6 +29,41 @@ pub(crate) struct Rule {
     pub(crate) policy: Arc<Policy>,
     /// The variant that the path itself names, where others are added to it.
     pub(crate) main: Option<Name>,
+    /// Variants that a rollout may call on, and that are otherwise left out.
+    pub(crate) spares: Vec<Variant>,
+    /// `control` adds these, for rollouts. They apply in order, after the split.
+    pub(crate) divisions: Vec<Division>,
+}
+
+impl Rule {
+    pub(crate) fn live_variants(&self) -> impl Iterator<Item = &Name> {
+        self.variants.iter().filter(|variant| variant.weight > 0.0).map(|variant| &variant.name)
+    }
+}
+
+/// Gives the users of one variant to a baseline and a canary. All three may be the same.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Division {
+    pub(crate) rollout: Name,
+    /// It decides who is in the cohort.
+    pub(crate) id: String,
+    pub(crate) of: Name,
+    pub(crate) baseline: Name,
+    pub(crate) canary: Name,
+    pub(crate) weight: Percent,
+    pub(crate) audience: Audience,
+    pub(crate) stand_in: StandIn,
+    /// Present while the two are judged.
+    pub(crate) slow_after: Option<Duration>,
+}
+
+/// Whether a canary serves the users of a baseline that has no usable endpoint.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum StandIn {
+    Never,
+    /// Unless the route turns failover off.
+    ByFailover,
+    Always,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -23,6 +23,17 @@ pub(super) enum Content {
     Own(&'static str),
 }
 
+impl Drop for AnswerBody {
+    fn drop(&mut self) {
+        if self.record.witness.is_watching()
+            && let Content::Backend(download) = &self.content
+            && let Some(silence) = download.overdue_by()
+        {
+            self.record.abandoned(silence);
+        }
+    }
+}
+
 impl Body for AnswerBody {
     type Data = Bytes;
     type Error = Failure;
@@ -39,7 +50,8 @@ impl Body for AnswerBody {
         };
         match &next {
             Poll::Ready(Some(Ok(frame))) => {
-                this.record.bytes += frame.data_ref().map_or(0, Bytes::len) as u64
+                this.record.bytes += frame.data_ref().map_or(0, Bytes::len) as u64;
+                frame.trailers_ref().inspect(|it| this.record.witness.read_grpc_status(it));
             }
             Poll::Ready(Some(Err(failure))) => this.record.failed(failure.reason, Some(failure)),
             _ => {}

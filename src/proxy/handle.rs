@@ -1,6 +1,7 @@
 //! What happens to one request: route, forward, answer.
 
 use std::convert::Infallible;
+use std::pin::pin;
 use std::rc::Rc;
 
 use http::header::{ALLOW, CONNECTION, CONTENT_TYPE, RETRY_AFTER, SET_COOKIE};
@@ -64,11 +65,21 @@ async fn forward(
     loop {
         let variant = &routed.plan.variants[routed.choice.variant];
         let added = routed.added(&connection.peer, variant.name());
-        let mut failure =
-            match connection.worker.client.send(&variant.backend, &routed.outbound(&added)).await {
-                Ok(response) => return Ok(response),
-                Err(failure) => failure,
-            };
+        let worker = &*connection.worker;
+        let outcome = {
+            let request = routed.outbound(&added);
+            let sent = pin!(worker.client.send(&variant.backend, &request));
+            if record.witness.is_watching() {
+                let clock = (worker.id, &worker.alarms);
+                record.witness.time(&routed.plan, clock, record.started, sent).await
+            } else {
+                sent.await
+            }
+        };
+        let mut failure = match outcome {
+            Ok(response) => return Ok(response),
+            Err(failure) => failure,
+        };
         // The request that finds a variant's last endpoint gone is not lost to the discovery.
         let can_move = failure.never_left() && routed.upload.can_restart() && others > 0;
         let Some(choice) = routed.plan.fail_over(&routed.choice).filter(|_| can_move) else {
@@ -97,6 +108,10 @@ fn answer(
         Err(failure) => return refuse(failure.reason, Some(&failure), record),
     };
     record.reached(Some(response.body().endpoint()));
+    if record.witness.is_watching() {
+        let (head, stumbled) = ((response.status(), response.headers()), response.body().stumbled);
+        record.witness.answered(&routed.plan, connection.worker.id, head, stumbled);
+    }
     if response.status() != StatusCode::SWITCHING_PROTOCOLS {
         return response.map(Content::Backend);
     }

@@ -4,11 +4,13 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::access::Entry;
 use super::connection::Connection;
+use super::witness::Witness;
 use crate::split::Choice;
 use crate::table::{Plan, Series};
 use crate::telemetry::Reason;
@@ -26,7 +28,8 @@ pub(super) struct Record {
     pub(super) entry: Option<Box<Entry>>,
     /// On all workers, when this one began.
     pub(super) others_in_flight: u32,
-    started: Instant,
+    pub(super) witness: Witness,
+    pub(super) started: Instant,
     /// Its plan, and the variant there unless the route answered itself.
     assigned: Option<(Arc<Plan>, Option<usize>)>,
 }
@@ -43,6 +46,7 @@ impl Record {
             bytes: 0,
             entry: None,
             others_in_flight,
+            witness: Witness::default(),
             started,
             assigned: None,
         }
@@ -55,6 +59,7 @@ impl Record {
         self.assigned = Some((plan.clone(), choice.map(|choice| choice.variant)));
         self.series().inspect(|series| series.stats.start(worker));
         let Some(choice) = choice else { return };
+        self.witness.follow(plan, choice, worker);
         if let Some(down) = choice.instead_of {
             plan.variants[down].series.stats.count_failover(worker);
         }
@@ -73,6 +78,13 @@ impl Record {
         variant.map_or(plan.own_series.as_deref(), |variant| Some(&plan.variants[variant].series))
     }
 
+    /// Notes that the answer's body was given up after this long a silence.
+    pub(super) fn abandoned(&mut self, silence: Duration) {
+        if let Some((plan, _)) = &self.assigned {
+            self.witness.abandoned(plan, silence);
+        }
+    }
+
     pub(super) fn reached(&mut self, endpoint: Option<SocketAddr>) {
         if let Some(entry) = &mut self.entry {
             entry.endpoint = endpoint;
@@ -88,6 +100,7 @@ impl Record {
         if reason == Reason::NoRoute {
             worker.traffic().unmatched.increment();
         }
+        self.witness.failed(reason);
         let endpoint = failure.and_then(|failure| failure.endpoint);
         self.reached(endpoint);
         if let Some(entry) = &mut self.entry {
@@ -118,6 +131,9 @@ impl Drop for Record {
         connection.worker.shared.requests_in_flight.fetch_sub(1, Relaxed);
         if let Some(series) = self.series() {
             series.stats.finish(connection.worker.id, self.status, took);
+        }
+        if let Some(plan) = self.plan().filter(|_| self.witness.is_watching()) {
+            self.witness.end(plan, connection.worker.id);
         }
         if let Some(entry) = &self.entry {
             connection.worker.access_log.write(entry, self, took);

@@ -86,7 +86,11 @@ pub(super) fn route(
         query: request.uri.query(),
         client: origin.client,
     };
-    let choice = plan.choose(&view).ok_or(Reason::NoRoute)?;
+    let drawn = plan.splitter.choose(&view).ok_or(Reason::NoRoute)?;
+    let choice = plan.fail_over(&drawn).map_or(drawn, |other| {
+        record.witness.follow(&plan, &drawn, worker.id);
+        other
+    });
     record.assign(&plan, Some(&choice));
     let allowance = policy.max_body_size.unwrap_or(settings.limits.body_size).0;
     if body.size_hint().lower() > allowance {

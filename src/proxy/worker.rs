@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use super::accept::{Acceptor, Arrival};
 use super::access::AccessLog;
-use super::{Shared, connection, mirror};
+use super::{Shared, connection, mirror, witness};
 use crate::drain::Drain;
 use crate::table::Table;
 use crate::telemetry::{Throttle, TrafficShard, WorkerId};
@@ -29,6 +29,7 @@ pub(super) struct Worker {
     pub(super) access_log: AccessLog,
     pub(super) error_log: Throttle,
     pub(super) mirrors: mirror::Allowance,
+    pub(super) alarms: witness::Alarms,
 }
 
 impl Worker {
@@ -62,6 +63,7 @@ pub(super) fn run(
         access_log: AccessLog::new(shared.options.access_log.clone(), shared.options.log_format),
         error_log: Throttle::default(),
         mirrors: mirror::Allowance::default(),
+        alarms: witness::Alarms::default(),
         shared,
     });
     if let Some(acceptor) = acceptor {

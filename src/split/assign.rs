@@ -14,6 +14,11 @@ impl Key {
         Self(rand::random())
     }
 
+    /// Tells users apart under one secret, and is too short to say who they are.
+    pub(crate) fn pseudonym(self, secret: u64) -> u32 {
+        (self.draw(secret.wrapping_mul(0x9e37_79b9_7f4a_7c15)) >> 32) as u32
+    }
+
     /// This user's draw for one variant or rollout: the SplitMix64 finaliser.
     fn draw(self, tag: u64) -> u64 {
         let z = self.0 ^ tag;

@@ -1,8 +1,10 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 
 use crate::model::{Match, Name, Policy};
+use crate::rollout::Trial;
 use crate::split::{Choice, RequestView, Splitter};
 use crate::telemetry::RequestStats;
 use crate::upstream::Backend;
@@ -36,6 +38,8 @@ pub(crate) struct Plan {
     /// Sorted by name.
     pub(crate) variants: Box<[Variant]>,
     pub(crate) splitter: Splitter,
+    /// For each of the splitter's divisions, if it is judged.
+    pub(crate) trials: Box<[Option<Judged>]>,
     pub(crate) policy: Arc<Policy>,
     /// The backend that gets copies, and of which share of the requests.
     pub(crate) mirror: Option<(Arc<Backend>, f64)>,
@@ -44,6 +48,9 @@ pub(crate) struct Plan {
     /// Counts redirects, which belong to no variant.
     pub(crate) own_series: Option<Arc<Series>>,
 }
+
+/// Where a rollout's requests are counted, and when one is slow.
+type Judged = (Arc<Trial>, Duration);
 
 #[derive(Debug)]
 pub(crate) struct Variant {
@@ -56,7 +63,7 @@ pub(crate) struct Variant {
 }
 
 impl Plan {
-    /// The variant for a request. The proxy and `splitway explain` both ask here.
+    /// The variant that a request would get.
     pub(crate) fn choose(&self, request: &RequestView) -> Option<Choice> {
         let choice = self.splitter.choose(request)?;
         self.fail_over(&choice).or(Some(choice))
@@ -65,7 +72,7 @@ impl Plan {
     /// Another variant, if the chosen one has no usable endpoint and its share may move.
     pub(crate) fn fail_over(&self, choice: &Choice) -> Option<Choice> {
         let usable = |variant: usize| self.variants[variant].backend.has_usable_endpoint();
-        if self.policy.no_failover || !self.splitter.is_split() || usable(choice.variant) {
+        if !self.splitter.may_fail_over() || usable(choice.variant) {
             return None;
         }
         self.splitter.fail_over(choice, usable)

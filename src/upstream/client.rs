@@ -38,6 +38,7 @@ struct Tried {
     endpoints: Vec<SocketAddr>,
     unreachable: Vec<SocketAddr>,
     costly: usize,
+    stumbled: bool,
 }
 
 impl Client {
@@ -72,11 +73,11 @@ impl Client {
                         let endpoint = lease.endpoint.address;
                         tracing::info!(backend = &*backend.name, %endpoint, "endpoint is back");
                     }
-                    return Ok(exchange::accept(response, request, lease));
+                    return Ok(exchange::accept(response, request, lease, tried.stumbled));
                 }
                 Err(failure) => failure.at(lease.endpoint.address),
             };
-            self.blame(backend, &lease.endpoint, &failure, attempt.reuse);
+            tried.stumbled |= self.blame(backend, &lease.endpoint, &failure, attempt.reuse);
             // The other idle connections of an endpoint that just dropped one are suspect too.
             reuse = failure.reason != Reason::ConnectionLost;
             lease =
@@ -124,10 +125,17 @@ impl Client {
         Some(next)
     }
 
+    /// True if the endpoint is at fault.
     #[cold]
-    fn blame(&self, backend: &Backend, endpoint: &Endpoint, failure: &Failure, reused: bool) {
+    fn blame(
+        &self,
+        backend: &Backend,
+        endpoint: &Endpoint,
+        failure: &Failure,
+        reused: bool,
+    ) -> bool {
         if !failure.blames_endpoint() {
-            return;
+            return false;
         }
         let stats = backend.stats.get(self.worker);
         stats.failures.increment();
@@ -141,6 +149,7 @@ impl Client {
                 tracing::warn!(backend, %endpoint, error = failure.to_string(), "endpoint ejected");
             }
         }
+        !stale
     }
 
     fn lease(&self, endpoint: &Arc<Endpoint>) -> Lease {

@@ -26,6 +26,8 @@ pub(crate) struct Download {
     pub(super) early: Option<Box<Early>>,
     pub(super) patience: Duration,
     pub(super) waiting_since: Option<Instant>,
+    /// An endpoint failed this request before another attempt succeeded.
+    pub(crate) stumbled: bool,
 }
 
 pub(super) enum Source {
@@ -52,6 +54,11 @@ impl Source {
 impl Download {
     pub(crate) fn endpoint(&self) -> SocketAddr {
         self.lease.endpoint.address
+    }
+
+    /// For how long a body of known length has been silent.
+    pub(crate) fn overdue_by(&self) -> Option<Duration> {
+        self.waiting_since.filter(|_| self.size_hint().exact().is_some()).map(|at| at.elapsed())
     }
 
     /// After a 101: the connection, and what was read from it past the head. The endpoint counts

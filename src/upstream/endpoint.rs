@@ -21,6 +21,7 @@ pub(crate) struct Endpoint {
     pub(super) transport: Arc<Transport>,
     in_flight: AtomicU32,
     fails_check: AtomicBool,
+    was_checked: AtomicBool,
     strikes: AtomicU32,
     /// When the next trial request may go, by `now_ms`. Zero while the endpoint is not ejected.
     ejected_until: AtomicU64,
@@ -35,6 +36,7 @@ impl Endpoint {
             transport,
             in_flight: AtomicU32::new(0),
             fails_check: AtomicBool::new(false),
+            was_checked: AtomicBool::new(false),
             strikes: AtomicU32::new(0),
             ejected_until: AtomicU64::new(0),
             ejection_ms: AtomicU64::new(0),
@@ -53,6 +55,14 @@ impl Endpoint {
 
     pub(crate) fn set_fails_check(&self, fails: bool) {
         self.fails_check.store(fails, Relaxed);
+    }
+
+    pub(super) fn note_checked(&self) {
+        self.was_checked.store(true, Relaxed);
+    }
+
+    pub(crate) fn has_passed_check(&self) -> bool {
+        self.was_checked.load(Relaxed) && !self.fails_check()
     }
 
     /// What is reported: an ejected endpoint stays so until a trial succeeds.

@@ -164,6 +164,7 @@ pub(super) fn accept(
     mut response: Response<Source>,
     request: &Outbound,
     lease: Lease,
+    stumbled: bool,
 ) -> Response<Download> {
     let Outbound { upload, waits, .. } = *request;
     let status = response.status();
@@ -174,5 +175,12 @@ pub(super) fn accept(
     };
     let sized = response.body().size_hint().exact().is_some();
     let patience = if sized { waits.stall } else { waits.stream_idle };
-    response.map(|source| Download { source, lease, early, patience, waiting_since: None })
+    response.map(|source| Download {
+        source,
+        lease,
+        early,
+        patience,
+        waiting_since: None,
+        stumbled,
+    })
 }

@@ -4,10 +4,12 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use http::header::USER_AGENT;
 use http::{HeaderMap, HeaderValue, Method};
+use tokio::net::TcpStream;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use super::exchange::Attempt;
@@ -51,9 +53,19 @@ pub(crate) async fn watch(backend: Arc<Backend>, check: HealthCheck) {
                     }
                 }
             }
+            endpoint.note_checked();
             contrary.insert(Arc::as_ptr(endpoint), count);
         }
     }
+}
+
+/// Whether one of the backend's healthy endpoints takes a connection within `limit`.
+pub(crate) async fn is_reachable(backend: &Backend, limit: Duration) -> bool {
+    let endpoints = backend.endpoints();
+    let healthy = endpoints.iter().filter(|endpoint| endpoint.is_healthy());
+    let attempts = stream::iter(healthy).map(|endpoint| TcpStream::connect(endpoint.address));
+    let any = attempts.buffer_unordered(4).any(async |attempt| attempt.is_ok());
+    timeout(limit, any).await.unwrap_or(false)
 }
 
 /// `None` if this process could not make the check, which says nothing of the endpoint.

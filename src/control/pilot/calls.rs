@@ -1,0 +1,176 @@
+//! Asks webhooks and Prometheus about a rollout.
+
+use std::net::SocketAddr;
+
+use http::StatusCode;
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Check, Moment, Otherwise, Webhook};
+use crate::rollout::{Status, Verdict};
+use crate::upstream::call::Call;
+
+/// How much of the other side's words reaches a status or a log, in characters.
+const MOST_QUOTED: usize = 200;
+
+#[derive(Serialize)]
+struct Notice<'a> {
+    moment: &'static str,
+    rollout: &'a Status,
+}
+
+/// The answer to an instant query.
+#[derive(Deserialize)]
+#[serde(tag = "status", rename_all = "lowercase")]
+enum Reply {
+    Success { data: Data },
+    Error { error: String },
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "resultType", content = "result", rename_all = "lowercase")]
+enum Data {
+    Scalar(Point),
+    Vector(Vec<Instant>),
+    Matrix(Vec<Range>),
+}
+
+#[derive(Deserialize)]
+struct Instant {
+    value: Point,
+}
+
+#[derive(Deserialize)]
+struct Range {
+    values: Vec<Point>,
+}
+
+/// A time, and a number as text.
+type Point = (serde::de::IgnoredAny, String);
+
+pub(super) async fn webhook(
+    hook: &Webhook,
+    addresses: &[SocketAddr],
+    moment: Moment,
+    status: &Status,
+) -> Verdict {
+    let call = Call { url: &hook.url, addresses, timeout: hook.timeout.0 };
+    let answer = match serde_json::to_vec(&Notice { moment: moment.word(), rollout: status }) {
+        Ok(json) => call.post_json(json).await,
+        Err(error) => Err(error.to_string()),
+    };
+    let cause = match answer {
+        Ok(code @ StatusCode::ACCEPTED) => return Verdict::Hold(answered(code)),
+        Ok(code) if code.is_success() => return Verdict::Pass,
+        Ok(code) => answered(code),
+        Err(cause) => printable(&cause),
+    };
+    match hook.otherwise {
+        Otherwise::Hold => Verdict::Hold(cause),
+        Otherwise::Fail => Verdict::Fail(cause),
+    }
+}
+
+pub(super) async fn check(check: &Check, addresses: &[SocketAddr], status: &Status) -> Verdict {
+    let call = Call { url: &check.url, addresses, timeout: check.timeout.0 };
+    let answer = call.get(&query_target(check, status)).await;
+    match answer.and_then(|(code, body)| values(code, &body)) {
+        Ok(values) => weigh(&values, check.min, check.max),
+        Err(cause) => Verdict::Hold(printable(&cause)),
+    }
+}
+
+fn query_target(check: &Check, status: &Status) -> String {
+    // Names hold no quote, brace or backslash, so none can end a string in the query.
+    let query = (check.query.replace("{{canary}}", &status.canary))
+        .replace("{{baseline}}", &status.baseline)
+        .replace("{{rollout}}", &status.name);
+    let own = &check.url.target;
+    let mut parameters = form_urlencoded::Serializer::new(own.query().unwrap_or("").to_owned());
+    parameters.append_pair("query", &query);
+    format!("{}/api/v1/query?{}", own.path().trim_end_matches('/'), parameters.finish())
+}
+
+fn values(code: StatusCode, body: &[u8]) -> Result<Vec<f64>, String> {
+    let unexpected = || "its answer is not Prometheus' list of numbers".to_owned();
+    let points = match serde_json::from_slice(body) {
+        Ok(Reply::Error { error }) => return Err(format!("{}: {error}", answered(code))),
+        _ if !code.is_success() => return Err(answered(code)),
+        Ok(Reply::Success { data }) => match data {
+            Data::Scalar(point) => vec![point],
+            Data::Vector(series) => series.into_iter().map(|each| each.value).collect(),
+            Data::Matrix(series) => series.into_iter().flat_map(|each| each.values).collect(),
+        },
+        Err(_) => return Err(unexpected()),
+    };
+    points.iter().map(|(_, number)| number.parse().map_err(|_| unexpected())).collect()
+}
+
+fn weigh(values: &[f64], min: Option<f64>, max: Option<f64>) -> Verdict {
+    for &value in values {
+        match (min, max) {
+            (Some(min), _) if value < min => {
+                return Verdict::Fail(format!("its value {value} is under {min}"));
+            }
+            (_, Some(max)) if value > max => {
+                return Verdict::Fail(format!("its value {value} is over {max}"));
+            }
+            _ => {}
+        }
+    }
+    match values {
+        [] => Verdict::Hold("it has no data".to_owned()),
+        _ if values.iter().any(|value| value.is_nan()) => {
+            Verdict::Hold("its value is NaN".to_owned())
+        }
+        _ => Verdict::Pass,
+    }
+}
+
+fn answered(code: StatusCode) -> String {
+    let reason = code.canonical_reason().map(|reason| format!(" {reason}")).unwrap_or_default();
+    format!("it answered {}{reason}", code.as_u16())
+}
+
+/// The other side chooses a part of this text, and it ends up on terminals.
+fn printable(text: &str) -> String {
+    let mut chars = text.chars().map(|c| if c.is_control() { ' ' } else { c });
+    let mut kept: String = chars.by_ref().take(MOST_QUOTED).collect();
+    kept.extend(chars.next().map(|_| '…'));
+    kept
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn verdict(kind: &str, result: &str) -> String {
+        let body =
+            format!(r#"{{"status":"success","data":{{"result":{result},"resultType":"{kind}"}}}}"#);
+        match values(StatusCode::OK, body.as_bytes()).map(|all| weigh(&all, Some(0.5), Some(1.0))) {
+            Ok(Verdict::Pass) => "pass".to_owned(),
+            Ok(Verdict::Fail(cause)) => format!("fail: {cause}"),
+            Ok(Verdict::Hold(cause)) | Err(cause) => format!("hold: {cause}"),
+        }
+    }
+
+    #[test]
+    fn every_value_must_be_a_number_within_the_bounds() {
+        for (kind, result, expected) in [
+            ("scalar", r#"[1.5,"0.5"]"#, "pass"),
+            ("scalar", r#"[1,"+Inf"]"#, "fail: its value inf is over 1"),
+            ("vector", "[]", "hold: it has no data"),
+            ("vector", r#"[{"value":[1,"1"]},{"value":[1,"NaN"]}]"#, "hold: its value is NaN"),
+            ("matrix", r#"[{"values":[[1,"NaN"],[2,"0.3"]]}]"#, "fail: its value 0.3 is under 0.5"),
+            ("string", r#"[1,"1"]"#, "hold: its answer is not Prometheus' list of numbers"),
+        ] {
+            assert_eq!(verdict(kind, result), expected);
+        }
+    }
+
+    #[test]
+    fn an_error_is_quoted_briefly_and_without_control_characters() {
+        let body = format!(r#"{{"status":"error","error":"bad\n\u001b{}"}}"#, "é".repeat(999));
+        let cause = printable(&values(StatusCode::BAD_REQUEST, body.as_bytes()).unwrap_err());
+        assert!(cause.starts_with("it answered 400 Bad Request: bad  é") && cause.ends_with("é…"));
+    }
+}

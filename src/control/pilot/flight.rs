@@ -1,0 +1,145 @@
+//! One rollout's machine, and what of it has been stored.
+
+use crate::control::rollouts::{Declared, Listing};
+use crate::rollout::{Call, Decision, Facts, Machine, Stage, State, Verdict};
+
+/// How often mere progress is stored, in ticks.
+const PROGRESS_EVERY: u32 = 3;
+/// How many ticks the state of a vanished route is kept: GitOps tools delete and create again.
+const KEPT_WITHOUT_ROUTE: u32 = 20;
+/// How many ticks the book may lack what was stored, before that is taken for deleted.
+const LOST_AFTER: u32 = 3;
+
+pub(super) struct Flight {
+    pub(super) declared: Declared,
+    pub(super) is_failing: bool,
+    machine: Machine,
+    stored: Option<State>,
+    /// Ticks since the last write began.
+    age: u32,
+    is_writing: bool,
+    ticks_without_route: u32,
+    is_in_book: bool,
+    /// Its state is to be deleted.
+    has_landed: bool,
+    unannounced: Vec<Decision>,
+}
+
+pub(super) struct Write {
+    /// `None` deletes.
+    pub(super) state: Option<State>,
+    decisions: usize,
+}
+
+impl Flight {
+    /// Brings the flight, or a new one, up to date with the book.
+    pub(super) fn follow(flight: Option<Self>, listing: Listing, now: i64) -> Option<Self> {
+        let Listing { declared, stored, order, .. } = listing;
+        let is_declared = matches!(declared, Declared::Release(_));
+        let mut flight = match flight {
+            // It has come back since its state was deleted, and the book may not know of that yet.
+            Some(old)
+                if old.has_landed && is_declared && !old.is_writing && old.stored.is_none() =>
+            {
+                Self::new(None, &declared)?
+            }
+            Some(flight) => flight,
+            None => Self::new(stored.clone(), &declared)?,
+        };
+        match &declared {
+            _ if flight.has_landed => {}
+            Declared::Release(release) => {
+                flight.machine.declare(release, now);
+                order.inspect(|order| flight.machine.obey(*order, release));
+            }
+            Declared::Plain(variant) => flight.machine.remove(variant, now),
+            Declared::Unrelated => flight.has_landed = true,
+            Declared::NoRoute => {}
+        }
+        (flight.declared, flight.is_in_book) = (declared, stored.is_some());
+        Some(flight)
+    }
+
+    fn new(stored: Option<State>, declared: &Declared) -> Option<Self> {
+        let state = match (stored.clone(), declared) {
+            (None, Declared::Release(release)) => State::under(None, release),
+            (stored, _) => stored?,
+        };
+        Some(Self {
+            declared: Declared::NoRoute,
+            is_failing: false,
+            machine: Machine::new(state, rand::random()),
+            stored,
+            age: 0,
+            is_writing: false,
+            ticks_without_route: 0,
+            is_in_book: true,
+            has_landed: false,
+            unannounced: Vec::new(),
+        })
+    }
+
+    pub(super) fn state(&self) -> &State {
+        self.machine.state()
+    }
+
+    pub(super) fn tick(&mut self, facts: &Facts) {
+        self.age = self.age.saturating_add(1);
+        self.ticks_without_route = match self.declared {
+            Declared::NoRoute => self.ticks_without_route + 1,
+            _ => 0,
+        };
+        self.has_landed |= self.ticks_without_route >= KEPT_WITHOUT_ROUTE;
+        if let (Declared::Release(release), false) = (&self.declared, self.has_landed) {
+            self.machine.tick(&release.settings, facts);
+            // Whoever deleted the state of a rollback did not say `retry`.
+            self.stored.take_if(|_| !self.is_in_book && self.age >= LOST_AFTER);
+        }
+    }
+
+    pub(super) fn hear(&mut self, serial: u64, verdict: Verdict) {
+        self.machine.hear(serial, verdict);
+    }
+
+    /// What the route declares can serve.
+    pub(super) fn land(&mut self) {
+        self.has_landed |= self.state().stage == Stage::Removing;
+    }
+
+    /// But for its progress.
+    pub(super) fn is_stored(&self) -> bool {
+        self.stored.as_ref().is_some_and(|stored| !self.state().differs_from(stored))
+    }
+
+    pub(super) fn next_write(&mut self) -> Option<Write> {
+        let is_due = match &self.stored {
+            stored if self.has_landed => stored.is_some(),
+            Some(stored) if self.is_stored() => {
+                self.age >= PROGRESS_EVERY && stored != self.state()
+            }
+            _ => true,
+        };
+        if !is_due || self.is_writing || self.is_failing && self.age == 0 {
+            return None;
+        }
+        (self.is_writing, self.age) = (true, 0);
+        self.unannounced.extend(self.machine.take_decisions());
+        let state = (!self.has_landed).then(|| self.state().clone());
+        Some(Write { state, decisions: self.unannounced.len() })
+    }
+
+    /// Returns the decisions that are now on record.
+    pub(super) fn saved(&mut self, write: Write, succeeded: bool) -> Vec<Decision> {
+        (self.is_writing, self.is_failing) = (false, !succeeded);
+        if !succeeded {
+            return Vec::new();
+        }
+        self.stored = write.state;
+        self.unannounced.drain(..write.decisions.min(self.unannounced.len())).collect()
+    }
+
+    /// Nobody is told of what a restart would undo.
+    pub(super) fn next_calls(&mut self) -> Vec<Call> {
+        if self.is_stored() { self.machine.take_calls() } else { Vec::new() }
+    }
+}

@@ -1,0 +1,118 @@
+//! What a rollout asks of other systems.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, de};
+
+use crate::model::parse::deserialize_from_str;
+use crate::model::{OneOrMany, Period, Url, did_you_mean};
+
+const MOST: usize = 8;
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[serde(expecting = "a webhook such as { url = \"http://tests/run\", on = \"step\" }")]
+pub(crate) struct Webhook {
+    pub(crate) url: Url,
+    /// Left out: every moment.
+    on: Option<OneOrMany<Moment>>,
+    #[serde(default = "ten_seconds")]
+    pub(crate) timeout: Period,
+    #[serde(default)]
+    pub(crate) otherwise: Otherwise,
+}
+
+impl Webhook {
+    pub(crate) fn is_called_on(&self, moment: Moment) -> bool {
+        self.on.as_ref().is_none_or(|on| on.0.contains(&moment))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Moment {
+    Start,
+    Step,
+    Promotion,
+    End,
+}
+
+impl Moment {
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Self::Start => "start",
+            Self::Step => "step",
+            Self::Promotion => "promotion",
+            Self::End => "end",
+        }
+    }
+}
+
+impl FromStr for Moment {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let all = [Self::Start, Self::Step, Self::Promotion, Self::End];
+        all.into_iter().find(|moment| moment.word().eq_ignore_ascii_case(text)).ok_or_else(|| {
+            let advice = did_you_mean(text, all.map(Self::word));
+            format!("{text:?} is not a moment of a rollout: {advice}")
+        })
+    }
+}
+
+deserialize_from_str!(Moment, "`start`, `step`, `promotion` or `end`");
+
+/// What an error status, a timeout or a failed connection does to the rollout.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Otherwise {
+    #[default]
+    Hold,
+    Fail,
+}
+
+/// A PromQL query whose value must stay within bounds. It has at least one.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(remote = "Self", deny_unknown_fields)]
+#[serde(
+    expecting = "a check such as { url = \"http://prometheus:9090\", query = \"up\", min = 1 }"
+)]
+pub(crate) struct Check {
+    pub(crate) url: Url,
+    pub(crate) query: String,
+    pub(crate) min: Option<f64>,
+    pub(crate) max: Option<f64>,
+    #[serde(default = "ten_seconds")]
+    pub(crate) interval: Period,
+    #[serde(default = "ten_seconds")]
+    pub(crate) timeout: Period,
+}
+
+impl<'de> Deserialize<'de> for Check {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let check = Self::deserialize(input)?;
+        let problem = match (check.min, check.max) {
+            _ if check.query.trim().is_empty() => "the check's `query` is empty",
+            _ if check.interval.0 < Duration::from_secs(1) => "`interval` must be \"1s\" or more",
+            (None, None) => "a check needs `min` or `max`",
+            (min, max) if min.into_iter().chain(max).any(f64::is_nan) => "a bound must be a number",
+            (Some(min), Some(max)) if min > max => "`min` is over `max`, so nothing could pass",
+            _ => return Ok(check),
+        };
+        Err(de::Error::custom(problem))
+    }
+}
+
+fn ten_seconds() -> Period {
+    Period::secs(10)
+}
+
+pub(super) fn few<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    input: D,
+) -> Result<Vec<T>, D::Error> {
+    let list = Vec::deserialize(input)?;
+    if list.len() > MOST {
+        return Err(de::Error::custom(format!("these are too many: the most is {MOST}")));
+    }
+    Ok(list)
+}

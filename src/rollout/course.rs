@@ -1,0 +1,78 @@
+//! What a rollout's state means for traffic.
+
+use super::{Stage, State};
+use crate::model::{Division, Name, Percent, Rollout, Rule, StandIn, Variant};
+
+/// How one rollout divides the rules of its route.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Course {
+    division: Division,
+    /// It was rolled back, so it loses even the weight that the route gives it.
+    withdrawn: Option<Name>,
+}
+
+impl Course {
+    /// `settings` is `None` where the canary must get nothing, whatever the state says.
+    pub(crate) fn new(rollout: &Name, state: &State, settings: Option<&Rollout>) -> Self {
+        let mut division = Division {
+            rollout: rollout.clone(),
+            id: state.id.clone(),
+            of: state.from.clone(),
+            baseline: state.serving().clone(),
+            canary: state.serving().clone(),
+            weight: Percent::NONE,
+            audience: Default::default(),
+            stand_in: StandIn::Never,
+            slow_after: None,
+        };
+        match (state.stage, settings) {
+            (Stage::Removing, _) => {
+                division.baseline = state.from.clone();
+                division.stand_in = StandIn::Always;
+            }
+            (Stage::Promoting | Stage::Promoted | Stage::RolledBack(_), _) | (_, None) => {}
+            (_, Some(settings)) => {
+                division.canary = state.canary.clone();
+                division.weight = state.weight();
+                division.audience = settings.audience.clone();
+                division.slow_after = (state.run != 0).then_some(settings.slow_after.0);
+                // What was promoted before may be all that is left running.
+                if state.weight() > Percent::NONE || state.former.contains(&state.canary) {
+                    division.stand_in = StandIn::ByFailover;
+                }
+            }
+        }
+        let is_withdrawn = matches!(state.stage, Stage::RolledBack(_))
+            && ![&state.from, &state.baseline].contains(&&state.canary);
+        Self { division, withdrawn: is_withdrawn.then(|| state.canary.clone()) }
+    }
+
+    /// Divides the rule, if it has the variant. `backend` finds what the rule does not list.
+    pub(crate) fn apply(&self, rule: &mut Rule, backend: impl Fn(&Name) -> Option<Name>) {
+        if !rule.live_variants().any(|name| *name == self.division.of) {
+            return;
+        }
+        let mut division = self.division.clone();
+        if !admit(rule, &division.baseline, &backend) {
+            division.baseline = division.of.clone();
+        }
+        if !admit(rule, &division.canary, &backend) {
+            division.canary = division.baseline.clone();
+        }
+        let withdrawn = self.withdrawn.clone().map(|of| Division { of, ..division.clone() });
+        rule.divisions.extend([division].into_iter().chain(withdrawn));
+    }
+}
+
+/// Makes sure that the rule has a variant of this name. False if there is no such backend.
+fn admit(rule: &mut Rule, name: &Name, backend: impl Fn(&Name) -> Option<Name>) -> bool {
+    let Err(place) = rule.variants.binary_search_by(|variant| variant.name.cmp(name)) else {
+        return true;
+    };
+    let spare = rule.spares.iter().find(|spare| spare.name == *name);
+    let Some(backend) = spare.map(|spare| spare.backend.clone()).or_else(|| backend(name)) else {
+        return false;
+    };
+    rule.variants.insert(place, Variant { name: name.clone(), backend, weight: 0.0 });
+    true
+}

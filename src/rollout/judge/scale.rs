@@ -1,0 +1,190 @@
+//! The weighing of one measure.
+
+use std::collections::HashSet;
+use std::mem::take;
+use std::time::Duration;
+
+use super::bets::{Confidence, Line, Suspicion};
+use super::outage::Mode;
+use super::recent::{Seconds, WINDOW};
+use crate::model::Rollout;
+use crate::rollout::Measure;
+use crate::rollout::sample::{Counts, Outcomes};
+
+const MOST_MUTED: usize = 16_384;
+/// How many seconds the canary's requests wait for one of the baseline's, on a quiet route.
+const LONGEST_CARRY: u32 = 30;
+
+/// The user's settings for one measure, as lines.
+pub(super) struct Limits {
+    too_bad: (f64, f64),
+    /// It lies over `too_bad`, so that one of the two tests ends whatever the canary is like.
+    good_enough: (f64, f64),
+    ceiling: f64,
+    /// `None` for errors.
+    slow_after: Option<Duration>,
+}
+
+impl Limits {
+    pub(super) fn new(measure: Measure, settings: &Rollout) -> Self {
+        let (Rollout { too_bad, ceiling, .. }, times) = (settings, settings.too_bad.times.0);
+        let (margin, leeway, ceiling, slow_after) = match measure {
+            Measure::Errors => (too_bad.errors, 0.004, ceiling.errors, None),
+            Measure::Slow => (too_bad.slow, 0.01, ceiling.slow, Some(settings.slow_after.0)),
+        };
+        Self {
+            too_bad: (times, margin.ratio()),
+            good_enough: (times + 0.5, margin.ratio() + leeway),
+            ceiling: ceiling.ratio(),
+            slow_after,
+        }
+    }
+
+    /// The lines for a rollback and for the next step. With no baseline, both are the ceiling.
+    fn lines(&self, baseline: Option<Counts>) -> [Line; 2] {
+        [self.too_bad, self.good_enough].map(|(times, margin)| match baseline {
+            Some(baseline) => Line::Relative { times, margin, baseline },
+            None => Line::Fixed(self.ceiling),
+        })
+    }
+
+    fn tell(&self, canary: Counts, baseline: Option<Counts>) -> String {
+        let of = |counts: Counts| {
+            format!("{} of {} ({:.1}%)", counts.bad, counts.requests(), counts.bad_share() * 100.0)
+        };
+        let what = match self.slow_after {
+            Some(limit) => format!("had no answer within {limit:?}"),
+            None => "failed".to_owned(),
+        };
+        let against = match baseline {
+            Some(baseline) => format!("against {} of the baseline's", of(baseline)),
+            None => {
+                format!("with no healthy baseline and a ceiling of {:.1}%", self.ceiling * 100.0)
+            }
+        };
+        format!("{} of the canary's requests {what}, {against}", of(canary))
+    }
+}
+
+/// Pairs hold the baseline's, and then the canary's.
+#[derive(Default)]
+pub(super) struct Scale {
+    pub(super) recent: [Seconds; 2],
+    pub(super) step: [Counts; 2],
+    /// The bad requests that the step's line allows the canary.
+    allowed: f64,
+    is_alone: bool,
+    suspicion: Suspicion,
+    /// The requests since suspicion began, to explain a rollback with.
+    case: [Counts; 2],
+    confidence: Confidence,
+    /// Over all replicas.
+    muted: HashSet<u32>,
+    /// The canary's last seconds that had requests, for as long as each had a bad one.
+    streak: Seconds,
+    /// What has not met a request of the baseline yet, and for how many seconds.
+    carried: (Counts, u32),
+}
+
+impl Scale {
+    pub(super) fn unmute(&mut self) {
+        self.muted = HashSet::new();
+    }
+
+    pub(super) fn begin_step(&mut self) {
+        (self.step, self.allowed, self.confidence) = Default::default();
+    }
+
+    /// Hears each user's bad requests once, however many replicas saw one.
+    pub(super) fn take_in(&mut self, sides: [Outcomes; 2]) {
+        for (side, mut outcomes) in sides.into_iter().enumerate() {
+            for unlucky in outcomes.users.iter().filter(|unlucky| unlucky.heard > 0) {
+                let is_new = !self.muted.contains(&unlucky.user);
+                if self.muted.len() < MOST_MUTED {
+                    self.muted.insert(unlucky.user);
+                }
+                let repeats = unlucky.heard - u64::from(is_new);
+                outcomes.heard.bad = outcomes.heard.bad.saturating_sub(repeats);
+            }
+            self.step[side] += outcomes.all;
+            self.case[side] += outcomes.all;
+            self.recent[side].push(outcomes);
+        }
+    }
+
+    /// Bets on the second last taken in. Returns the evidence, if the canary must go.
+    pub(super) fn weigh(&mut self, mode: Mode, limits: &Limits) -> Option<String> {
+        let (baseline, canary) = (self.recent[0].newest()?.heard, self.recent[1].newest()?.clone());
+        self.is_alone = mode == Mode::Alone;
+        if mode == (Mode::Shared { severe: true }) {
+            (self.case, self.carried, self.streak) = Default::default();
+            return None;
+        }
+        let lately = Some(self.recent[0].last(WINDOW).all).filter(|_| !self.is_alone);
+        let [too_bad, good_enough] = limits.lines(lately);
+        self.allowed += good_enough.share() * canary.all.requests() as f64;
+        self.bet(baseline, canary.heard, limits);
+
+        match canary.all {
+            Counts { bad: 1.., .. } => self.streak.push(canary),
+            Counts { good: 1.., .. } if self.suspicion.is_aroused() => self.streak.clear(),
+            Counts { good: 1.., .. } => (self.streak, self.case) = Default::default(),
+            _ => {}
+        }
+        let [baseline, canary] = self.case;
+        if self.suspicion.is_proven() {
+            return Some(limits.tell(canary, Some(baseline).filter(|_| !self.is_alone)));
+        }
+        self.collapse(too_bad.share()).map(|canary| limits.tell(canary, lately))
+    }
+
+    fn bet(&mut self, baseline: Counts, canary: Counts, limits: &Limits) {
+        self.carried.0 += canary;
+        if self.carried.0.requests() == 0 {
+            return;
+        }
+        let can_compare = !self.is_alone && baseline.requests() > 0;
+        if !can_compare && !self.is_alone && self.carried.1 < LONGEST_CARRY {
+            self.carried.1 += 1;
+            return;
+        }
+        let (canary, _) = take(&mut self.carried);
+        let [too_bad, good_enough] = limits.lines(Some(baseline).filter(|_| can_compare));
+        self.suspicion.bet(too_bad, canary);
+        // A healthy baseline that merely has no requests is no reason to lower the bar.
+        if can_compare || self.is_alone {
+            self.confidence.bet(good_enough, canary);
+        }
+    }
+
+    /// Muting hides a fault that hits all of a few users. Returns the requests that show one.
+    fn collapse(&self, line: f64) -> Option<Counts> {
+        // The streak's first second may be the one in which the fault began.
+        let (whole, tail) =
+            (self.streak.last(WINDOW), self.streak.last(self.streak.len().max(1) - 1));
+        let lasts = self.streak.len() >= if tail.users > 1 { 3 } else { WINDOW };
+        let nearly_all = tail.all.bad_share() >= f64::max(0.9, 2.0 * line);
+        if lasts && nearly_all && whole.all.bad >= 15 && tail.unharmed < tail.users {
+            return Some(whole.all);
+        }
+        let window = self.recent[1].last(WINDOW);
+        let many =
+            window.widespread >= 20 && window.widespread_share() >= f64::max(0.25, 2.0 * line);
+        let is_steady = self.streak.len() >= WINDOW / 2;
+        (many && is_steady && window.users >= 3 && window.unharmed < window.users)
+            .then_some(window.all)
+    }
+
+    pub(super) fn is_proven(&self) -> bool {
+        self.confidence.is_proven()
+    }
+
+    /// Muted users count here, so that muting never lets a fault through.
+    pub(super) fn doubt(&self, limits: &Limits) -> Option<String> {
+        let [baseline, canary] = self.step;
+        (canary.bad as f64 > self.allowed).then(|| {
+            let evidence = limits.tell(canary, Some(baseline).filter(|_| !self.is_alone));
+            format!("the canary to do better: {evidence}")
+        })
+    }
+}

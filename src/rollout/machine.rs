@@ -1,0 +1,205 @@
+//! Moves one rollout's state on, a second at a time.
+
+mod gates;
+mod orders;
+mod walk;
+
+use std::mem::take;
+use std::time::Duration;
+
+use self::gates::Stop;
+use super::asking::Asking;
+use super::judge::{Judge, Scene};
+use super::{Call, Cause, Decision, Kind, Report, Sample, Stage, State, Verdict};
+use crate::model::{Name, Percent, Release, Rollout};
+
+/// How long past `min_step` a wait may last before it is reported as stuck.
+const STUCK_AFTER: Duration = Duration::from_secs(600);
+
+pub(crate) struct Machine {
+    state: State,
+    judge: Judge,
+    asking: Asking,
+    /// Those not yet taken.
+    decisions: Vec<Decision>,
+    last_run: u32,
+    now: i64,
+}
+
+/// What is so at one tick.
+#[derive(Debug, Default)]
+pub(crate) struct Facts {
+    pub(crate) baseline: Pods,
+    pub(crate) canary: Pods,
+    /// Every replica that counts, by name. `None`: it cannot be reached.
+    pub(crate) replicas: Vec<(String, Option<Report>)>,
+}
+
+/// The endpoints of one side.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Pods {
+    pub(crate) total: u32,
+    /// By their own word: a readiness probe, or a health check if there is one.
+    pub(crate) ready: u32,
+    /// Those that requests have not found broken either.
+    pub(crate) usable: u32,
+}
+
+impl Machine {
+    /// The runs that it starts are numbered on from `seed`.
+    pub(crate) fn new(state: State, seed: u32) -> Self {
+        let (judge, asking, decisions, now) = Default::default();
+        Self { state, judge, asking, decisions, last_run: seed, now }
+    }
+
+    pub(crate) fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub(crate) fn take_decisions(&mut self) -> Vec<Decision> {
+        take(&mut self.decisions)
+    }
+
+    pub(crate) fn take_calls(&mut self) -> Vec<Call> {
+        self.asking.take_calls()
+    }
+
+    pub(crate) fn hear(&mut self, serial: u64, verdict: Verdict) {
+        self.asking.hear(serial, verdict);
+    }
+
+    /// Takes in what the route declares. Call it before `tick` and `obey`. `now` is in Unix seconds.
+    pub(crate) fn declare(&mut self, release: &Release, now: i64) {
+        self.now = now;
+        let before = self.state.clone();
+        self.state = State::under(Some(&before), release);
+        if self.state.run == 0 {
+            self.start(release, "");
+        } else if self.state.baseline != before.baseline && self.state.stage.is_open() {
+            self.judge = Judge::default();
+        }
+        if self.state.baseline == self.state.canary && self.state.stage != Stage::Promoted {
+            let sentence = format!("Promoted `{}`: the route itself declares it.", release.to);
+            self.enter(Stage::Promoted);
+            self.decide(Kind::Promoted, sentence);
+        }
+    }
+
+    /// Takes in that the route has no rollout any more, and means `declared`.
+    pub(crate) fn remove(&mut self, declared: &Name, now: i64) {
+        self.now = now;
+        let (was, serving) = (self.state.stage, self.state.serving().clone());
+        let undoes_promotion = serving != self.state.from && serving != *declared;
+        self.state = self.state.removed(declared);
+        if was == Stage::Removing {
+            return;
+        }
+        self.enter(Stage::Removing);
+        self.state.progress.waiting = Some(format!("`{declared}` to have a ready endpoint"));
+        if undoes_promotion {
+            let sentence = format!(
+                "The rollout was removed, which undoes the promotion of `{serving}`: traffic \
+                 returns to `{declared}`, as the route declares, once that has a ready endpoint."
+            );
+            self.decide(Kind::PromotionUndone, sentence);
+        } else {
+            let sentence = format!("The rollout was removed: the route means `{declared}` again.");
+            self.decide(Kind::Removed, sentence);
+        }
+    }
+
+    /// One second has passed.
+    pub(crate) fn tick(&mut self, settings: &Rollout, facts: &Facts) {
+        self.asking.tick();
+        if !self.state.stage.is_open() {
+            return self.notify(settings);
+        }
+        let stop = self.weigh(settings, facts).and_then(|()| self.walk(settings, facts));
+        let (min_step, deadline) =
+            (settings.min_step(self.state.step), settings.deadline(self.state.step));
+        let progress = &mut self.state.progress;
+        match stop {
+            Ok(()) => progress.waiting = None,
+            Err(Stop::Fail(cause, why)) => self.roll_back(cause, &why),
+            Err(Stop::Expected(what)) => (progress.waiting, progress.stuck) = (Some(what), false),
+            Err(Stop::Wait(what)) => {
+                progress.waited += 1;
+                let waited = Duration::from_secs(progress.waited);
+                if waited >= deadline {
+                    self.time_out(&what, deadline);
+                } else {
+                    progress.stuck = waited >= (min_step + STUCK_AFTER).min(deadline / 2);
+                    progress.waiting = Some(what);
+                }
+            }
+        }
+    }
+
+    fn weigh(&mut self, settings: &Rollout, facts: &Facts) -> Result<(), Stop> {
+        let mut sample = Sample::default();
+        let reports = facts.replicas.iter().filter_map(|(_, report)| report.as_ref());
+        reports.filter(|it| it.run == self.state.run).for_each(|report| sample += &report.sample);
+        let scene = Scene {
+            baseline: facts.baseline,
+            canary: facts.canary,
+            has_no_baseline: self.state.weight() == Percent::ALL,
+        };
+        let verdict = self.judge.weigh(&sample, scene, settings);
+        self.state.progress.evidence = self.judge.evidence();
+        if self.judge.is_in_outage() {
+            self.state.progress.observed = 0;
+        }
+        verdict.map_or(Ok(()), |(cause, why)| Err(Stop::Fail(cause, why)))
+    }
+
+    fn start(&mut self, release: &Release, because: &str) {
+        self.last_run = self.last_run.wrapping_add(1).max(1);
+        self.state.run = self.last_run;
+        self.judge = Judge::default();
+        self.enter(Stage::Starting);
+        let State { id, baseline, canary, .. } = &self.state;
+        let how = match release.settings.skip_analysis {
+            true => "with no analysis".to_owned(),
+            false => {
+                let steps: Vec<_> = self.state.steps.iter().map(Percent::to_string).collect();
+                format!("in steps of {}", steps.join(", "))
+            }
+        };
+        let sentence = format!("Started {id}{because}: `{canary}` replaces `{baseline}` {how}.");
+        self.decide(Kind::Started, sentence);
+    }
+
+    /// Begins a step or phase, which changes the traffic and has a deadline of its own.
+    fn enter(&mut self, stage: Stage) {
+        let state = &mut self.state;
+        (state.stage, state.since, state.epoch) = (stage, self.now, state.epoch.wrapping_add(1));
+        state.progress =
+            super::state::Progress { evidence: state.progress.evidence, ..Default::default() };
+        state.paused &= stage.is_open();
+        state.notified = false;
+        self.asking.forget();
+    }
+
+    fn roll_back(&mut self, cause: Cause, why: &str) {
+        let State { baseline, canary, .. } = &self.state;
+        let at = self.state.step.map(|weight| format!(" at {weight}")).unwrap_or_default();
+        let sentence = format!("Rolled back from `{canary}` to `{baseline}`{at}: {why}.");
+        self.enter(Stage::RolledBack(cause));
+        self.decide(Kind::RolledBack, sentence);
+    }
+
+    fn time_out(&mut self, what: &str, deadline: Duration) {
+        let why = format!("the deadline of {deadline:?} passed while waiting for {what}");
+        // The traffic has moved, and the canary had earned it.
+        if self.state.stage == Stage::Promoting {
+            return self.finish(&format!(", though {why}"));
+        }
+        self.roll_back(Cause::Deadline, &format!("inconclusive, since {why}"));
+    }
+
+    fn decide(&mut self, kind: Kind, sentence: String) {
+        let decision = Decision { at: self.now, kind, sentence };
+        self.state.record(decision.clone());
+        self.decisions.push(decision);
+    }
+}

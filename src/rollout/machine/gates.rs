@@ -1,0 +1,144 @@
+//! The conditions that a rollout must meet to move. Each says what stops it.
+
+use super::{Facts, Machine, Pods};
+use crate::model::{Amount, Moment, Percent, Rollout};
+use crate::rollout::judge::Finding;
+use crate::rollout::{Cause, Kind, Question, Verdict};
+
+const TRIES_AT_THE_END: u32 = 3;
+
+/// The texts of waits follow "waiting for".
+pub(super) enum Stop {
+    /// The deadline runs.
+    Wait(String),
+    /// A wait that the user asked for.
+    Expected(String),
+    Fail(Cause, String),
+}
+
+/// All of them are tried, and a failure comes before a wait.
+pub(super) fn all(gates: impl IntoIterator<Item = Result<(), Stop>>) -> Result<(), Stop> {
+    let stops = gates.into_iter().filter_map(Result::err);
+    stops.min_by_key(|stop| !matches!(stop, Stop::Fail(..))).map_or(Ok(()), Err)
+}
+
+impl Machine {
+    pub(super) fn not_paused(&self) -> Result<(), Stop> {
+        match self.state.paused {
+            true => Err(Stop::Expected("a person to resume it".to_owned())),
+            false => Ok(()),
+        }
+    }
+
+    /// Every replica answers, and routes by the present state.
+    pub(super) fn applied(&self, facts: &Facts) -> Result<(), Stop> {
+        let wanted = (self.state.run, self.state.epoch);
+        facts.replicas.iter().try_for_each(|(name, report)| match report {
+            Some(report) if (report.run, report.epoch) == wanted => Ok(()),
+            Some(_) => Err(Stop::Wait(format!("{name} to apply {}", self.state.weight()))),
+            None => Err(Stop::Wait(format!("an answer from {name}"))),
+        })
+    }
+
+    pub(super) fn ready(&self, settings: &Rollout, facts: &Facts) -> Result<(), Stop> {
+        let enough = |name, Pods { ready, total, .. }, needed| match ready >= needed {
+            true => Ok(()),
+            false => Err(Stop::Wait(format!(
+                "ready endpoints: `{name}` has {ready} of {total}, and needs {needed}"
+            ))),
+        };
+        let threshold = settings.ready_threshold.unwrap_or(Amount::Share(Percent::whole(50)));
+        enough(&self.state.canary, facts.canary, threshold.of(facts.canary.total))?;
+        // The canary may be the fix for a baseline that is down or failing.
+        let baseline = facts.baseline;
+        if settings.ready_threshold.is_none()
+            || baseline.ready == 0
+            || !self.judge.has_healthy_baseline()
+        {
+            return Ok(());
+        }
+        enough(&self.state.baseline, baseline, threshold.of(baseline.total).min(baseline.total))
+    }
+
+    pub(super) fn no_outage(&self) -> Result<(), Stop> {
+        match self.judge.is_in_outage() {
+            true => Err(Stop::Wait("the end of an outage that both versions share".to_owned())),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn proven(&self, settings: &Rollout) -> Result<(), Stop> {
+        match self.judge.finding(settings) {
+            Finding::SharedOutage => self.no_outage(),
+            Finding::Doubtful(what) => Err(Stop::Wait(what)),
+            // At 0% there is nothing to see: webhooks, checks and people decide.
+            Finding::Inconclusive
+                if !settings.advance_when_quiet && self.state.weight() > Percent::NONE =>
+            {
+                let requests = self.state.progress.evidence.canary.requests;
+                Err(Stop::Wait(format!(
+                    "more traffic: the canary's {requests} requests in this step are too few to tell"
+                )))
+            }
+            Finding::Good | Finding::Inconclusive => Ok(()),
+        }
+    }
+
+    pub(super) fn old_enough(&self, settings: &Rollout) -> Result<(), Stop> {
+        let min_step = settings.min_step(self.state.step);
+        match (self.state.progress.observed as f64) < min_step.as_secs_f64() {
+            true => Err(Stop::Expected(format!("the step to have lasted {min_step:?}"))),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn webhooks(&mut self, settings: &Rollout, moment: Moment) -> Result<(), Stop> {
+        let patience = if moment == Moment::End { TRIES_AT_THE_END } else { u32::MAX };
+        let hooks = settings.webhooks.iter().filter(|hook| hook.is_called_on(moment));
+        let gates: Vec<_> = hooks
+            .map(|hook| {
+                let verdict = self.asking.ask(Question::Webhook(hook.clone(), moment), patience);
+                gate(
+                    verdict,
+                    Cause::Webhook,
+                    format!("the {} webhook at {}", moment.word(), hook.url),
+                )
+            })
+            .collect();
+        // At the end a failure changes nothing, so it must not cut the others short.
+        match moment {
+            Moment::End if gates.iter().any(|gate| matches!(gate, Err(Stop::Wait(_)))) => {
+                Err(Stop::Wait(String::new()))
+            }
+            _ => all(gates),
+        }
+    }
+
+    pub(super) fn checks(&mut self, settings: &Rollout) -> Result<(), Stop> {
+        all(settings.checks.iter().map(|check| {
+            let verdict = self.asking.ask(Question::Check(check.clone()), u32::MAX);
+            let query: String = check.query.trim().chars().take(120).collect();
+            gate(verdict, Cause::Check, format!("the check {query:?}"))
+        }))
+    }
+
+    /// Tells the webhooks that it has ended.
+    pub(super) fn notify(&mut self, settings: &Rollout) {
+        if self.state.notified {
+            return;
+        }
+        let outcome = self.webhooks(settings, Moment::End);
+        self.state.notified = !matches!(outcome, Err(Stop::Wait(_)));
+        if let Err(Stop::Fail(_, why)) = outcome {
+            self.decide(Kind::WebhookFailed, format!("The outcome stands, though {why}."));
+        }
+    }
+}
+
+fn gate(verdict: Verdict, cause: Cause, who: String) -> Result<(), Stop> {
+    match verdict {
+        Verdict::Pass => Ok(()),
+        Verdict::Hold(why) => Err(Stop::Wait(format!("{who}: {why}"))),
+        Verdict::Fail(why) => Err(Stop::Fail(cause, format!("{who} failed: {why}"))),
+    }
+}

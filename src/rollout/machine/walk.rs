@@ -1,0 +1,165 @@
+//! From stage to stage.
+
+use super::gates::{Stop, all};
+use super::{Facts, Machine};
+use crate::model::{Moment, Percent, Rollout};
+use crate::rollout::judge::Finding;
+use crate::rollout::{Kind, Stage};
+
+impl Machine {
+    /// Goes as far as it can, but changes the traffic at most once.
+    pub(super) fn walk(&mut self, settings: &Rollout, facts: &Facts) -> Result<(), Stop> {
+        if self.state.stage == Stage::Promoting {
+            self.applied(facts)?;
+            self.finish("");
+            return Ok(());
+        }
+        if self.state.forced {
+            self.ready(settings, facts)?;
+            return self.promote("a person said `promote`");
+        }
+        if let Some(weight) = self.lowered(settings) {
+            return self.step_to(weight, "the steps were edited");
+        }
+        if self.state.stage == Stage::Applying {
+            self.applied(facts)?;
+            self.judge.begin_step();
+            self.state.stage = Stage::Observing;
+        } else if self.state.stage == Stage::Observing && !self.judge.is_in_outage() {
+            self.state.progress.observed += 1;
+        }
+
+        // These guard the canary for as long as it has a step, whatever else is waited for.
+        let checks = if self.state.step.is_some() { self.checks(settings) } else { Ok(()) };
+        let guards = match checks {
+            Err(Stop::Fail(..)) => return checks,
+            checks => all([checks, self.no_outage(), self.applied(facts)]),
+        };
+        if self.state.stage == Stage::Observing && !settings.skip_analysis {
+            let hooks = self.webhooks(settings, Moment::Step);
+            all([self.not_paused(), self.no_outage(), hooks, self.proven(settings)])?;
+            if let Err(young) = self.old_enough(settings) {
+                return guards.and(Err(young));
+            }
+        }
+        self.not_paused()?;
+        if self.state.stage == Stage::Observing {
+            guards?;
+            self.pass(settings);
+            return self.go_on(settings, facts, Ok(()));
+        }
+        self.go_on(settings, facts, guards)
+    }
+
+    /// From a step that has passed, or from the start.
+    fn go_on(
+        &mut self,
+        settings: &Rollout,
+        facts: &Facts,
+        guards: Result<(), Stop>,
+    ) -> Result<(), Stop> {
+        if self.state.stage == Stage::AwaitingApproval {
+            if self.needs_approval(settings) {
+                return Err(Stop::Expected(format!("a person to approve {}", self.state.weight())));
+            }
+            self.approve("by an edit");
+        }
+        if self.state.stage == Stage::Starting {
+            self.ready(settings, facts)?;
+            self.webhooks(settings, Moment::Start)?;
+        } else {
+            guards?;
+            if let Finding::Doubtful(what) = self.judge.finding(settings) {
+                return Err(Stop::Wait(what));
+            }
+            self.ready(settings, facts)?;
+        }
+        let why = self.grounds(settings, facts);
+        match settings.steps.after(self.state.step).filter(|_| !settings.skip_analysis) {
+            Some(next) => self.step_to(next.weight, &why),
+            None => self.webhooks(settings, Moment::Promotion).and_then(|()| self.promote(&why)),
+        }
+    }
+
+    fn grounds(&self, settings: &Rollout, facts: &Facts) -> String {
+        let weight = match self.state.step {
+            _ if settings.skip_analysis => return "the analysis is skipped".to_owned(),
+            None => {
+                let pods = facts.canary;
+                return format!("{} of its {} endpoints are ready", pods.ready, pods.total);
+            }
+            Some(Percent::NONE) => return "it passed its checks at 0%".to_owned(),
+            Some(weight) => weight,
+        };
+        let on_time =
+            settings.advance_when_quiet && !matches!(self.judge.finding(settings), Finding::Good);
+        let how = if on_time { "it passed on time alone" } else { "it passed" };
+        format!("{how} at {weight}, where {}", self.judge.summary())
+    }
+
+    /// The weight to go down to, if an edit has left the present one over every step or between two.
+    fn lowered(&self, settings: &Rollout) -> Option<Percent> {
+        let present = self.state.step?;
+        Some(settings.steps.at(present)?.weight).filter(|weight| *weight < present)
+    }
+
+    fn needs_approval(&self, settings: &Rollout) -> bool {
+        let weight = self.state.weight();
+        let is_approved =
+            |it: &crate::model::Approval| it.id == self.state.id && it.weight >= weight;
+        !settings.skip_analysis
+            && settings.steps.at(weight).is_some_and(|step| step.approve)
+            && !settings.approved.as_ref().is_some_and(is_approved)
+    }
+
+    fn pass(&mut self, settings: &Rollout) {
+        self.state.stage = Stage::Preparing;
+        if self.needs_approval(settings) {
+            self.state.stage = Stage::AwaitingApproval;
+            let (weight, evidence) = (self.state.weight(), self.judge.summary());
+            let sentence = format!("Passed {weight}, where {evidence}: a person must approve.");
+            self.decide(Kind::AwaitingApproval, sentence);
+        }
+    }
+
+    pub(super) fn approve(&mut self, how: &str) {
+        self.state.stage = Stage::Preparing;
+        self.state.progress.waited = 0;
+        self.decide(
+            Kind::Approved,
+            format!("The step of {} was approved {how}.", self.state.weight()),
+        );
+    }
+
+    fn step_to(&mut self, weight: Percent, why: &str) -> Result<(), Stop> {
+        self.state.step = Some(weight);
+        self.enter(Stage::Applying);
+        self.judge.begin_step();
+        self.state.progress.evidence = self.judge.evidence();
+        self.decide(Kind::Stepped, format!("`{}` now gets {weight}: {why}.", self.state.canary));
+        Err(Stop::Expected(format!("every replica to apply {weight}")))
+    }
+
+    fn promote(&mut self, why: &str) -> Result<(), Stop> {
+        self.state.paused = false;
+        self.enter(Stage::Promoting);
+        self.decide(
+            Kind::Promoting,
+            format!("`{}` now gets all traffic: {why}.", self.state.canary),
+        );
+        Err(Stop::Expected("every replica to apply the promotion".to_owned()))
+    }
+
+    pub(super) fn finish(&mut self, caveat: &str) {
+        let last = self.state.decisions.iter().rfind(|decision| decision.kind == Kind::Promoting);
+        let why = last.and_then(|it| Some(it.sentence.split_once(": ")?.1.trim_end_matches('.')));
+        let sentence = format!(
+            "Promoted `{}` in place of `{}`: {}{caveat}.",
+            self.state.canary,
+            self.state.baseline,
+            why.unwrap_or("it passed every step")
+        );
+        self.enter(Stage::Promoted);
+        self.decide(Kind::Promoted, sentence);
+    }
+}

@@ -1,0 +1,159 @@
+//! A rollout as users are shown it: in `/api/v1/rollouts`, the commands and the metrics.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Answer, Cause, Decision, Evidence, Order, Stage, State, Verb};
+use crate::model::Percent;
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub(crate) struct Status {
+    pub(crate) name: String,
+    pub(crate) id: String,
+    /// 0 until the rollout has been taken up.
+    pub(crate) run: u32,
+    pub(crate) phase: Phase,
+    /// Of a rollback.
+    pub(crate) cause: Option<Cause>,
+    pub(crate) baseline: String,
+    pub(crate) canary: String,
+    /// The canary's, now.
+    pub(crate) weight: Percent,
+    pub(crate) steps: Vec<Percent>,
+    /// The step that it has reached, or at which it ended.
+    pub(crate) step: Option<Percent>,
+    /// When that step or the present phase began, in Unix seconds.
+    pub(crate) since: Option<i64>,
+    /// The sentence of the last decision.
+    pub(crate) reason: Option<String>,
+    /// Follows "waiting for".
+    pub(crate) waiting: Option<String>,
+    /// It has waited for long, and not for a person or for `min_step`.
+    pub(crate) stuck: bool,
+    /// What a person can do next.
+    pub(crate) advice: Option<String>,
+    pub(crate) evidence: Evidence,
+    pub(crate) decisions: Vec<Decision>,
+    pub(crate) answer: Option<Answer>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Phase {
+    Pending,
+    Progressing,
+    AwaitingApproval,
+    Paused,
+    Promoted,
+    RolledBack,
+    Removing,
+    /// Its stored state cannot be read.
+    Blocked,
+}
+
+impl Phase {
+    pub(crate) const ALL: [Self; 8] = [
+        Self::Pending,
+        Self::Progressing,
+        Self::AwaitingApproval,
+        Self::Paused,
+        Self::Promoted,
+        Self::RolledBack,
+        Self::Removing,
+        Self::Blocked,
+    ];
+
+    /// As in JSON.
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Progressing => "progressing",
+            Self::AwaitingApproval => "awaiting_approval",
+            Self::Paused => "paused",
+            Self::Promoted => "promoted",
+            Self::RolledBack => "rolled_back",
+            Self::Removing => "removing",
+            Self::Blocked => "blocked",
+        }
+    }
+}
+
+impl Status {
+    pub(crate) fn new(name: &str, state: &State) -> Self {
+        let (phase, cause) = match state.stage {
+            Stage::Promoted => (Phase::Promoted, None),
+            Stage::RolledBack(cause) => (Phase::RolledBack, Some(cause)),
+            Stage::Removing => (Phase::Removing, None),
+            _ if state.paused => (Phase::Paused, None),
+            Stage::Starting => (Phase::Pending, None),
+            Stage::AwaitingApproval => (Phase::AwaitingApproval, None),
+            _ => (Phase::Progressing, None),
+        };
+        let not_taken_up = || (state.run == 0).then(|| "its state to be stored".to_owned());
+        Self {
+            name: name.to_owned(),
+            id: state.id.clone(),
+            run: state.run,
+            phase,
+            cause,
+            baseline: state.baseline.to_string(),
+            canary: state.canary.to_string(),
+            weight: state.weight(),
+            steps: state.steps.clone(),
+            step: state.step,
+            since: (state.run != 0).then_some(state.since),
+            reason: state.decisions.last().map(|decision| decision.sentence.clone()),
+            waiting: state.progress.waiting.clone().or_else(not_taken_up),
+            stuck: state.progress.stuck,
+            advice: advice(name, state, phase),
+            evidence: state.progress.evidence,
+            decisions: state.decisions.clone(),
+            answer: state.answer.clone(),
+        }
+    }
+
+    /// The same, where the stored state cannot be used for this reason.
+    pub(crate) fn blocked(self, problem: &str) -> Self {
+        Self {
+            phase: Phase::Blocked,
+            weight: Percent::NONE,
+            reason: Some(problem.to_owned()),
+            waiting: Some("a Splitway that can read the state, or for its deletion".to_owned()),
+            stuck: true,
+            advice: None,
+            ..self
+        }
+    }
+
+    /// The next order for this run.
+    pub(crate) fn order(&self, verb: Verb) -> Order {
+        let last = self.answer.as_ref().map_or(0, |answer| answer.order.serial);
+        Order { verb, run: self.run, serial: last.saturating_add(1) }
+    }
+}
+
+fn advice(name: &str, state: &State, phase: Phase) -> Option<String> {
+    let State { id, from, canary, .. } = state;
+    let commit = |serving| format!("replace `{from}` with `{serving}` in the route");
+    Some(match phase {
+        Phase::Promoted if from == canary => "The rollout can now be removed.".to_owned(),
+        Phase::Promoted => format!("To commit it, {} and remove the rollout.", commit(canary)),
+        Phase::RolledBack if *from != state.baseline => format!(
+            "To try again, change `to` or `revision`, or run `splitway rollout retry {name}`. \
+             Before removing the rollout, {}.",
+            commit(&state.baseline)
+        ),
+        Phase::RolledBack => {
+            format!(
+                "To try again, change `to` or `revision`, or run `splitway rollout retry {name}`."
+            )
+        }
+        Phase::Paused => format!("To go on, run `splitway rollout resume {name}`."),
+        Phase::AwaitingApproval => {
+            let approval = crate::model::Approval { id: id.clone(), weight: state.weight() };
+            format!(
+                "To approve, run `splitway rollout resume {name}`, or set `approved` to \"{approval}\"."
+            )
+        }
+        _ => return None,
+    })
+}
