@@ -9,8 +9,10 @@ mod locate;
 mod managers;
 mod reading;
 mod replicas;
+mod rollouts;
 mod text;
 
+use std::cell::Cell;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +22,7 @@ use kube::Client;
 pub(crate) use self::reading::Reading;
 pub(crate) use self::replicas::Survey;
 use super::cluster::Cluster;
-use super::objects::Key;
+use super::objects::{Change, Key};
 use super::{Options, connect, watch};
 use crate::control::Control;
 use crate::table::Live;
@@ -34,20 +36,33 @@ pub(crate) struct Remote {
     cluster: Cluster,
     control: Control,
     live: Arc<Live>,
+    /// It takes several lists, so a command that polls does it once.
+    has_checked_declaration: Cell<bool>,
 }
 
 impl Remote {
-    /// `namespace` and `name` are Splitway's own. `route` is what the command is about, if it is
-    /// about one. `note` is told what had to be assumed.
+    /// Finds the installation and reads no route, which is enough for rollouts. `namespace` and
+    /// `name` are Splitway's own. `note` is told what had to be assumed.
+    pub(crate) async fn find(
+        namespace: Option<&str>,
+        name: Option<&str>,
+        note: impl Fn(&str),
+    ) -> miette::Result<Self> {
+        let client = connect::client().await?;
+        let options = locate::installation(&client, namespace, name, note).await?;
+        Ok(Self::new(client, options))
+    }
+
+    /// The same, with the routes. `route` is what the command is about, if it is about one.
     pub(crate) async fn read(
         namespace: Option<&str>,
         name: Option<&str>,
         route: Option<&str>,
         note: impl Fn(&str),
     ) -> miette::Result<Self> {
-        let client = connect::client().await?;
-        let options = locate::installation(&client, namespace, name, &note).await?;
-        let changes = match watch::snapshot(&client, &options).await {
+        let mut remote = Self::find(namespace, name, &note).await?;
+        let Self { client, options, .. } = &remote;
+        let changes = match watch::snapshot(client, options).await {
             Ok(changes) => changes,
             // A tenant may be allowed to read one namespace only.
             Err(error) => {
@@ -57,16 +72,12 @@ impl Remote {
                     return Err(error);
                 }
                 let narrow = Options { watch_namespaces: vec![own.to_owned()], ..options.clone() };
-                let changes = watch::snapshot(&client, &narrow).await?;
+                let changes = watch::snapshot(client, &narrow).await?;
                 note(&format!("Only the namespace {own} was read: {error}"));
                 changes
             }
         };
-        let live = Arc::new(Live::default());
-        let (cluster, control) = (Cluster::new(options.scope.clone()), Control::new(live.clone()));
-        let mut remote = Self { client, options, cluster, control, live };
-        changes.into_iter().for_each(|change| remote.cluster.apply(change));
-        remote.settle();
+        remote.load(changes);
         Ok(remote)
     }
 
@@ -83,6 +94,17 @@ impl Remote {
     pub(crate) async fn survey(&self) -> Survey {
         let namespace = self.options.own_namespace(&self.client);
         replicas::survey(&self.client, &namespace, &self.options.name).await
+    }
+
+    fn new(client: Client, options: Options) -> Self {
+        let live = Arc::new(Live::default());
+        let (cluster, control) = (Cluster::new(options.scope.clone()), Control::new(live.clone()));
+        Self { client, options, cluster, control, live, has_checked_declaration: Cell::new(false) }
+    }
+
+    fn load(&mut self, changes: Vec<Change>) {
+        changes.into_iter().for_each(|change| self.cluster.apply(change));
+        self.settle();
     }
 
     fn settle(&mut self) {

@@ -119,7 +119,7 @@ impl Candidate {
 }
 
 /// The suffix tells apart two processes on one host.
-fn identity() -> String {
+pub(in crate::k8s) fn identity() -> String {
     let pod = std::env::var("POD_NAME").ok().filter(|name| !name.is_empty());
     let name = pod.or_else(|| std::fs::read_to_string("/proc/sys/kernel/hostname").ok());
     format!("{}_{:08x}", name.as_deref().map_or("splitway", str::trim), rand::random::<u32>())

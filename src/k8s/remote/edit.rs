@@ -63,7 +63,7 @@ impl Remote {
         Ok(Written { route: key.to_string(), place, warnings, shares: self.shares(&key) })
     }
 
-    fn ingress(&self, route: &str) -> Result<Key, String> {
+    pub(super) fn ingress(&self, route: &str) -> Result<Key, String> {
         let key: Key = match route.contains('/') {
             true => route.parse()?,
             false => format!("{}/{route}", self.client.default_namespace()).parse()?,
@@ -128,6 +128,6 @@ impl Remote {
 }
 
 /// A problem without what the replicas would do about it, since they will never see it.
-fn cause(message: &str) -> &str {
+pub(super) fn cause(message: &str) -> &str {
     message.trim_end_matches(" (its last good value stays)").trim_end_matches(" (it is ignored)")
 }

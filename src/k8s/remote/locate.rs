@@ -8,7 +8,7 @@ use miette::{bail, miette};
 use super::TIMEOUT;
 use crate::k8s::leader::{ANNOTATION, Installation};
 use crate::k8s::objects::key_of;
-use crate::k8s::{Options, Scope, connect};
+use crate::k8s::{Options, connect, peers};
 
 const SELECTOR: &str = "app.kubernetes.io/managed-by=splitway";
 const DEFAULT_NAME: &str = "splitway";
@@ -25,19 +25,12 @@ pub(super) async fn installation(
         note(&format!(
             "Assuming the installation {likely_namespace}/{likely_name} with default flags: {cause}"
         ));
-        Options {
-            scope: Scope::default(),
-            watch_namespaces: Vec::new(),
-            namespace: Some(likely_namespace.to_owned()),
-            name: likely_name.to_owned(),
-            publish_service: None,
-            publish_addresses: Vec::new(),
-        }
+        Installation::default().into_options(likely_namespace.to_owned(), likely_name.to_owned())
     };
 
     let likely = Api::<Lease>::namespaced(client.clone(), likely_namespace);
     let searched = if namespace.is_some() { likely.clone() } else { Api::all(client.clone()) };
-    let labelled = ListParams::default().labels(SELECTOR);
+    let labelled = ListParams::default().labels(&format!("{SELECTOR},!{}", peers::LABEL));
     let leases = match connect::within(TIMEOUT, searched.list(&labelled)).await {
         Ok(list) => list.items,
         Err(error @ kube::Error::Api(_)) => match likely.get(likely_name).await {

@@ -1,0 +1,196 @@
+//! Reads rollouts and leaves orders for them.
+//!
+//! A pipeline may do this with few rights: to get and patch its Ingress, and to read Splitway's
+//! Leases and ConfigMaps.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream};
+use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::networking::v1::Ingress;
+use kube::Api;
+use kube::api::{ListParams, Patch, PatchParams};
+use miette::{Report, bail, miette};
+use serde_json::json;
+
+use super::edit::cause;
+use super::{Remote, TIMEOUT};
+use crate::k8s::connect::{describe, within};
+use crate::k8s::objects::{self, Key};
+use crate::k8s::store::rollouts::{ORDER_ANNOTATION, decode, object_name, selector};
+use crate::k8s::translate::parse_rollout;
+use crate::k8s::{Options, watch};
+use crate::model::{Name, Release};
+use crate::rollout::{Order, Stage, State, Status};
+
+const ANNOTATION: &str = "splitway.io/rollout";
+const AT_ONCE: usize = 8;
+
+/// `Err`: it cannot be read.
+type Stored = Option<Result<State, String>>;
+
+impl Remote {
+    /// Every rollout that has a state. Where its Ingress cannot be read, the state speaks alone.
+    pub(crate) async fn rollouts(&self) -> miette::Result<Vec<Status>> {
+        let labelled = ListParams::default().labels(&selector(&self.options.name));
+        let maps = ask(self.states().list(&labelled), "list", "configmaps").await?;
+        let states: BTreeMap<_, _> = maps.iter().filter_map(decode).collect();
+        let statuses = stream::iter(states).map(async |(name, state)| {
+            let stored = Some(state);
+            if let Ok(key) = name.parse()
+                && let Ok(ingress) = self.get_ingress(&key).await
+                && let Ok(status) = of_ingress(&key, ingress.as_ref(), &stored)
+            {
+                return status;
+            }
+            status(&name, &stored, |state| state.cloned())
+        });
+        Ok(statuses.buffered(AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten().collect())
+    }
+
+    /// The rollout as its Ingress declares it now, even if no replica has seen that yet. A bare
+    /// name is a route of the file, or else an Ingress of the default namespace.
+    pub(crate) async fn rollout(&self, name: &str) -> miette::Result<Option<Status>> {
+        let key = match name.contains('/') {
+            true => name.parse::<Key>().map_err(Report::msg)?,
+            false => {
+                if let Some(status) = status(name, &self.stored(name).await?, |it| it.cloned()) {
+                    return Ok(Some(status));
+                }
+                let key = format!("{}/{name}", self.client.default_namespace()).parse();
+                let Ok(key) = key else { return Ok(None) };
+                key
+            }
+        };
+        let name = key.route_name();
+        let (ingress, stored) = tokio::try_join!(self.get_ingress(&key), self.stored(&name))?;
+        let status = of_ingress(&key, ingress.as_ref(), &stored)?;
+        if stored.as_ref().is_none_or(Result::is_ok)
+            && status.as_ref().is_some_and(|status| status.run == 0)
+        {
+            self.check_declaration(&key).await?;
+        }
+        Ok(status)
+    }
+
+    /// `name` is that of the rollout's [`Status`].
+    pub(crate) async fn order(&self, name: &str, order: Order) -> miette::Result<()> {
+        let patch = Patch::Merge(json!({
+            "metadata": { "annotations": { ORDER_ANNOTATION: json!(order).to_string() } }
+        }));
+        let params = PatchParams { field_manager: Some("splitway".into()), ..Default::default() };
+        if let Ok(key) = name.parse::<Key>() {
+            let api = self.ingresses(&key);
+            ask(api.patch(&key.name, &params, &patch), "patch", "ingresses").await.map(drop)
+        } else {
+            let map = object_name(&self.options.name, name);
+            ask(self.states().patch(&map, &params, &patch), "patch", "configmaps").await.map(drop)
+        }
+    }
+
+    /// Finds out whether the replicas will ever take the rollout up, if the user may read enough.
+    async fn check_declaration(&self, key: &Key) -> miette::Result<()> {
+        if !self.options.watches(key) {
+            bail!("Splitway does not watch the namespace {}", key.namespace);
+        }
+        if self.has_checked_declaration.get() {
+            return Ok(());
+        }
+        let watch_namespaces = vec![key.namespace.to_string()];
+        let narrow = Options { watch_namespaces, ..self.options.clone() };
+        if let Ok(changes) = watch::snapshot(&self.client, &narrow).await {
+            let mut trial = Self::new(self.client.clone(), narrow);
+            trial.load(changes);
+            trial.ingress(&key.to_string()).map_err(Report::msg)?;
+            let prefix = format!("{ANNOTATION}: ");
+            let mut problems = trial.cluster.problems().filter(|problem| problem.key == *key);
+            if let Some(problem) = problems.find(|problem| problem.message.starts_with(&prefix)) {
+                bail!("{key}: {}", cause(&problem.message));
+            }
+        }
+        self.has_checked_declaration.set(true);
+        Ok(())
+    }
+
+    async fn stored(&self, rollout: &str) -> miette::Result<Stored> {
+        let name = object_name(&self.options.name, rollout);
+        let map = ask(self.states().get_opt(&name), "get", "configmaps").await?;
+        Ok(map.as_ref().and_then(decode).map(|(_, state)| state))
+    }
+
+    async fn get_ingress(&self, key: &Key) -> miette::Result<Option<objects::Ingress>> {
+        let ingress = ask(self.ingresses(key).get_opt(&key.name), "get", "ingresses").await?;
+        Ok(ingress.map(Into::into))
+    }
+
+    fn states(&self) -> Api<ConfigMap> {
+        Api::namespaced(self.client.clone(), &self.options.own_namespace(&self.client))
+    }
+
+    fn ingresses(&self, key: &Key) -> Api<Ingress> {
+        Api::namespaced(self.client.clone(), &key.namespace)
+    }
+}
+
+fn of_ingress(
+    key: &Key,
+    ingress: Option<&objects::Ingress>,
+    stored: &Stored,
+) -> miette::Result<Option<Status>> {
+    let name = key.route_name();
+    let mut annotations = ingress.iter().flat_map(|ingress| &ingress.annotations);
+    let declaration = annotations.find(|(name, _)| name.eq_ignore_ascii_case(ANNOTATION));
+    let Some((ingress, (_, text))) = ingress.zip(declaration) else {
+        return Ok(status(&name, stored, |state| state.map(|state| state.removed(&state.from))));
+    };
+    let state = stored.as_ref().and_then(|stored| stored.as_ref().ok());
+    let release =
+        release(ingress, text, state).map_err(|error| miette!("{key}: {ANNOTATION}: {error}"))?;
+    Ok(status(&name, stored, |state| Some(State::under(state, &release))))
+}
+
+/// Which variant is divided depends on more than the Ingress. So unless the annotation says, it is
+/// the state's, and a guess until there is one.
+fn release(
+    ingress: &objects::Ingress,
+    text: &str,
+    state: Option<&State>,
+) -> Result<Release, String> {
+    let settings = parse_rollout(text)?;
+    let to = settings.to.clone().ok_or("the rollout has no `to`: name the new version there")?;
+    let in_force = state.filter(|state| state.stage != Stage::Removing);
+    let of_paths = || ingress.paths.iter().find(|path| *path.service != *to)?.service.parse().ok();
+    let from = settings.from.clone().or_else(|| Some(in_force?.from.clone())).or_else(of_paths);
+    let from = from.unwrap_or_else(|| to.clone());
+    Ok(Release { id: settings.id(&to), settings: Arc::new(settings), from, to })
+}
+
+/// `in_force` gives the state that counts, from the stored one if that can be read.
+fn status(
+    name: &str,
+    stored: &Stored,
+    in_force: impl FnOnce(Option<&State>) -> Option<State>,
+) -> Option<Status> {
+    let state = in_force(stored.as_ref().and_then(|stored| stored.as_ref().ok()));
+    let status = state.map(|state| Status::new(name, &state));
+    match stored {
+        Some(Err(problem)) => Some(status.unwrap_or_else(|| unknown(name)).blocked(problem)),
+        _ => status,
+    }
+}
+
+/// A rollout of which only the name can be read.
+fn unknown(name: &str) -> Status {
+    let (from, to) = (Name::none(), Name::none());
+    let release = Release { settings: Arc::default(), id: String::new(), from, to };
+    Status { steps: Vec::new(), ..Status::new(name, &State::under(None, &release)) }
+}
+
+async fn ask<T>(
+    call: impl Future<Output = kube::Result<T>>,
+    verb: &str,
+    resource: &str,
+) -> miette::Result<T> {
+    within(TIMEOUT, call).await.map_err(|error| Report::msg(describe(&error, verb, resource)))
+}
