@@ -6,17 +6,22 @@
 mod cluster;
 mod connect;
 mod controller;
+mod destinations;
 mod leader;
 pub(crate) mod nginx_metrics;
 mod objects;
+mod peers;
 mod remote;
 mod secrets;
 mod store;
 mod translate;
 mod watch;
 
+use std::net::SocketAddr;
+
 pub(crate) use self::cluster::Scope;
 pub(crate) use self::controller::Controller;
+pub(crate) use self::destinations::Allowed;
 pub(crate) use self::objects::Key;
 pub(crate) use self::remote::{Reading, Remote, Survey};
 
@@ -33,6 +38,10 @@ pub(crate) struct Options {
     /// The Service whose addresses go into the status of each Ingress.
     pub(crate) publish_service: Option<Key>,
     pub(crate) publish_addresses: Vec<String>,
+    /// Where the leader asks this replica what it has seen of each rollout.
+    pub(crate) peer: SocketAddr,
+    /// What a tenant's webhooks and checks may call, beside the Services of its own namespace.
+    pub(crate) allowed_destinations: Vec<Allowed>,
 }
 
 impl Options {

@@ -97,37 +97,16 @@ metadata:
     app.kubernetes.io/instance: "splitway"
     app.kubernetes.io/version: "0.1.0"
 rules:
-  # RBAC cannot limit create to a name.
+  # Each replica has a Lease and each rollout a ConfigMap, and RBAC cannot match the start of a name.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [create]
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    resourceNames: ["splitway"]
-    verbs: [get, update]
+    verbs: [create, get, list, watch, update, delete]
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [create, list, watch]
+    verbs: [create, get, list, watch, update, delete]
   - apiGroups: [""]
-    resources: [configmaps]
-    resourceNames:
-      - splitway-state-0
-      - splitway-state-1
-      - splitway-state-2
-      - splitway-state-3
-      - splitway-state-4
-      - splitway-state-5
-      - splitway-state-6
-      - splitway-state-7
-      - splitway-state-8
-      - splitway-state-9
-      - splitway-state-10
-      - splitway-state-11
-      - splitway-state-12
-      - splitway-state-13
-      - splitway-state-14
-      - splitway-state-15
-    verbs: [get, update]
+    resources: [events]
+    verbs: [create, patch]
   - apiGroups: [""]
     resources: [services]
     resourceNames: ["splitway"]
@@ -243,6 +222,7 @@ spec:
             - --https=0.0.0.0:8443
             - --metrics=0.0.0.0:9901
             - --admin=127.0.0.1:9900
+            - --peer=0.0.0.0:9902
             - --publish-service=splitway/splitway
             - --workers=2
           env:
@@ -250,6 +230,10 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.name
+            - name: POD_IP
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.podIP
           ports:
             - name: http
               containerPort: 8080
@@ -257,6 +241,8 @@ spec:
               containerPort: 8443
             - name: metrics
               containerPort: 9901
+            - name: peer
+              containerPort: 9902
           readinessProbe:
             httpGet:
               path: /readyz

@@ -9,17 +9,21 @@ mod claims;
 mod classes;
 mod multi;
 mod problems;
+mod rollouts;
 mod settle;
 #[cfg(test)]
 mod tests;
 mod weights;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::net::SocketAddr;
 
-pub(crate) use self::problems::{Kind, Problem};
+pub(crate) use self::problems::{Kind, Problem, one_line};
+pub(crate) use self::rollouts::namespace_of;
 use self::{backends::Backends, certificates::Certificates, claims::Claims, classes::Classes};
-use self::{multi::Multi, problems::Problems, weights::WeightsMaps};
+use self::{multi::Multi, problems::Problems, rollouts::Rollouts, weights::WeightsMaps};
 use super::objects::{Change, Ingress, Key, LastGood, Service};
+use super::store::rollouts::Record;
 use super::translate::{self, Canary};
 use crate::model::{Address, FromFile, Name, Port};
 
@@ -47,6 +51,7 @@ pub(crate) struct Cluster {
     backends: Backends,
     certificates: Certificates,
     weights: WeightsMaps,
+    rollouts: Rollouts,
     problems: Problems,
     /// For each Service, the Ingresses whose translation looked it up.
     readers: Multi<Key, Key>,
@@ -76,6 +81,7 @@ impl Cluster {
             backends: Backends::new(scope.external_names),
             certificates: Certificates::new(scope.default_certificate.clone()),
             weights: WeightsMaps::default(),
+            rollouts: Rollouts::default(),
             problems: Problems::default(),
             readers: Multi::default(),
             stale: BTreeSet::new(),
@@ -107,6 +113,9 @@ impl Cluster {
                 self.certificates.set_secret(&key, secret, &mut self.stale)
             }
             Change::Stored(key, stored) => self.set_stored(key, stored),
+            Change::Rollout(key, record) => {
+                self.rollouts.set(key, record.map(|record| *record), &mut self.stale)
+            }
         }
     }
 
@@ -189,12 +198,25 @@ impl Cluster {
             .filter(|(_, last_good)| !last_good.settings.is_empty())
     }
 
+    pub(crate) fn stored_rollouts(&self) -> impl Iterator<Item = &Record> {
+        self.rollouts.iter()
+    }
+
     pub(crate) fn problems(&self) -> impl Iterator<Item = &Problem> {
         self.problems.iter()
     }
 
     pub(crate) fn service(&self, key: &Key) -> Option<&Service> {
         self.backends.service(key)
+    }
+
+    /// The pods that take a Service's requests. There is at least one.
+    pub(crate) fn service_addresses(
+        &self,
+        service: &Key,
+        port: u16,
+    ) -> Result<Vec<SocketAddr>, String> {
+        self.backends.pods(service, &Port::Number(port))
     }
 
     /// The weights ConfigMap whose entry for this Ingress counts.

@@ -16,8 +16,9 @@ use tokio::task::spawn_local;
 
 use self::report::Report;
 use super::cluster::Cluster;
-use super::leader::Leader;
+use super::leader::{Context, Leader};
 use super::objects::Change;
+use super::peers::Peers;
 use super::secrets::Secrets;
 use super::watch::{self, Message, Monitor, Watch};
 use super::{Options, connect};
@@ -35,10 +36,13 @@ struct Shared {
     cluster: Rc<RefCell<Cluster>>,
     control: SharedControl,
     synced: Sender<bool>,
+    /// The other sources have declared everything too.
+    loaded: Sender<bool>,
     /// Ticks after each settling.
     changed: Sender<()>,
     external_backends: Sender<BTreeMap<Name, Vec<Address>>>,
     leader: OnceCell<Leader>,
+    peers: Peers,
 }
 
 impl Controller {
@@ -49,6 +53,8 @@ impl Controller {
         registry: &Registry,
     ) -> miette::Result<Self> {
         let client = connect::client().await?;
+        let namespace = options.own_namespace(&client);
+        let peers = Peers::start(client.clone(), &options, namespace, control.clone()).await?;
         let monitor = Monitor::new(control.clone(), registry).into_diagnostic()?;
         let report = Report::new(registry).into_diagnostic()?;
         let cluster = Rc::new(RefCell::new(Cluster::new(options.scope.clone())));
@@ -56,9 +62,11 @@ impl Controller {
             cluster: cluster.clone(),
             control,
             synced: Sender::default(),
+            loaded: Sender::default(),
             changed: Sender::default(),
             external_backends: Sender::default(),
             leader: OnceCell::new(),
+            peers,
         });
         spawn_local(report.run(cluster.clone(), shared.changed.subscribe()));
 
@@ -83,6 +91,18 @@ impl Controller {
     pub(crate) async fn synced(&self) {
         // It fails only without a sender, and `self` holds that.
         let _ = self.0.synced.subscribe().wait_for(|synced| *synced).await;
+    }
+
+    /// For when every source has declared all that it has: from now on this replica may judge
+    /// rollouts. Returns once a leader would count it, so that it serves nobody unseen.
+    pub(crate) async fn enlist(&self) {
+        self.0.loaded.send_replace(true);
+        self.0.peers.joined().await;
+    }
+
+    /// For when it serves no more, so that no rollout waits for it.
+    pub(crate) async fn leave(&self) {
+        self.0.peers.leave().await;
     }
 
     /// Once synced, the file's backends have their endpoints on return. It borrows `control`.
@@ -203,17 +223,18 @@ impl Task {
     }
 
     fn stand_for_leader(&self, registry: &Registry) {
-        let Shared { cluster, control, changed, leader, .. } = &*self.shared;
-        let spawned = Leader::spawn(
-            self.client.clone(),
-            &self.options,
-            self.options.own_namespace(&self.client),
-            cluster.clone(),
-            changed.subscribe(),
-            control.clone(),
-            registry,
-        );
-        match spawned {
+        let Shared { cluster, control, loaded, changed, leader, peers, .. } = &*self.shared;
+        let context = Context {
+            client: self.client.clone(),
+            options: self.options.clone(),
+            namespace: self.options.own_namespace(&self.client),
+            cluster: cluster.clone(),
+            changed: changed.subscribe(),
+            control: control.clone(),
+            loaded: loaded.subscribe(),
+            peers: peers.clone(),
+        };
+        match Leader::spawn(context, registry) {
             Ok(spawned) => drop(leader.set(spawned)),
             // Serving does not depend on it.
             Err(error) => tracing::error!(%error, "cannot stand for leader"),

@@ -1,11 +1,14 @@
 //! The writing that one replica does for all. Every replica serves, whichever leads.
 
+mod announcer;
 mod duty;
 mod election;
 mod events;
 mod installation;
 mod lease;
-mod request;
+mod ledger;
+pub(super) mod request;
+mod rollouts;
 mod status;
 mod storing;
 
@@ -22,9 +25,11 @@ use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::timeout;
 
 pub(crate) use self::installation::{ANNOTATION, Installation};
+pub(super) use self::lease::identity;
 use self::{events::Events, lease::Candidate, status::Status, storing::Storing};
 use super::Options;
 use super::cluster::Cluster;
+use super::peers::Peers;
 use crate::control::SharedControl;
 
 const LONGEST_RESIGNATION: Duration = Duration::from_millis(1900);
@@ -34,35 +39,45 @@ pub(crate) struct Leader {
     task: Cell<Option<JoinHandle<()>>>,
 }
 
+/// What a leader works with.
+pub(crate) struct Context {
+    pub(crate) client: Client,
+    pub(crate) options: Options,
+    /// Splitway's own.
+    pub(crate) namespace: String,
+    /// It must be in sync: what it lacks is dropped from the store.
+    pub(crate) cluster: Rc<RefCell<Cluster>>,
+    pub(crate) changed: watch::Receiver<()>,
+    pub(crate) control: SharedControl,
+    /// True once `control` also holds what the other sources declare.
+    pub(crate) loaded: watch::Receiver<bool>,
+    pub(crate) peers: Peers,
+}
+
 impl Leader {
-    /// Stands for election. `cluster` must be in sync: what it lacks is dropped from the store.
-    pub(crate) fn spawn(
-        client: Client,
-        options: &Options,
-        namespace: String,
-        cluster: Rc<RefCell<Cluster>>,
-        changed: watch::Receiver<()>,
-        control: SharedControl,
-        registry: &Registry,
-    ) -> miette::Result<Self> {
+    /// Stands for election.
+    pub(crate) fn spawn(context: Context, registry: &Registry) -> miette::Result<Self> {
         let gauge = IntGauge::new("splitway_kubernetes_leader", "1 while this replica leads.")
             .into_diagnostic()?;
         registry.register(Box::new(gauge.clone())).into_diagnostic()?;
         let candidate =
-            Rc::new(Candidate::new(client.clone(), &namespace, options).into_diagnostic()?);
+            Candidate::new(context.client.clone(), &context.namespace, &context.options);
+        let candidate = Rc::new(candidate.into_diagnostic()?);
 
-        let (own, options) = (candidate.clone(), options.clone());
+        let own = candidate.clone();
         let task = spawn_local(async move {
+            let Context { client, options, namespace, cluster, changed, control, .. } = &context;
             // Each term starts afresh, since another leader may have written in between.
             let lead = async || {
                 let _office = Office::take(&gauge, own.identity());
                 let events = Events::new(client.clone(), own.identity());
-                let status = Status::new(client.clone(), &options);
-                let storing = Storing::new(client.clone(), &namespace, &options.name, &control);
+                let status = Status::new(client.clone(), options);
+                let storing = Storing::new(client.clone(), namespace, &options.name, control);
                 tokio::join!(
-                    duty::perform(events, &cluster, changed.clone()),
-                    duty::perform(status, &cluster, changed.clone()),
-                    duty::perform(storing, &cluster, changed.clone()),
+                    duty::perform(events, cluster, changed.clone()),
+                    duty::perform(status, cluster, changed.clone()),
+                    duty::perform(storing, cluster, changed.clone()),
+                    rollouts::run(&context, own.identity()),
                 );
             };
             let (grant, term) = watch::channel(None);
@@ -103,7 +118,7 @@ impl Drop for Office<'_> {
 }
 
 /// Names an object and marks it as Splitway's, leaving whatever else it carries.
-fn mark_as_ours(metadata: &mut ObjectMeta, name: &str) {
+pub(super) fn mark_as_ours(metadata: &mut ObjectMeta, name: &str) {
     metadata.name = Some(name.to_owned());
     let labels = metadata.labels.get_or_insert_default();
     labels.insert("app.kubernetes.io/managed-by".to_owned(), "splitway".to_owned());

@@ -148,6 +148,8 @@ mod tests {
             mirror: None,
             policy: Arc::default(),
             main: Some(Name::of_object(variants[0])),
+            spares: Vec::new(),
+            divisions: Vec::new(),
         }
     }
 
@@ -161,7 +163,12 @@ mod tests {
         let mut control = Control::new(live.clone());
         for name in ["prod/shop", "of-the-file"].map(Name::of_object) {
             let rules = [&["a"][..], &["a:81"], &["b"], &["a", "b", "idle"], &["b"]].map(rule);
-            control.set_route(&model::Route { name, tenant: None, rules: rules.into() });
+            control.set_route(&model::Route {
+                name,
+                tenant: None,
+                rules: rules.into(),
+                release: None,
+            });
         }
         control.publish();
         let worker = WorkerId::all(1).next().unwrap();

@@ -9,6 +9,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 pub(crate) use self::convert::{key_of, secret};
+use super::store::rollouts::Record;
 use crate::model::{Host, Match, Name, Port};
 use crate::tls::Identity;
 
@@ -65,6 +66,8 @@ pub(crate) enum Change {
     Secret(Key, Option<Result<Identity, String>>),
     /// What the leader has stored for this Ingress.
     Stored(Key, Option<LastGood>),
+    /// The key is that of the ConfigMap.
+    Rollout(Key, Option<Box<Record>>),
 }
 
 /// The last text of each of an Ingress's settings that could be served.
@@ -174,7 +177,7 @@ pub(crate) struct Slice {
     pub(crate) service: Box<str>,
     /// The pods' port for each of the Service's port names.
     pub(crate) ports: Box<[(Box<str>, u16)]>,
-    /// Those that can take requests.
+    /// All but those that have stopped serving for good.
     pub(crate) endpoints: Box<[(IpAddr, Readiness)]>,
 }
 
@@ -184,6 +187,8 @@ pub(crate) enum Readiness {
     Ready,
     /// Terminating, and still serving.
     Leaving,
+    /// It takes no requests, but counts among the pods that should.
+    Unready,
 }
 
 #[derive(Clone, Debug, PartialEq)]

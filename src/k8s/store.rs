@@ -15,6 +15,8 @@
 //! fields are ignored, and lost at the next write: an addition that must last needs a new version.
 //! A shard that is unreadable, or of another version, is never overwritten.
 
+pub(crate) mod rollouts;
+
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::ConfigMap;

@@ -3,6 +3,7 @@
 mod foreign;
 mod nginx;
 mod reader;
+mod rollout;
 mod rules;
 mod settings;
 mod splits;
@@ -13,12 +14,16 @@ use std::collections::BTreeSet;
 pub(crate) use self::foreign::is_guard;
 pub(crate) use self::nginx::{Canary, is_canary};
 use self::reader::Reader;
+pub(crate) use self::rollout::parse as parse_rollout;
 pub(crate) use self::splits::parse as parse_splits;
 use super::objects::{Ingress, Key, LastGood, Service};
 use crate::model::{Match, Name, Port, Route};
+use crate::rollout::{Order, State};
 
 /// The reason of an Event for a setting that cannot be served.
 pub(crate) const INVALID: &str = "InvalidSetting";
+/// That for a rollout whose stored state cannot be read.
+pub(crate) const UNREADABLE: &str = "UnreadableState";
 
 /// Of a split; also the most overrides of an Ingress, and canaries of a path.
 const MOST_VARIANTS: usize = 32;
@@ -32,6 +37,8 @@ pub(crate) trait Surroundings {
     fn server_of(&self, matched: &Match) -> Option<&Key>;
     /// Whether a weights ConfigMap has a key that names no Ingress, and is nearly this one's name.
     fn has_mistyped_key(&self, ingress: &Key) -> bool;
+    /// The last that could be read, and why the present one cannot be.
+    fn rollout_state(&self, ingress: &Key) -> (Option<&State>, Option<&String>);
     /// The oldest first.
     fn canaries(&self, namespace: &str, matched: &Match) -> Vec<&Canary>;
 }
@@ -39,6 +46,8 @@ pub(crate) trait Surroundings {
 #[derive(Default)]
 pub(crate) struct Translation {
     pub(crate) route: Option<Route>,
+    /// For its rollout.
+    pub(crate) order: Option<Order>,
     pub(crate) canary: Option<Box<Canary>>,
     pub(crate) last_good: Vec<(Box<str>, Box<str>)>,
     pub(crate) has_fallen_back: bool,
@@ -71,9 +80,13 @@ pub(crate) fn ingress(
     if is_canary(ingress) {
         reader.out.canary = Some(Box::new(Canary::read(&mut reader)));
     } else {
-        let rules = rules::build(&mut reader, weights);
-        reader.out.route =
-            (!rules.is_empty()).then(|| Route { name: key.route_name(), tenant: None, rules });
+        let (rules, release) = rules::build(&mut reader, weights);
+        reader.out.route = (!rules.is_empty()).then(|| Route {
+            name: key.route_name(),
+            tenant: None,
+            rules,
+            release,
+        });
     }
     let mut out = reader.finish();
     out.uses = Vec::from_iter(BTreeSet::from_iter(out.uses));

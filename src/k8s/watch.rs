@@ -23,6 +23,7 @@ use self::mirror::Mirror;
 pub(super) use self::poll::{get, poll};
 use self::state::State;
 use super::objects::{Change, WEIGHTS_LABEL};
+use super::store::rollouts::{self, Record};
 use super::{Options, store};
 
 /// A page is in memory twice, as text and as objects.
@@ -60,10 +61,15 @@ pub(super) fn all(
     let labelled = |selector: &str| ListParams::default().limit(SMALL_PAGE).labels(selector);
     let weights = labelled(&format!("{WEIGHTS_LABEL}=true"));
     let state = labelled(&store::selector(&options.name));
+    let of_rollouts = labelled(&rollouts::selector(&options.name));
+    let record = |key, map: Option<ConfigMap>| {
+        Change::Rollout(key, map.as_ref().and_then(Record::read).map(Box::new))
+    };
     let own = Api::namespaced(client.clone(), &options.own_namespace(client));
     let classes = Api::<IngressClass>::all(client.clone());
     let mut watches = vec![
         feed(classes, &page, Mirror::new(Change::Class)),
+        feed::<ConfigMap>(own.clone(), &of_rollouts, Mirror::new(record)),
         feed(own, &state, State::new(monitor.cloned())),
     ];
     for namespace in namespaces(options) {

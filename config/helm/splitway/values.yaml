@@ -31,6 +31,14 @@ defaultCertificate: ""
 # What to write in each Ingress's status. Empty: the addresses of the Service.
 publishAddresses: []
 
+# What the webhooks and checks of an Ingress's rollout may call, beside the Services of its own
+# namespace: CIDRs, NAMESPACE/SERVICE, or host names.
+allowDestinations: []
+# RBAC subjects that may read every rollout's state, as `splitway rollout status` does. They can then
+# read all ConfigMaps of the release's namespace.
+#   - {kind: ServiceAccount, name: deployer, namespace: ci}
+rolloutReaders: []
+
 # The text of a configuration file. Changes to it are followed without a restart.
 config: ""
 

@@ -1,8 +1,8 @@
 //! The flags of `splitway run` that make it an ingress controller.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
-use crate::k8s::{Key, Options, Scope};
+use crate::k8s::{Allowed, Key, Options, Scope};
 use crate::model::Host;
 
 #[derive(Debug, clap::Args)]
@@ -43,6 +43,12 @@ pub(super) struct Args {
     /// Write these IP addresses or host names into the status of Ingresses
     #[arg(long, value_name = "A[,A]", value_delimiter = ',', value_parser = address, requires = "kubernetes")]
     publish_address: Vec<String>,
+    /// Where the leader asks this replica for the evidence of rollouts; port 0 is a free one
+    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:0", requires = "kubernetes")]
+    peer: SocketAddr,
+    /// Also let the webhooks and checks of Ingresses call these CIDRs, NS/SERVICEs and host names
+    #[arg(long, value_name = "D[,D]", value_delimiter = ',', requires = "kubernetes")]
+    allow_destination: Vec<Allowed>,
 }
 
 impl Args {
@@ -62,6 +68,8 @@ impl Args {
             name: self.name,
             publish_service: self.publish_service,
             publish_addresses: self.publish_address,
+            peer: self.peer,
+            allowed_destinations: self.allow_destination,
         })
     }
 }

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use super::multi::Multi;
 use crate::control::Control;
-use crate::k8s::objects::{Key, Service, ServicePort, Slice};
+use crate::k8s::objects::{Key, Readiness, Service, ServicePort, Slice};
 use crate::k8s::translate::backend_name;
 use crate::model::{Address, Name, Port, ServiceRef};
 use crate::tls;
@@ -137,6 +137,20 @@ impl Backends {
         }
     }
 
+    /// Never those of an ExternalName Service, which could be any address.
+    pub(super) fn pods(&self, key: &Key, port: &Port) -> Result<Vec<SocketAddr>, String> {
+        let service = self.services.get(key).ok_or_else(|| format!("there is no Service {key}"))?;
+        if service.external_name.is_some() {
+            return Err(format!("{key} is an ExternalName Service"));
+        }
+        let port = service
+            .port(port)
+            .ok_or_else(|| format!("the Service {key} has no TCP port {port}"))?;
+        Some(addresses(self.endpoints(key, service, port)))
+            .filter(|addresses| !addresses.is_empty())
+            .ok_or_else(|| format!("the Service {key} has no ready pod"))
+    }
+
     fn refresh(
         &mut self,
         name: &Name,
@@ -164,30 +178,68 @@ impl Backends {
             self.external.insert(name.clone(), vec![address]);
         } else {
             self.external.remove(name);
-            let addresses = service
-                .zip(listed)
-                .filter(|_| usable)
-                .map(|(service, port)| self.addresses(key, service, port));
-            control.set_endpoints(name, &addresses.unwrap_or_default());
+            let endpoints = service.zip(listed).filter(|_| usable).into_iter();
+            let endpoints =
+                endpoints.flat_map(|(service, port)| self.endpoints(key, service, port));
+            control.set_endpoints(name, &addresses(endpoints.clone()));
+            let (ready, total) = readiness(endpoints);
+            control.set_readiness(name, ready, total);
         }
     }
 
-    /// The ready pods or, as kube-proxy does when there is none, those that still serve while they
-    /// terminate. A dual-stack pod is listed twice, so only one family is taken.
-    fn addresses(&self, key: &Key, service: &Service, port: &ServicePort) -> Vec<SocketAddr> {
+    fn endpoints(
+        &self,
+        key: &Key,
+        service: &Service,
+        port: &ServicePort,
+    ) -> impl Iterator<Item = Endpoint> + Clone {
         let slices = self.slices_of.get(key).iter().filter_map(|slice| self.slices.get(slice));
         let with_port = slices.filter_map(|slice| {
             Some((slice, slice.ports.iter().find(|(name, _)| *name == port.name)?.1))
         });
-        let ranked = with_port.flat_map(|(slice, port)| {
-            let ranked = move |&(ip, readiness): &(std::net::IpAddr, _)| {
-                ((readiness, ip.is_ipv6() != service.prefers_ipv6), SocketAddr::new(ip, port))
-            };
-            slice.endpoints.iter().map(ranked)
-        });
-        let best = ranked.clone().map(|(rank, _)| rank).min();
-        ranked.filter(|(rank, _)| Some(*rank) == best).map(|(_, address)| address).collect()
+        with_port.flat_map(|(slice, port)| {
+            let prefers_ipv6 = service.prefers_ipv6;
+            slice.endpoints.iter().map(move |&(ip, readiness)| Endpoint {
+                address: SocketAddr::new(ip, port),
+                readiness,
+                is_second_family: ip.is_ipv6() != prefers_ipv6,
+            })
+        })
     }
+}
+
+/// A dual-stack pod is listed twice, so only one family is ever taken.
+#[derive(Clone, Copy)]
+struct Endpoint {
+    address: SocketAddr,
+    readiness: Readiness,
+    is_second_family: bool,
+}
+
+impl Endpoint {
+    /// The better is less.
+    fn rank(self) -> (Readiness, bool) {
+        (self.readiness, self.is_second_family)
+    }
+}
+
+/// The ready pods or, as kube-proxy does when there is none, those that still serve while they terminate.
+fn addresses(endpoints: impl Iterator<Item = Endpoint> + Clone) -> Vec<SocketAddr> {
+    let serving = endpoints.filter(|it| it.readiness != Readiness::Unready);
+    let best = serving.clone().map(Endpoint::rank).min();
+    serving.filter(|it| Some(it.rank()) == best).map(|it| it.address).collect()
+}
+
+/// How many pods are ready, and how many are not terminating. One that is in two slices counts once.
+fn readiness(endpoints: impl Iterator<Item = Endpoint> + Clone) -> (u32, u32) {
+    let staying = endpoints.filter(|it| it.readiness != Readiness::Leaving);
+    let family = staying.clone().map(Endpoint::rank).min().map(|(_, family)| family);
+    let count = |worst| {
+        let own = staying.clone().filter(|it| Some(it.is_second_family) == family);
+        let pods = BTreeSet::from_iter(own.filter(|it| it.readiness <= worst).map(|it| it.address));
+        pods.len().try_into().unwrap_or(u32::MAX)
+    };
+    (count(Readiness::Ready), count(Readiness::Unready))
 }
 
 fn transport(

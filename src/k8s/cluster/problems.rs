@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::control::Control;
 use crate::k8s::objects::Key;
+use crate::k8s::translate::UNREADABLE;
 
 /// The rest of an object's problems would drown its first ones.
 const MOST_PER_OBJECT: usize = 10;
@@ -34,21 +35,9 @@ impl Problem {
         key: &Key,
         uid: &Arc<str>,
         reason: &'static str,
-        mut message: String,
+        message: String,
     ) -> Self {
-        if message.len() > LONGEST_MESSAGE {
-            // The cause comes after the text that it quotes.
-            let cut = message.floor_char_boundary(LONGEST_MESSAGE / 2)
-                ..message.ceil_char_boundary(message.len() - LONGEST_MESSAGE / 2);
-            message.replace_range(cut, "…");
-        }
-        Self {
-            kind,
-            key: key.clone(),
-            uid: uid.clone(),
-            reason,
-            message: message.replace(char::is_control, " "),
-        }
+        Self { kind, key: key.clone(), uid: uid.clone(), reason, message: one_line(message) }
     }
 
     /// As commands name it: an Ingress is `namespace/name`, and anything else has its kind in front.
@@ -58,6 +47,17 @@ impl Problem {
             Kind::ConfigMap => format!("configmap/{}", self.key),
         }
     }
+}
+
+/// Fit for an Event.
+pub(crate) fn one_line(mut message: String) -> String {
+    if message.len() > LONGEST_MESSAGE {
+        // The cause comes after the text that it quotes.
+        let cut = message.floor_char_boundary(LONGEST_MESSAGE / 2)
+            ..message.ceil_char_boundary(message.len() - LONGEST_MESSAGE / 2);
+        message.replace_range(cut, "…");
+    }
+    message.replace(char::is_control, " ")
 }
 
 /// By the object whose translation found them, which need not be the one at fault.
@@ -93,7 +93,8 @@ impl Problems {
             return;
         }
         let mut by_object = BTreeMap::<_, Vec<&str>>::new();
-        for problem in self.found.values().flatten() {
+        // `control` reports unreadable state itself.
+        for problem in self.found.values().flatten().filter(|it| it.reason != UNREADABLE) {
             by_object.entry(problem.object()).or_default().push(&problem.message);
         }
         let before = std::mem::replace(&mut self.published, by_object.keys().cloned().collect());

@@ -8,12 +8,14 @@ use crate::control::Control;
 use crate::k8s::objects::{Key, LastGood, Service};
 use crate::k8s::translate::{self, Canary, Surroundings, Translation};
 use crate::model::{Match, Port};
+use crate::rollout::State;
 
 impl Cluster {
     /// Makes every change so far live.
     pub(crate) fn settle(&mut self, control: &mut Control) {
         // Endpoints first: at a promotion, selectors and weights change almost together.
         self.backends.settle(control);
+        self.rollouts.settle(control, &mut self.problems);
         let exists =
             |key: &Key| self.ingresses.get(key).is_some_and(|entry| entry.ingress.is_some());
         if self.weights.settle(exists, &mut self.problems) {
@@ -38,6 +40,14 @@ impl Cluster {
         self.problems.publish(control);
         control.set_problem("service backends", self.backends.faults_of_file());
         control.set_problem("--default-certificate", self.certificates.fault_of_default());
+    }
+
+    /// Makes `control` forget any state of a rollout that the store does not hold.
+    pub(crate) fn restate_rollouts(&self, control: &mut Control) {
+        for record in self.rollouts.iter() {
+            control.set_rollout_state(&record.rollout, Some(record.state.clone()));
+        }
+        control.publish();
     }
 
     /// The canaries to translate, and then the other Ingresses, which read what the canaries give.
@@ -72,6 +82,7 @@ impl Cluster {
         });
         let Translation {
             route,
+            order,
             canary,
             last_good,
             has_fallen_back,
@@ -97,6 +108,7 @@ impl Cluster {
             Some(mut route) => {
                 route.tenant = (!self.scope.share_hosts).then(|| key.namespace.clone());
                 control.set_route(&route);
+                control.order(&route.name, order);
             }
             None => control.remove_route(&key.route_name()),
         }
@@ -138,6 +150,10 @@ impl Surroundings for Cluster {
 
     fn has_mistyped_key(&self, ingress: &Key) -> bool {
         self.weights.has_mistyped_key(ingress)
+    }
+
+    fn rollout_state(&self, ingress: &Key) -> (Option<&State>, Option<&String>) {
+        self.rollouts.get(&ingress.to_string())
     }
 
     fn canaries(&self, namespace: &str, matched: &Match) -> Vec<&Canary> {

@@ -15,12 +15,21 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use super::duty::Duty;
 use super::request::{send, send_racing, write_each};
-use crate::k8s::cluster::{Cluster, Kind, Problem};
+use crate::k8s::cluster::{Cluster, Kind, Problem, one_line};
+use crate::k8s::objects::Key;
 
 /// By default, the API server forgets an Event an hour after its last write.
 const RENEW_AFTER: Duration = Duration::from_secs(30 * 60);
 /// A name has at most 253 characters, and the id takes 17.
 const LONGEST_PREFIX: usize = 236;
+
+/// The object that an Event is about.
+#[derive(Clone, Copy)]
+pub(super) struct Subject<'a> {
+    pub(super) kind: Kind,
+    pub(super) key: &'a Key,
+    pub(super) uid: &'a str,
+}
 
 pub(super) struct Events<'a> {
     client: Client,
@@ -49,13 +58,14 @@ impl<'a> Events<'a> {
 
     async fn write(&self, problem: &Problem) -> Result<(), String> {
         let api = Api::<Event>::namespaced(self.client.clone(), &problem.key.namespace);
-        let event = event(problem, self.identity);
+        let subject = Subject { kind: problem.kind, key: &problem.key, uid: &problem.uid };
+        let event = event(subject, id(problem), problem.reason, &problem.message, self.identity);
         let created =
             send_racing("create", "events", api.create(&PostParams::default(), &event)).await?;
         if created.is_some() {
             return Ok(());
         }
-        let (name, params) = (name(problem), PatchParams::default());
+        let (name, params) = (name(&problem.key, id(problem)), PatchParams::default());
         let patch = async |patch| send("patch", "events", api.patch(&name, &params, &patch)).await;
         // The answer gives the count, without the right to read Events.
         let renewed = patch(Patch::Merge(json!({ "lastTimestamp": event.last_timestamp }))).await?;
@@ -80,6 +90,7 @@ impl Duty for Events<'_> {
     }
 }
 
+/// Every replica gives a problem's Event the same name, so a new leader makes no second one.
 fn id(problem: &Problem) -> u64 {
     let mut hasher = Xxh3Default::new();
     for part in [&problem.uid, problem.reason, &problem.message] {
@@ -89,33 +100,39 @@ fn id(problem: &Problem) -> u64 {
     hasher.digest()
 }
 
-/// Every replica gives a problem's Event the same name, so a new leader makes no second one.
-fn name(problem: &Problem) -> String {
-    let object = &problem.key.name;
+fn name(object: &Key, id: u64) -> String {
+    let object = &object.name;
     let prefix = object[..object.floor_char_boundary(LONGEST_PREFIX)].trim_end_matches(['.', '-']);
-    format!("{prefix}.{:016x}", id(problem))
+    format!("{prefix}.{id:016x}")
 }
 
-fn event(problem: &Problem, identity: &str) -> Event {
-    let (api_version, kind) = match problem.kind {
+/// A Warning.
+pub(super) fn event(
+    subject: Subject,
+    id: u64,
+    reason: &str,
+    message: &str,
+    identity: &str,
+) -> Event {
+    let (api_version, kind) = match subject.kind {
         Kind::Ingress => ("networking.k8s.io/v1", "Ingress"),
         Kind::ConfigMap => ("v1", "ConfigMap"),
     };
     let now = Some(Time(Timestamp::now()));
     Event {
-        metadata: ObjectMeta { name: Some(name(problem)), ..ObjectMeta::default() },
+        metadata: ObjectMeta { name: Some(name(subject.key, id)), ..ObjectMeta::default() },
         involved_object: ObjectReference {
             api_version: Some(api_version.to_owned()),
             kind: Some(kind.to_owned()),
-            namespace: Some(problem.key.namespace.to_string()),
-            name: Some(problem.key.name.to_string()),
+            namespace: Some(subject.key.namespace.to_string()),
+            name: Some(subject.key.name.to_string()),
             // `kubectl describe` selects by it.
-            uid: Some(problem.uid.to_string()),
+            uid: Some(subject.uid.to_owned()),
             ..ObjectReference::default()
         },
         type_: Some("Warning".to_owned()),
-        reason: Some(problem.reason.to_owned()),
-        message: Some(problem.message.clone()),
+        reason: Some(reason.to_owned()),
+        message: Some(one_line(message.to_owned())),
         count: Some(1),
         first_timestamp: now.clone(),
         last_timestamp: now,
@@ -129,7 +146,6 @@ fn event(problem: &Problem, identity: &str) -> Event {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::k8s::objects::Key;
 
     #[test]
     fn a_name_is_valid_and_tells_problems_apart() {
@@ -141,6 +157,7 @@ mod tests {
             reason: "Conflict",
             message: "taken".to_owned(),
         };
+        let name = |problem: &Problem| name(&problem.key, id(problem));
         let own = name(&problem);
         assert!(own.len() <= 253 && !own.contains("-."), "{own}");
         assert_ne!(own, name(&Problem { uid: "u2".into(), ..problem.clone() }));

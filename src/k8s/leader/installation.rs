@@ -1,5 +1,7 @@
 //! How an installation is set, as its Lease tells the commands that run outside the cluster.
 
+use std::net::Ipv4Addr;
+
 use serde::{Deserialize, Serialize};
 
 use crate::k8s::{Options, Scope};
@@ -31,6 +33,8 @@ impl Installation {
             name,
             publish_service: None,
             publish_addresses: Vec::new(),
+            peer: (Ipv4Addr::UNSPECIFIED, 0).into(),
+            allowed_destinations: Vec::new(),
         }
     }
 }

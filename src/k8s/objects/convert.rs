@@ -222,8 +222,9 @@ impl From<discovery::EndpointSlice> for Slice {
                     conditions.serving.unwrap_or(true),
                 ) {
                     (false, _) if ready => Readiness::Ready,
+                    (false, _) => Readiness::Unready,
                     (true, true) => Readiness::Leaving,
-                    _ => return None,
+                    (true, false) => return None,
                 };
                 // The API gives a meaning to the first address only. A name does not parse, and is left out.
                 Some((endpoint.addresses.first()?.parse().ok()?, readiness))

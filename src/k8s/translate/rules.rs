@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::reader::{CONFIGMAP, Destination, Proof, Reader};
 use super::settings::{self, Settings};
 use super::splits::{self, Split, Splits, have_one_service};
-use super::{Canary, INVALID, MOST_VARIANTS, foreign, nginx, traefik};
+use super::{Canary, INVALID, MOST_VARIANTS, foreign, nginx, rollout, traefik};
 use crate::k8s::objects::Path;
-use crate::model::{Match, Mirror, Name, Override, Policy, Rule, Variant};
+use crate::model::{Match, Mirror, Name, Override, Policy, Release, Rule, Variant};
 
 const ACME: &str = "/.well-known/acme-challenge/";
 /// A backend that never has an endpoint.
@@ -23,7 +23,10 @@ struct Draft {
     foreign: bool,
 }
 
-pub(super) fn build(reader: &mut Reader, weights: Option<&str>) -> Vec<Rule> {
+pub(super) fn build(
+    reader: &mut Reader,
+    weights: Option<&str>,
+) -> (Vec<Rule>, Option<Box<Release>>) {
     // cert-manager may add its challenge to the user's Ingress. It is no part of the site.
     let (challenges, paths): (Vec<&Path>, Vec<_>) = reader.ingress.paths.iter().partition(|path| {
         path.matched.path.text().starts_with(ACME)
@@ -57,6 +60,7 @@ pub(super) fn build(reader: &mut Reader, weights: Option<&str>) -> Vec<Rule> {
         };
         builder.add(rule);
     }
+    let release = rollout::read(reader, &paths, &mut builder.rules, open);
     for path in challenges {
         if is_ours(reader, &path.matched) {
             builder.add(plain(path, reader.backend(&path.into())));
@@ -76,7 +80,7 @@ pub(super) fn build(reader: &mut Reader, weights: Option<&str>) -> Vec<Rule> {
     for fault in builder.faults {
         reader.fault(fault.0, fault.1);
     }
-    builder.rules
+    (builder.rules, release)
 }
 
 fn is_ours(reader: &Reader, matched: &Match) -> bool {
@@ -92,6 +96,8 @@ fn plain(path: &Path, backend: Name) -> Rule {
         mirror: None,
         policy: Arc::default(),
         main: None,
+        spares: Vec::new(),
+        divisions: Default::default(),
     }
 }
 
@@ -214,6 +220,8 @@ impl Builder {
             mirror,
             policy,
             main: Some(draft.own.variant),
+            spares: Vec::new(),
+            divisions: Default::default(),
         }
     }
 }

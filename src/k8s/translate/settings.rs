@@ -1,15 +1,18 @@
 //! The `splitway.io/*` annotations: each is the file's setting of that name, in YAML.
 
+use std::borrow::Cow;
+
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::reader::{Proof, Reader};
 use super::splits::{self, Splits};
 use super::{INVALID, MOST_VARIANTS};
-use crate::k8s::objects::Path;
+use crate::k8s::objects::{Ingress, Path};
+use crate::k8s::store::rollouts::ORDER_ANNOTATION;
 use crate::model::{Mirror, Name, Override, Policy, did_you_mean};
 
 const PREFIX: &str = "splitway.io/";
-pub(super) const KEYS: [&str; 14] = [
+pub(super) const KEYS: [&str; 15] = [
     "split",
     "sticky",
     "salt",
@@ -24,6 +27,7 @@ pub(super) const KEYS: [&str; 14] = [
     "rewrite",
     "redirect",
     "private_while_split",
+    "rollout",
 ];
 
 #[derive(Default)]
@@ -40,40 +44,50 @@ pub(super) fn yaml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
 
 /// `paths` are those that the settings apply to.
 pub(super) fn read(reader: &mut Reader, paths: &[&Path]) -> Settings {
-    // Annotations are usually written with dashes, so those work too.
-    let written = reader
-        .ingress
-        .annotations
-        .iter()
-        .filter_map(|(name, text)| Some((name.strip_prefix(PREFIX)?, &**text)));
-    let written: Vec<_> =
-        written.map(|(key, text)| (key.to_ascii_lowercase().replace('-', "_"), text)).collect();
-    let mut has_unknown = false;
-    for (key, _) in written.iter().filter(|(key, _)| !KEYS.contains(&&**key)) {
-        let advice = match &**key {
+    for (key, _) in written(reader.ingress).filter(|(key, _)| !KEYS.contains(&&**key)) {
+        let advice = match &*key {
             "host" | "path" | "path_type" | "backend" => {
                 "that is in the Ingress's rules".to_owned()
             }
             key => did_you_mean(key, KEYS),
         };
         reader.fault(INVALID, format!("unknown annotation `{PREFIX}{key}`: {advice} (until it is mended, removed settings stay in force)"));
-        has_unknown = true;
     }
 
     let mut settings = Settings::default();
     settings.policy.salt = (*reader.key.namespace).into();
-    for key in KEYS {
-        let text = written.iter().find(|(own, _)| own == key).map(|(_, text)| *text);
-        let set =
-            |reader: &Reader, text: &str, proof| settings.set(key, text, reader, paths, proof);
-        match text {
-            Some(text) => reader.setting(&format!("{PREFIX}{key}"), text, set),
-            // The unknown one may be this one, mistyped.
-            None if has_unknown => reader.keep(&format!("{PREFIX}{key}"), "", set),
-            None => None,
-        };
+    // A rollout divides what the others give, so it is read once the rules are built.
+    for key in KEYS.into_iter().filter(|key| *key != "rollout") {
+        one(reader, key, |reader, text, proof| settings.set(key, text, reader, paths, proof));
     }
     settings
+}
+
+pub(super) fn one<T>(
+    reader: &mut Reader,
+    key: &str,
+    parse: impl FnMut(&Reader, &str, Proof) -> Result<T, String>,
+) -> Option<T> {
+    let has_unknown = || written(reader.ingress).any(|(key, _)| !KEYS.contains(&&*key));
+    match written(reader.ingress).find(|(own, _)| own == key) {
+        Some((_, text)) => reader.setting(&format!("{PREFIX}{key}"), text, parse),
+        // The unknown one may be this one, mistyped.
+        None if has_unknown() => reader.keep(&format!("{PREFIX}{key}"), "", parse),
+        None => None,
+    }
+}
+
+/// Each setting's key and text. Annotations are usually written with dashes, so those work too.
+fn written(ingress: &Ingress) -> impl Iterator<Item = (Cow<'_, str>, &str)> {
+    let settings = ingress.annotations.iter().filter(|(name, _)| **name != *ORDER_ANNOTATION);
+    settings.filter_map(|(name, text)| {
+        let key = name.strip_prefix(PREFIX)?;
+        let key = match key.contains(|letter: char| letter == '-' || letter.is_ascii_uppercase()) {
+            true => key.to_ascii_lowercase().replace('-', "_").into(),
+            false => key.into(),
+        };
+        Some((key, &**text))
+    })
 }
 
 impl Settings {

@@ -18,7 +18,8 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{ if not (contains "/" .Values.defaultCertificate) }}{{ .Release.Namespace }}/{{ end }}{{ .Values.defaultCertificate }}
 {{- end }}
 
-{{/* A role and its binding. Takes root, name, rules and, unless it is for the whole cluster, namespace. */}}
+{{/* A role and its binding. Takes root, name, rules and, unless it is for the whole cluster, namespace.
+It is bound to subjects, or else to the release's ServiceAccount. */}}
 {{- define "splitway.grant" -}}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) -}}
 ---
@@ -48,7 +49,11 @@ roleRef:
   kind: {{ $kind }}
   name: {{ .name | quote }}
 subjects:
+  {{- with .subjects }}
+  {{- toYaml . | nindent 2 }}
+  {{- else }}
   - kind: ServiceAccount
     name: {{ .root.Release.Name | quote }}
     namespace: {{ .root.Release.Namespace | quote }}
+  {{- end }}
 {{- end }}

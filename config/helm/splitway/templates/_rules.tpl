@@ -26,30 +26,37 @@
 {{- end }}
 
 {{- define "splitway.rules.own" }}
-# RBAC cannot limit create to a name.
+# Each replica has a Lease and each rollout a ConfigMap, and RBAC cannot match the start of a name.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
-  verbs: [create]
-- apiGroups: [coordination.k8s.io]
-  resources: [leases]
-  resourceNames: [{{ .Release.Name | quote }}]
-  verbs: [get, update]
+  verbs: [create, get, list, watch, update, delete]
 - apiGroups: [""]
   resources: [configmaps]
-  verbs: [create, list, watch]
+  verbs: [create, get, list, watch, update, delete]
 - apiGroups: [""]
-  resources: [configmaps]
-  resourceNames:
-    {{- range until 16 }}
-    - {{ $.Release.Name }}-state-{{ . }}
-    {{- end }}
-  verbs: [get, update]
+  resources: [events]
+  verbs: [create, patch]
 {{- if not .Values.publishAddresses }}
 - apiGroups: [""]
   resources: [services]
   resourceNames: [{{ .Release.Name | quote }}]
   verbs: [get]
 {{- end }}
+{{- end }}
+
+{{- define "splitway.rules.reader.cluster" }}
+- apiGroups: [networking.k8s.io]
+  resources: [ingressclasses]
+  verbs: [list]
+{{- end }}
+
+{{- define "splitway.rules.reader.own" }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, list]
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, list]
 {{- end }}
 
 {{/* Takes the Secret's name. */}}

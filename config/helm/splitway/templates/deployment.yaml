@@ -66,6 +66,7 @@ spec:
             - --https=0.0.0.0:8443
             - --metrics=0.0.0.0:9901
             - --admin=127.0.0.1:9900
+            - --peer=0.0.0.0:9902
             {{- with .Values.publishAddresses }}
             - {{ print "--publish-address=" (join "," .) | quote }}
             {{- else }}
@@ -86,6 +87,9 @@ spec:
             {{- if .Values.allowExternalNames }}
             - --allow-external-names
             {{- end }}
+            {{- with .Values.allowDestinations }}
+            - {{ print "--allow-destination=" (join "," .) | quote }}
+            {{- end }}
             {{- if .Values.defaultCertificate }}
             - --default-certificate={{ include "splitway.defaultCertificate" . }}
             {{- end }}
@@ -100,6 +104,10 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.name
+            - name: POD_IP
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.podIP
           ports:
             - name: http
               containerPort: 8080
@@ -107,6 +115,8 @@ spec:
               containerPort: 8443
             - name: metrics
               containerPort: 9901
+            - name: peer
+              containerPort: 9902
           readinessProbe:
             httpGet:
               path: /readyz

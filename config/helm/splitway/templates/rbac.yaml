@@ -18,3 +18,10 @@
 {{- $rules := include "splitway.rules.certificate" (last $secret) }}
 {{ include "splitway.grant" (dict "root" . "name" (print $name ":certificate") "namespace" (first $secret) "rules" $rules) }}
 {{- end }}
+
+{{- with .Values.rolloutReaders }}
+{{- $rules := include "splitway.rules.reader.cluster" $ }}
+{{ include "splitway.grant" (dict "root" $ "name" (print $name ":rollout-reader") "rules" $rules "subjects" .) }}
+{{- $rules = include "splitway.rules.reader.own" $ }}
+{{ include "splitway.grant" (dict "root" $ "name" (print $.Release.Name ":rollout-reader") "namespace" $.Release.Namespace "rules" $rules "subjects" .) }}
+{{- end }}

@@ -1,0 +1,79 @@
+//! What is stored for each rollout, by its name.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::problems::{Kind, Problem, Problems};
+use crate::control::Control;
+use crate::k8s::objects::Key;
+use crate::k8s::store::rollouts::Record;
+use crate::k8s::translate::UNREADABLE;
+use crate::model::Name;
+use crate::rollout::State;
+
+#[derive(Default)]
+pub(super) struct Rollouts {
+    records: BTreeMap<Name, Record>,
+    /// For each that has become unreadable, what it was before. That goes on serving.
+    last_read: BTreeMap<Name, State>,
+    /// Whose state each ConfigMap holds.
+    names: BTreeMap<Key, Name>,
+    stale: BTreeSet<(Key, Name)>,
+}
+
+impl Rollouts {
+    /// The last state that could be read, and why the present one cannot be.
+    pub(super) fn get(&self, rollout: &str) -> (Option<&State>, Option<&String>) {
+        match self.records.get(rollout).map(|record| record.state.as_ref()).transpose() {
+            Ok(state) => (state, None),
+            Err(why) => (self.last_read.get(rollout), Some(why)),
+        }
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Record> {
+        self.records.values()
+    }
+
+    /// An open rollout is written every few seconds, so its Ingress is marked only if it reads what changed.
+    pub(super) fn set(&mut self, map: Key, new: Option<Record>, stale: &mut BTreeSet<Key>) {
+        let old = self.names.remove(&map).and_then(|name| self.records.remove(&name));
+        let matters = old.as_ref().map(read_by_ingress) != new.as_ref().map(read_by_ingress);
+        for Record { rollout, .. } in old.iter().chain(&new) {
+            self.stale.insert((map.clone(), rollout.clone()));
+            stale.extend(rollout.parse::<Key>().ok().filter(|_| matters));
+        }
+        if let Some(Record { rollout, state, .. }) = old {
+            let before = state.ok().or(self.last_read.remove(&rollout));
+            let is_unreadable = new.as_ref().is_some_and(|new| new.state.is_err());
+            self.last_read.extend(before.filter(|_| is_unreadable).map(|state| (rollout, state)));
+        }
+        if let Some(new) = new {
+            self.names.insert(map, new.rollout.clone());
+            self.records.insert(new.rollout.clone(), new);
+        }
+    }
+
+    pub(super) fn settle(&mut self, control: &mut Control, problems: &mut Problems) {
+        for (map, rollout) in std::mem::take(&mut self.stale) {
+            let record = self.records.get(&rollout);
+            control.set_rollout_state(&rollout, record.map(|record| record.state.clone()));
+            // An object's rollout takes its orders from that object.
+            if namespace_of(&rollout).is_none() {
+                control.order(&rollout, record.and_then(|record| record.order));
+            }
+            let unreadable = record.and_then(|Record { uid, state, .. }| {
+                let why = state.as_ref().err()?.clone();
+                Some(Problem::new(Kind::ConfigMap, &map, uid, UNREADABLE, why))
+            });
+            problems.set(Kind::ConfigMap, &map, Vec::from_iter(unreadable));
+        }
+    }
+}
+
+/// The tenant whose object declares the rollout. `None`: it is a route of the operator's file.
+pub(crate) fn namespace_of(rollout: &str) -> Option<&str> {
+    rollout.rsplit('/').nth(1)
+}
+
+fn read_by_ingress(record: &Record) -> Result<[&Name; 3], &String> {
+    record.state.as_ref().map(|state| [&state.from, &state.baseline, &state.canary])
+}

@@ -1,0 +1,90 @@
+//! Runs the rollouts during a term, with the cluster as their home.
+
+use std::cell::RefCell;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::Context;
+use super::announcer::Announcer;
+use super::events::Subject;
+use super::ledger::Ledger;
+use crate::control::pilot::{Home, Peer, fly};
+use crate::k8s::cluster::{Cluster, Kind, namespace_of};
+use crate::k8s::destinations::Destinations;
+use crate::k8s::objects::Key;
+use crate::k8s::peers::Peers;
+use crate::model::{Name, Url};
+use crate::rollout::{Decision, State};
+
+/// For the watch to bring what another writer has stored.
+const CATCH_UP: Duration = Duration::from_secs(1);
+
+struct InCluster<'a> {
+    cluster: &'a RefCell<Cluster>,
+    ledger: Ledger<'a>,
+    announcer: &'a Announcer<'a>,
+    peers: &'a Peers,
+    destinations: Destinations,
+}
+
+/// Never returns.
+pub(super) async fn run(context: &Context, identity: &str) {
+    let Context { client, options, namespace, cluster, control, peers, loaded, .. } = context;
+    // Before that, a route of the file would seem to be gone, and its state to be stale.
+    let _ = loaded.clone().wait_for(|loaded| *loaded).await;
+    let announcer = Announcer::new(client.clone(), identity);
+    let flights = async {
+        loop {
+            // An earlier flight may have applied a rollback that it could not store. No other
+            // replica knows of that one, so it must be decided again.
+            cluster.borrow().restate_rollouts(&mut control.borrow_mut());
+            let home = InCluster {
+                cluster,
+                ledger: Ledger::open(client.clone(), namespace, &options.name, &cluster.borrow()),
+                announcer: &announcer,
+                peers,
+                destinations: Destinations::new(&options.allowed_destinations),
+            };
+            tokio::select! {
+                _ = fly(&home, control) => {}
+                () = home.ledger.overtaken() => {}
+            }
+            tracing::warn!("a rollout's state has another writer: going on from what is stored");
+            sleep(CATCH_UP).await;
+        }
+    };
+    tokio::select! {
+        () = flights => {}
+        () = announcer.run() => {}
+    }
+}
+
+impl Home for InCluster<'_> {
+    const IS_SHARED: bool = true;
+
+    async fn save(&self, rollout: &Name, state: Option<&State>) -> Result<(), String> {
+        self.ledger.save(rollout, state).await
+    }
+
+    /// On the rollout's Ingress or, if it has none, on its state.
+    async fn announce(&self, rollout: &Name, decision: &Decision) {
+        let ingress = rollout.parse::<Key>().ok().and_then(|key| {
+            let uid = self.cluster.borrow().ingress_of_any_class(&key)?.0.uid.clone();
+            Some((Kind::Ingress, key, uid))
+        });
+        let state = || self.ledger.object(rollout).map(|(key, uid)| (Kind::ConfigMap, key, uid));
+        if let Some((kind, key, uid)) = ingress.or_else(state) {
+            self.announcer.announce(Subject { kind, key: &key, uid: &uid }, decision);
+        }
+    }
+
+    async fn peers(&self) -> Result<Vec<Peer>, String> {
+        self.peers.ask().await
+    }
+
+    async fn addresses(&self, rollout: &Name, url: &Url) -> Result<Vec<SocketAddr>, String> {
+        self.destinations.resolve(self.cluster, namespace_of(rollout), url).await
+    }
+}

@@ -1,0 +1,71 @@
+//! The stored state of rollouts: one ConfigMap for each, in Splitway's own namespace.
+//!
+//! It is named `NAME-rollout-HASH`, where the hash is the 64-bit XXH3 of the rollout's name. Its key
+//! `state.json` holds what [`State::encode`] gives.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{DATA_KEY, text_of};
+use crate::k8s::objects::key_of;
+use crate::model::Name;
+use crate::rollout::{Order, State};
+
+/// Its value is the installation's name.
+pub(crate) const LABEL: &str = "splitway.io/rollout-state";
+pub(crate) const NAME_ANNOTATION: &str = "splitway.io/rollout-name";
+/// An [`Order`] as JSON: on the Ingress, or for a route of the file on its state.
+pub(crate) const ORDER_ANNOTATION: &str = "splitway.io/rollout-order";
+
+/// What is kept of one ConfigMap.
+#[derive(Debug)]
+pub(crate) struct Record {
+    pub(crate) rollout: Name,
+    pub(crate) uid: Arc<str>,
+    pub(crate) state: Result<State, String>,
+    /// Of the state's text.
+    pub(crate) digest: u64,
+    pub(crate) order: Option<Order>,
+}
+
+impl Record {
+    pub(crate) fn read(map: &ConfigMap) -> Option<Self> {
+        let (rollout, state) = decode(map)?;
+        let order = map.annotations().get(ORDER_ANNOTATION);
+        Some(Self {
+            rollout,
+            uid: map.uid().unwrap_or_default().into(),
+            state,
+            digest: digest(text_of(map).unwrap_or_default()),
+            order: order.and_then(|text| serde_json::from_str(text).ok()),
+        })
+    }
+}
+
+pub(crate) fn selector(installation: &str) -> String {
+    format!("{LABEL}={installation}")
+}
+
+pub(crate) fn object_name(installation: &str, rollout: &str) -> String {
+    format!("{installation}-rollout-{:016x}", xxh3_64(rollout.as_bytes()))
+}
+
+pub(crate) fn digest(text: &str) -> u64 {
+    xxh3_64(text.as_bytes())
+}
+
+/// `None` if it is no rollout's own ConfigMap, as with a copy under another name.
+pub(crate) fn decode(map: &ConfigMap) -> Option<(Name, Result<State, String>)> {
+    let (key, rollout) = (key_of(&map.metadata), map.annotations().get(NAME_ANNOTATION)?);
+    if *key.name != object_name(map.labels().get(LABEL)?, rollout) {
+        return None;
+    }
+    let state = text_of(map)
+        .ok_or_else(|| format!("the state is unreadable: it has no {DATA_KEY}"))
+        .and_then(|text| State::decode(rollout, text.as_bytes()))
+        .map_err(|why| format!("the ConfigMap {key}: {why}"));
+    Some((Name::of_object(rollout), state))
+}
