@@ -3,8 +3,10 @@
 mod check;
 mod cluster;
 mod explain;
+pub(crate) mod frame;
 pub(crate) mod output;
 mod overview;
+pub(crate) mod rollout;
 mod run;
 mod split;
 mod status;
@@ -26,14 +28,14 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    /// Watch traffic being split between two built-in backends
+    /// Watch a split, a good release and a bad one, on built-in backends
     Demo {
         /// Stop after this many seconds [default: run until Ctrl-C]
         #[arg(long, value_name = "N")]
         seconds: Option<u32>,
     },
     /// Serve the routes of a file or a cluster, and follow their edits
-    Run(run::Args),
+    Run(Box<run::Args>),
     /// Validate a file without serving it
     Check(check::Args),
     /// Show a running proxy's routes, wanted and observed shares, and health
@@ -42,17 +44,21 @@ enum Command {
     Explain(explain::Args),
     /// Change a route's weights where they are kept, and wait until they are live
     Split(split::Args),
+    /// Watch or steer a rollout
+    #[command(subcommand)]
+    Rollout(rollout::Command),
 }
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Demo { seconds } => demo::run(seconds.map(|n| Duration::from_secs(n.into()))),
-        Command::Run(args) => run::run(args),
+        Command::Run(args) => run::run(*args),
         Command::Check(args) => check::run(&args),
         Command::Status(args) => status::run(&args),
         Command::Explain(args) => explain::run(&args),
         Command::Split(args) => split::run(&args),
+        Command::Rollout(command) => rollout::run(&command),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -57,17 +57,18 @@ async fn perform(file: &Path, limit: Option<Duration>) -> miette::Result<()> {
 
 /// Starts the backends, and writes the file that names them.
 async fn prepare(file: &Path) -> io::Result<()> {
-    let (v1, v2) = (backend::spawn("v1").await?, backend::spawn("v2").await?);
-    fs::write(file, format!(include_str!("demo/splitway.toml.in"), v1 = v1, v2 = v2))
+    let (v1, v2) = (backend::spawn("v1", 0.0).await?, backend::spawn("v2", 0.0).await?);
+    let buggy = backend::spawn("buggy", 0.3).await?;
+    fs::write(file, format!(include_str!("demo/splitway.toml.in"), v1 = v1, v2 = v2, buggy = buggy))
 }
 
-/// Shows the split until nobody reads it any more.
+/// Shows the split and the rollouts until nobody reads it any more.
 async fn watch(admin: Client, welcome: Vec<String>) -> miette::Result<()> {
     let mut screen = Screen::new();
     let mut shown = screen.print(&welcome);
     while shown.is_ok() {
         sleep(Duration::from_millis(200)).await;
-        shown = screen.show(&admin.status().await?);
+        shown = screen.show(admin.status().await?, &admin.rollouts().await?);
     }
     Ok(())
 }

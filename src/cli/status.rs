@@ -5,8 +5,10 @@ mod cluster;
 use super::cluster::Cluster;
 use super::output::{print, print_json};
 use super::overview;
+use super::rollout::words;
 use super::target::{Target, block_on};
 use crate::admin::api::{Health, Status, Variant};
+use crate::rollout;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -25,7 +27,7 @@ pub(super) fn run(args: &Args) -> miette::Result<()> {
         if args.json {
             return print_json(&report);
         }
-        let routes = routes(&report.status, report.replicas.read > 0);
+        let routes = routes(&report.status, &report.rollouts, report.replicas.read > 0);
         return print(&[routes, report.replicas.lines(), problems(&report.status)].concat());
     }
     let (client, _) = args.target.locate()?;
@@ -33,11 +35,12 @@ pub(super) fn run(args: &Args) -> miette::Result<()> {
     if args.json {
         return print_json(&status);
     }
-    print(&[routes(&status, true), problems(&status)].concat())
+    let rollouts = block_on(client.rollouts())??;
+    print(&[routes(&status, &rollouts, true), problems(&status)].concat())
 }
 
 /// `counted`: the counters and the endpoints' health are known.
-fn routes(status: &Status, counted: bool) -> Vec<String> {
+fn routes(status: &Status, rollouts: &[rollout::Status], counted: bool) -> Vec<String> {
     let mut lines = Vec::new();
     for route in &status.routes {
         for rule in &route.rules {
@@ -45,6 +48,12 @@ fn routes(status: &Status, counted: bool) -> Vec<String> {
             if !rule.variants.is_empty() {
                 lines.extend(table(&rule.variants, counted));
             }
+            lines.push(String::new());
+        }
+        if let Some(rollout) = rollouts.iter().find(|rollout| rollout.name == route.name) {
+            lines.pop();
+            lines.push(format!("  rollout: {}", words::standing(rollout)));
+            lines.extend(words::situation(rollout).iter().map(|line| format!("    {line}")));
             lines.push(String::new());
         }
     }

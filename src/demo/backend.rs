@@ -5,16 +5,22 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use axum::Router;
+use http::StatusCode;
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::time::sleep;
 
-pub(super) async fn spawn(version: &'static str) -> io::Result<SocketAddr> {
+/// It fails the share `failing` of its requests.
+pub(super) async fn spawn(version: &'static str, failing: f64) -> io::Result<SocketAddr> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
     let address = listener.local_addr()?;
-    let greet = async move || ([("x-demo-version", version)], format!("Hello from {version}\n"));
+    let greet = async move || {
+        let fails = rand::random_bool(failing);
+        let status = if fails { StatusCode::INTERNAL_SERVER_ERROR } else { StatusCode::OK };
+        (status, [("x-demo-version", version)], format!("Hello from {version}\n"))
+    };
     tokio::spawn(serve(listener, Router::new().fallback(greet)));
     Ok(address)
 }

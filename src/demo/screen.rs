@@ -1,56 +1,53 @@
 //! Puts the demo's view on a terminal, redrawn in place, or into a pipe, line by line.
 
-use std::io::{self, IsTerminal, Write};
+use std::collections::HashMap;
+use std::io;
 use std::time::{Duration, Instant};
-use std::{env, iter};
-
-use terminal_size::{Height, Width, terminal_size};
 
 use super::view;
 use crate::admin::api::Status;
+use crate::cli::frame::{Frame, write};
 use crate::cli::output::join;
+use crate::cli::rollout::journal::Journal;
+use crate::rollout;
 
 const LINE_EVERY: Duration = Duration::from_secs(2);
 
 pub(super) enum Screen {
-    /// The cursor rests at the top of the frame. So a log line or a typed key pushes the next frame
-    /// down instead of tearing it, and the lines above, which people copy, are never touched.
-    Terminal {
-        rows: usize,
-    },
-    Plain {
-        next_line: Instant,
-        problems: Vec<String>,
-    },
+    Terminal(Frame),
+    Plain { next_line: Instant, problems: Vec<String>, journals: HashMap<String, Journal> },
 }
 
 impl Screen {
     pub(super) fn new() -> Self {
-        if io::stdout().is_terminal() && env::var_os("TERM").is_none_or(|term| term != "dumb") {
-            Self::Terminal { rows: 0 }
-        } else {
-            Self::Plain { next_line: Instant::now(), problems: Vec::new() }
-        }
+        Frame::open().map(Self::Terminal).unwrap_or_else(|| Self::Plain {
+            next_line: Instant::now(),
+            problems: Vec::new(),
+            journals: HashMap::new(),
+        })
     }
 
-    pub(super) fn show(&mut self, status: &Status) -> io::Result<()> {
-        let problems = view::problems(status);
+    pub(super) fn show(
+        &mut self,
+        mut status: Status,
+        rollouts: &[rollout::Status],
+    ) -> io::Result<()> {
+        // A route with a rollout is shown by that.
+        status.routes.retain(|route| rollouts.iter().all(|rollout| rollout.name != route.name));
         match self {
-            Self::Terminal { rows } => {
-                let frame = fit(view::bars(status), &problems);
-                *rows = frame.len();
-                // Each row erases what is right of it, and the last what is below, without flicker.
-                let text = join(&frame).replace('\n', "\x1b[K\n");
-                write(&format!("\r{text}\x1b[J\x1b[{rows}A"))
-            }
-            Self::Plain { next_line, problems: known } => {
+            Self::Terminal(frame) => frame.draw(&view::drawing(&status, rollouts)),
+            Self::Plain { next_line, problems: known, journals } => {
+                let problems = view::problems(&status);
                 if problems != *known {
                     *known = problems;
                     write(&join(known))?;
                 }
-                if Instant::now() >= *next_line {
+                for rollout in rollouts {
+                    write(&join(&journals.entry(rollout.name.clone()).or_default().news(rollout)))?;
+                }
+                if Instant::now() >= *next_line && !status.routes.is_empty() {
                     *next_line = Instant::now() + LINE_EVERY;
-                    write(&join(&[view::summary(status)]))?;
+                    write(&join(&[view::summary(&status)]))?;
                 }
                 Ok(())
             }
@@ -60,33 +57,4 @@ impl Screen {
     pub(super) fn print(&self, lines: &[String]) -> io::Result<()> {
         write(&join(lines))
     }
-}
-
-/// Leaves the last frame in sight, with the cursor below it.
-impl Drop for Screen {
-    fn drop(&mut self) {
-        if let Self::Terminal { rows } = *self {
-            let _ = write(&format!("\r\x1b[K{}", "\n".repeat(rows)));
-        }
-    }
-}
-
-/// Cuts bars and folds problems to the terminal's size: a frame that wrapped or scrolled could not
-/// be drawn over.
-fn fit(bars: Vec<String>, problems: &[String]) -> Vec<String> {
-    let (Width(columns), Height(rows)) = terminal_size().unwrap_or((Width(80), Height(24)));
-    let (columns, rows) = (usize::from(columns.max(2) - 1), usize::from(rows.max(2) - 1));
-    let bars = bars.into_iter().map(|line| line.chars().take(columns).collect());
-    let problems = join(problems);
-    let problems = problems.lines().flat_map(|line| {
-        let characters: Vec<_> = line.chars().collect();
-        characters.chunks(columns).map(String::from_iter).collect::<Vec<_>>()
-    });
-    iter::once(String::new()).chain(bars).chain(problems).take(rows).collect()
-}
-
-fn write(text: &str) -> io::Result<()> {
-    let mut out = io::stdout().lock();
-    out.write_all(text.as_bytes())?;
-    out.flush()
 }

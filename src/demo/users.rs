@@ -13,6 +13,9 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio::time::{Interval, MissedTickBehavior, interval, timeout};
 
+/// One for each route of the demo's file.
+const PATHS: [&str; 3] = ["/", "/good", "/bad"];
+/// For each path.
 pub(super) const REQUESTS_PER_SECOND: u32 = 200;
 const CONNECTIONS: u32 = 8;
 /// Enough that the shares of users are close to the weights.
@@ -21,11 +24,11 @@ const USERS: u32 = 1_000_000;
 const PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) fn spawn(proxy: SocketAddr) {
-    for _ in 0..CONNECTIONS {
+    for path in (0..CONNECTIONS).flat_map(|_| PATHS) {
         tokio::spawn(async move {
             let mut pace = interval(Duration::from_secs(1) * CONNECTIONS / REQUESTS_PER_SECOND);
             pace.set_missed_tick_behavior(MissedTickBehavior::Skip);
-            while browse(proxy, &mut pace).await.is_err() {
+            while browse(proxy, path, &mut pace).await.is_err() {
                 pace.tick().await;
             }
         });
@@ -35,6 +38,7 @@ pub(super) fn spawn(proxy: SocketAddr) {
 /// Sends requests on one connection until it fails.
 async fn browse(
     proxy: SocketAddr,
+    path: &str,
     pace: &mut Interval,
 ) -> Result<(), Box<dyn Error + Send + Sync>> {
     let stream = TcpStream::connect(proxy).await?;
@@ -42,7 +46,7 @@ async fn browse(
     tokio::spawn(connection);
     loop {
         pace.tick().await;
-        let request = Request::get("/")
+        let request = Request::get(path)
             .header(HOST, proxy.to_string())
             .header("x-user-id", format!("user-{}", rand::random_range(0..USERS)))
             .body(Empty::<Bytes>::new())?;

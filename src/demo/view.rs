@@ -5,6 +5,9 @@ use std::path::Path;
 use super::users::REQUESTS_PER_SECOND;
 use crate::admin::api::{Problem, Share, Status, Variant};
 use crate::app::Addresses;
+use crate::cli::frame::{self, Row};
+use crate::cli::rollout::drawing;
+use crate::rollout;
 
 const BAR_WIDTH: usize = 40;
 
@@ -14,6 +17,7 @@ pub(super) fn welcome(file: &Path, addresses: &Addresses) -> Vec<String> {
         format!(
             "Splitway is splitting {REQUESTS_PER_SECOND} requests a second between two backends."
         ),
+        "On two more routes it rolls out a good release and a bad one, and judges both.".to_owned(),
         "Change the weights in the file and save it. Ctrl-C ends the demo.".to_owned(),
         String::new(),
         format!("Edit: {}", file.display()),
@@ -22,8 +26,18 @@ pub(super) fn welcome(file: &Path, addresses: &Addresses) -> Vec<String> {
     ]
 }
 
-/// Two bars for each variant, for a terminal.
-pub(super) fn bars(status: &Status) -> Vec<String> {
+pub(super) fn drawing(status: &Status, rollouts: &[rollout::Status]) -> Vec<Row> {
+    let mut rows = Vec::from_iter(bars(status).into_iter().map(Row::Cut));
+    rows.extend(problems(status).into_iter().map(Row::Folded));
+    for rollout in rollouts {
+        rows.push(Row::blank());
+        rows.extend(drawing::brief(rollout));
+    }
+    rows
+}
+
+/// Two bars for each variant.
+fn bars(status: &Status) -> Vec<String> {
     let width = variants(status).map(|(name, _)| name.len()).max().unwrap_or_default();
     let mut lines = Vec::new();
     for (name, variant) in variants(status) {
@@ -36,12 +50,11 @@ pub(super) fn bars(status: &Status) -> Vec<String> {
             "",
             bar(observed, "█")
         ));
-        lines.push(String::new());
     }
     lines
 }
 
-/// The same on one line, for a log.
+/// The shares on one line, for a log.
 pub(super) fn summary(status: &Status) -> String {
     let parts = variants(status).map(|(name, variant)| {
         let observed = variant.observed.map_or("-".to_owned(), |share| share.to_string());
@@ -75,6 +88,5 @@ fn variants(status: &Status) -> impl Iterator<Item = (String, &Variant)> {
 }
 
 fn bar(Share(share): Share, fill: &str) -> String {
-    let filled = (share.clamp(0.0, 1.0) * BAR_WIDTH as f64).round() as usize;
-    format!("{:·<BAR_WIDTH$}", fill.repeat(filled))
+    frame::bar(share, fill, BAR_WIDTH)
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::process::Command;
+use std::time::Duration;
 
 use tokio::sync::Mutex;
 
@@ -26,6 +27,27 @@ async fn the_demo_shows_a_split_and_ends_by_itself() {
     let dir = Dir::new();
     let text = start(&dir, "2").finish().await.success().to_lowercase();
     assert!(["wanted", "observed", "%"].iter().all(|word| text.contains(word)), "{text}");
+}
+
+#[tokio::test]
+async fn the_demo_promotes_its_good_release_and_rolls_back_its_bad_one() {
+    let _turn = ONE_AT_A_TIME.lock().await;
+    let dir = Dir::new();
+    let mut demo = start(&dir, "90");
+    let file = printed(&demo, "Edit: ").await;
+    let said = |route, words| {
+        demo.stdout.all().iter().any(|line| line.contains(route) && line.contains(words))
+    };
+    let are_over = async || said("good:", "To commit") && said("bad:", "To try again");
+    until_within(Duration::from_secs(60), "both rollouts to end", are_over).await;
+
+    let watch = async |route| run(&mut splitway(&["rollout", "status", route, "-wc", &file])).await;
+    watch("good").await.success();
+    assert!(watch("bad").await.stderr.contains("rolled back"));
+
+    demo.signal("INT").await;
+    demo.finish().await.success();
+    assert_eq!(fs::read_dir(dir.root()).unwrap().count(), 0);
 }
 
 #[tokio::test]

@@ -1,15 +1,17 @@
 //! `splitway split --kubernetes`
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use miette::miette;
 use tokio::time::{Instant, sleep};
 
 use super::Split;
+use crate::admin;
 use crate::cli::cluster::Cluster;
 use crate::cli::output::{note, print};
 use crate::cli::overview::list;
-use crate::k8s::Survey;
+use crate::k8s::{Remote, Survey};
 
 const POLL: Duration = Duration::from_millis(250);
 
@@ -20,7 +22,7 @@ pub(super) async fn run(
     wait: Option<Duration>,
 ) -> miette::Result<()> {
     let mut remote = cluster.read(Some(route)).await?;
-    let written = remote.split(route, &split.weights, &split.line()).await?;
+    let mut written = remote.split(route, &split.weights, &split.line()).await?;
     print(&[split.summary(&written.route), format!("Written to {}.", written.place)])?;
     written.warnings.iter().for_each(|warning| note(&format!("Warning: {warning}.")));
 
@@ -48,5 +50,23 @@ pub(super) async fn run(
             ));
         }
         sleep(POLL).await;
+        if has_moved(&remote, &written.route).await {
+            remote = cluster.read(Some(route)).await?;
+            written.shares = shares(&remote, &written.route);
+        }
     }
+}
+
+/// The replicas report shares as a rollout divides them, so its next step changes what to wait for.
+async fn has_moved(remote: &Remote, route: &str) -> bool {
+    let Some(known) = remote.live().rollouts.load().get(route).cloned() else { return false };
+    let Ok(now) = remote.rollout(route).await else { return false };
+    now.is_none_or(|now| (now.run, now.weight) != (known.run, known.weight))
+}
+
+/// As in the metric, a variant of several rules has its share in the first.
+fn shares(remote: &Remote, route: &str) -> HashMap<String, f64> {
+    let routes = admin::describe(remote.live()).routes.into_iter().filter(|it| it.name == route);
+    let variants = routes.flat_map(|route| route.rules).flat_map(|rule| rule.variants);
+    variants.rev().map(|variant| (variant.name, variant.wanted.0)).collect()
 }

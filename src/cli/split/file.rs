@@ -40,6 +40,10 @@ pub(super) async fn run(
         replace(path, &old, &new).into_diagnostic().wrap_err(format!("cannot write {name}"))?;
     }
     print(&[split.summary(route), format!("Written to {name}.")])?;
+    let own = document.routes.iter().find(|own| *own.name == *route);
+    if let Some(release) = own.and_then(|own| own.release.as_ref()) {
+        print(&[format!("The rollout of {} divides the share of {}.", release.id, release.from)])?;
+    }
 
     let Some(wait) = wait else { return Ok(()) };
     let client = Client::new(admin.unwrap_or(document.startup.admin));
@@ -103,7 +107,8 @@ fn is_live(status: &Status, route: &str, split: &Split) -> bool {
     rules.any(|rule| {
         split.shares().all(|(name, share)| {
             let variant = rule.variants.iter().find(|variant| variant.name == name);
-            variant.is_some_and(|variant| (variant.wanted.0 - share).abs() <= share * 1e-9)
+            let declared = variant.map(|variant| variant.declared.unwrap_or(variant.wanted));
+            declared.is_some_and(|declared| (declared.0 - share).abs() <= share * 1e-9)
         })
     })
 }

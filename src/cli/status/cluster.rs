@@ -10,6 +10,7 @@ use crate::admin;
 use crate::admin::api::{Health, Problem, Rule, Share, Status};
 use crate::cli::cluster::Cluster;
 use crate::k8s::{Reading, Survey};
+use crate::rollout;
 
 const WINDOW: Duration = Duration::from_secs(2);
 
@@ -18,6 +19,7 @@ pub(super) struct Report {
     #[serde(flatten)]
     pub(super) status: Status,
     pub(super) replicas: Replicas,
+    pub(super) rollouts: Vec<rollout::Status>,
 }
 
 /// Where the counters come from.
@@ -41,10 +43,12 @@ pub(super) async fn report(cluster: &Cluster) -> miette::Result<Report> {
         }
     }
 
+    let rollouts = Vec::from_iter(remote.live().rollouts.load().values().map(|it| (**it).clone()));
+
     let start = Instant::now();
     let first = remote.survey().await;
     if first.readings.is_empty() {
-        return Ok(Report { status, replicas: Replicas::new(first, Duration::ZERO) });
+        return Ok(Report { status, rollouts, replicas: Replicas::new(first, Duration::ZERO) });
     }
     sleep(WINDOW.saturating_sub(start.elapsed())).await;
     let window = start.elapsed();
@@ -57,7 +61,7 @@ pub(super) async fn report(cluster: &Cluster) -> miette::Result<Report> {
         source: ingress.clone(),
         message: "a TLS Secret cannot be served: `kubectl describe ingress` says why".to_owned(),
     }));
-    Ok(Report { status, replicas: Replicas::new(second, window) })
+    Ok(Report { status, rollouts, replicas: Replicas::new(second, window) })
 }
 
 fn count(route: &str, rule: &mut Rule, first: &Survey, second: &Survey) {

@@ -1,0 +1,141 @@
+//! `splitway rollout status --watch`
+
+use std::time::Duration;
+
+use miette::{IntoDiagnostic, Report, bail, miette};
+use tokio::signal::ctrl_c;
+use tokio::time::{Instant, sleep};
+
+use super::drawing;
+use super::journal::Journal;
+use super::place::{Place, unknown};
+use crate::cli::frame::{Frame, Row};
+use crate::cli::output::{note, print};
+use crate::cli::overview::list;
+use crate::rollout::{Phase, Status};
+
+/// One release of one route.
+struct Subject {
+    name: String,
+    id: String,
+}
+
+pub(super) async fn run(
+    place: &mut Place,
+    name: Option<&str>,
+    patience: Duration,
+    json: bool,
+) -> miette::Result<()> {
+    let subject = Subject::choose(place, name).await?;
+    let frame = if json { None } else { Frame::open() };
+    let mut view = View { frame, json, journal: Journal::default(), last: None, trouble: None };
+    tokio::select! {
+        outcome = follow(place, &subject, patience, &mut view) => outcome,
+        // Caught, so that the prompt comes below the drawing.
+        Ok(()) = ctrl_c() => bail!("stopped watching; the rollout goes on"),
+    }
+}
+
+impl Subject {
+    /// A file knows of a release before the proxy does, so its word counts.
+    async fn choose(place: &mut Place, name: Option<&str>) -> miette::Result<Self> {
+        let declared = place.declared_names();
+        let name = match (name, &declared) {
+            (Some(name), _) => name.to_owned(),
+            (None, Some(declared)) => only(declared)?,
+            (None, None) => {
+                only(&Vec::from_iter(place.all().await?.into_iter().map(|it| it.name)))?
+            }
+        };
+        match (place.declared(&name), declared) {
+            (Some(id), _) => Ok(Self { id: id.to_owned(), name }),
+            (None, Some(declared)) => Err(unknown(&name, declared.iter().map(String::as_str))),
+            (None, None) => place.named(&name).await.map(|it| Self { name: it.name, id: it.id }),
+        }
+    }
+}
+
+fn only(names: &[String]) -> miette::Result<String> {
+    match names {
+        [] => bail!("there is no rollout to watch"),
+        [name] => Ok(name.clone()),
+        _ => bail!("there are several rollouts: name one of {}", list(names)),
+    }
+}
+
+async fn follow(
+    place: &mut Place,
+    Subject { name, id }: &Subject,
+    patience: Duration,
+    view: &mut View,
+) -> miette::Result<()> {
+    let mut has_appeared = place.declared(name).is_none();
+    let mut last_heard = Instant::now();
+    loop {
+        let trouble = match place.find(name).await {
+            // What a removal leaves behind has the id that is now declared again.
+            Ok(Some(it)) if it.id == *id && (has_appeared || it.phase != Phase::Removing) => {
+                (has_appeared, last_heard) = (true, Instant::now());
+                view.show(&it)?;
+                match it.phase {
+                    Phase::Promoted => return Ok(()),
+                    Phase::RolledBack => bail!("{name}: `{id}` was rolled back"),
+                    Phase::Removing => bail!("{name}: the rollout of `{id}` was removed"),
+                    Phase::Blocked => bail!("{name}: the rollout of `{id}` is blocked"),
+                    _ => None,
+                }
+            }
+            Ok(_) if !has_appeared => Some(miette!(
+                help = "`splitway status` shows whether the proxy has refused the file",
+                "the proxy has not taken up `{id}` for {name}"
+            )),
+            Ok(Some(other)) => bail!("{name}: `{id}` was superseded by `{}`", other.id),
+            Ok(None) => bail!("{name}: the rollout of `{id}` was removed"),
+            Err(error) => Some(error),
+        };
+        if let Some(trouble) = trouble {
+            if last_heard.elapsed() >= patience {
+                return Err(trouble.wrap_err(format!("gave up on {name} after {patience:?}")));
+            }
+            view.bear_with(&trouble)?;
+        }
+        sleep(place.poll()).await;
+    }
+}
+
+struct View {
+    frame: Option<Frame>,
+    json: bool,
+    journal: Journal,
+    last: Option<Status>,
+    trouble: Option<String>,
+}
+
+impl View {
+    fn show(&mut self, status: &Status) -> miette::Result<()> {
+        (self.last, self.trouble) = (Some(status.clone()), None);
+        if self.frame.is_some() {
+            return self.draw();
+        }
+        match self.journal.news(status) {
+            news if news.is_empty() || !self.json => print(&news),
+            _ => print(&[serde_json::to_string(status).into_diagnostic()?]),
+        }
+    }
+
+    fn bear_with(&mut self, trouble: &Report) -> miette::Result<()> {
+        let text = format!("Still trying: {trouble}");
+        if self.frame.is_none() && self.trouble.as_ref() != Some(&text) {
+            note(&text);
+        }
+        self.trouble = Some(text);
+        self.draw()
+    }
+
+    fn draw(&mut self) -> miette::Result<()> {
+        let Some(frame) = &mut self.frame else { return Ok(()) };
+        let mut rows = Vec::from_iter(self.trouble.clone().map(Row::Folded));
+        rows.extend(self.last.iter().flat_map(drawing::full));
+        frame.draw(&rows).into_diagnostic()
+    }
+}

@@ -1,0 +1,72 @@
+//! A rollout in plain lines.
+
+use jiff::Timestamp;
+
+use crate::cli::overview::list;
+use crate::rollout::{Phase, Seen, Status};
+
+/// All that there is to say.
+pub(super) fn report(status: &Status) -> Vec<String> {
+    let mut lines = vec![format!("steps: {}", list(&status.steps))];
+    if has_evidence(status) {
+        lines.push(format!("{}: {}", status.baseline, seen(status.evidence.baseline)));
+        lines.push(format!("{}: {}", status.canary, seen(status.evidence.canary)));
+    }
+    lines.extend(situation(status));
+    under_headline(status, &lines)
+}
+
+pub(super) fn summary(status: &Status) -> Vec<String> {
+    under_headline(status, &situation(status))
+}
+
+fn under_headline(status: &Status, lines: &[String]) -> Vec<String> {
+    let mut all = vec![headline(status)];
+    all.extend(lines.iter().map(|line| format!("  {line}")));
+    all
+}
+
+fn headline(status: &Status) -> String {
+    format!("{}: {}", status.name, standing(status))
+}
+
+/// Such as "v1 to v2, progressing at 25%".
+pub(crate) fn standing(status: &Status) -> String {
+    let weight = match status.phase {
+        Phase::Progressing | Phase::AwaitingApproval | Phase::Paused => Some(status.weight),
+        Phase::RolledBack => status.step,
+        _ => None,
+    };
+    let at = weight.map(|weight| format!(" at {weight}")).unwrap_or_default();
+    format!("{} to {}, {}{at}", status.baseline, status.id, phase(status))
+}
+
+pub(super) fn phase(status: &Status) -> String {
+    status.phase.label().replace('_', " ")
+}
+
+/// Why it stands there, what it waits for, and what a person can do.
+pub(crate) fn situation(status: &Status) -> Vec<String> {
+    [status.reason.clone(), waiting(status), status.advice.clone()].into_iter().flatten().collect()
+}
+
+pub(super) fn waiting(status: &Status) -> Option<String> {
+    let lead = if status.stuck { "Stuck, waiting" } else { "Waiting" };
+    status.waiting.as_ref().map(|what| format!("{lead} for {what}."))
+}
+
+/// A rollback's sentence has the counts that decided it, which need not be the step's.
+pub(super) fn has_evidence(Status { evidence, phase, .. }: &Status) -> bool {
+    *phase != Phase::RolledBack && (evidence.canary.requests > 0 || evidence.baseline.requests > 0)
+}
+
+pub(super) fn seen(Seen { requests, errors, slow }: Seen) -> String {
+    let plural = if requests == 1 { "" } else { "s" };
+    format!("{requests} request{plural}, {errors} failed, {slow} slow")
+}
+
+/// The time of day, in UTC.
+pub(super) fn clock(unix_seconds: i64) -> String {
+    let time = Timestamp::from_second(unix_seconds).unwrap_or_default();
+    time.strftime("%H:%M:%SZ").to_string()
+}
