@@ -26,6 +26,7 @@ use crate::proxy::{self, Listener, Proxy};
 use crate::source::dns;
 use crate::source::external::ExternalNames;
 use crate::source::file::{self, Loaded, TellCluster};
+use crate::source::rollouts::Rollouts;
 use crate::telemetry::{Outlet, log};
 use crate::{admin, table};
 
@@ -139,7 +140,7 @@ async fn fill_table(
     flags: Flags,
     controller: Option<&Controller>,
     control: SharedControl,
-    admin::State { registry, .. }: &admin::State,
+    admin::State { registry, live, .. }: &admin::State,
 ) -> Result<()> {
     let dns_failures = dns::count_failures(registry).into_diagnostic()?;
     let cluster = controller.map(|controller| {
@@ -153,13 +154,40 @@ async fn fill_table(
                 external_names.apply_transports();
             })
         });
-        let source =
-            file::Source::start(loaded, flags, control, tell_cluster, registry, dns_failures);
-        spawn_local(source.await?.run());
+        // In a cluster the file's rollouts are the leader's too.
+        let rollouts = match controller {
+            Some(_) => None,
+            None => {
+                let state_dir = flags.state_dir.clone().unwrap_or_else(|| loaded.state_dir());
+                Some(Rollouts::load(state_dir, control.clone(), live.clone()).await)
+            }
+        };
+        let awaiting_state =
+            controller.map(|controller| (controller, loaded.document.routes.clone()));
+        let source = file::Source::start(
+            loaded,
+            flags,
+            control.clone(),
+            tell_cluster,
+            registry,
+            dns_failures,
+        )
+        .await?;
+        if let Some((controller, routes)) = awaiting_state {
+            // A route whose rollout was removed finds its state only if it is set after that.
+            controller.synced().await;
+            routes.iter().for_each(|route| control.borrow_mut().set_route(route));
+            control.borrow_mut().publish();
+        }
+        if let Some(rollouts) = rollouts {
+            rollouts.start(source.reloaded()).await;
+        }
+        spawn_local(source.run());
     }
     if let Some((controller, external_names)) = cluster {
         controller.synced().await;
         external_names.start().await;
+        controller.enlist().await;
     }
     Ok(())
 }
@@ -173,6 +201,12 @@ async fn stop(
     let resign = async {
         if let Some(controller) = controller {
             controller.resign().await;
+        }
+    };
+    let drain = async {
+        drain.await;
+        if let Some(controller) = controller {
+            controller.leave().await;
         }
     };
     tokio::select! {

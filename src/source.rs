@@ -4,3 +4,4 @@
 pub(crate) mod dns;
 pub(crate) mod external;
 pub(crate) mod file;
+pub(crate) mod rollouts;

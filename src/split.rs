@@ -34,7 +34,7 @@ pub(crate) struct Choice {
     pub(crate) instead_of: Option<usize>,
     pub(crate) parts: Parts,
     /// The variant of the split, before any rollout divided it.
-    drawn: usize,
+    pub(crate) drawn: usize,
     user: User,
 }
 
@@ -141,6 +141,13 @@ impl Splitter {
         };
         let (variant, parts) = descend(drawn)?;
         Some(Choice { variant, parts, drawn, instead_of: Some(choice.variant), ..*choice })
+    }
+
+    /// Whether the same request with another key could have gone elsewhere.
+    pub(crate) fn depends_on_key(&self, choice: &Choice) -> bool {
+        let mut parts = choice.parts.iter().flatten();
+        self.assigner.live() > 1
+            || parts.any(|part| self.divisions.0[usize::from(part.division)].draws())
     }
 
     /// Whether users get different variants, overrides apart.

@@ -6,8 +6,10 @@ use std::net::SocketAddr;
 use serde::{Deserialize, Serialize};
 
 use crate::model::PathType;
+use crate::rollout;
 
 pub(super) const ROUTES: &str = "/api/v1/routes";
+pub(super) const ROLLOUTS: &str = "/api/v1/rollouts";
 pub(super) const EXPLAIN: &str = "/api/v1/explain";
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -49,6 +51,9 @@ pub(crate) struct Variant {
     pub(crate) name: String,
     pub(crate) backend: String,
     pub(crate) wanted: Share,
+    /// What the route itself gives it, where a rollout makes that differ from `wanted`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) declared: Option<Share>,
     /// Its part of the requests since the wanted shares last changed, if there were any.
     pub(crate) observed: Option<Share>,
     pub(crate) requests: u64,
@@ -82,6 +87,11 @@ pub(crate) struct Endpoint {
 pub(crate) struct Problem {
     pub(crate) source: String,
     pub(crate) message: String,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub(crate) struct Rollouts {
+    pub(crate) rollouts: Vec<rollout::Status>,
 }
 
 /// Where a request would go.

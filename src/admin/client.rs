@@ -16,6 +16,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::{Question, api};
+use crate::rollout;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_BODY: usize = 256 << 20;
@@ -57,6 +58,10 @@ impl Client {
 
     pub(crate) async fn status(self) -> Result<api::Status, ClientError> {
         self.get(api::ROUTES).await
+    }
+
+    pub(crate) async fn rollouts(self) -> Result<Vec<rollout::Status>, ClientError> {
+        self.get(api::ROLLOUTS).await.map(|api::Rollouts { rollouts }| rollouts)
     }
 
     pub(crate) async fn explain(

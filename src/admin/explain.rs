@@ -1,5 +1,7 @@
 //! Says where a request would go, by asking what the proxy asks. It sends and counts nothing.
 
+mod rollouts;
+
 use std::net::{IpAddr, Ipv4Addr};
 
 use http::header::HOST;
@@ -89,7 +91,7 @@ impl Question {
             RequestView { headers: &headers, query: self.url.query(), client: self.client };
         let choice = plan.choose(&request);
         let variant = choice
-            .filter(|choice| !matches!(choice.why, Why::Random | Why::NewVisitor(_)))
+            .filter(|choice| !is_chance(&plan, choice))
             .map(|choice| &plan.variants[choice.variant]);
         let shares = plan.variants.iter().map(|variant| VariantShare {
             variant: variant.name().to_string(),
@@ -115,12 +117,21 @@ impl Question {
 
     fn reason(&self, plan: &Plan, choice: Option<Choice>) -> String {
         let redirects = plan.policy.redirect.is_some();
-        let mut reason = match choice {
-            Some(choice) => self.why(plan, choice.why),
-            None if redirects => return "the route redirects".to_owned(),
-            None => return "no variant has weight".to_owned(),
+        let Some(choice) = choice else {
+            return if redirects { "the route redirects" } else { "no variant has weight" }
+                .to_owned();
         };
-        if let Some(down) = choice.and_then(|choice| choice.instead_of) {
+        let mut clauses = match choice.why {
+            Why::Override(_) => Vec::new(),
+            _ if is_chance(plan, &choice) => rollouts::in_general(plan),
+            _ => rollouts::of_choice(plan, &choice),
+        };
+        // Where a rollout alone decides, who the user is does not matter.
+        if clauses.is_empty() || plan.splitter.depends_on_key(&choice) {
+            clauses.insert(0, self.why(plan, choice.why));
+        }
+        let mut reason = clauses.join("; ");
+        if let Some(down) = choice.instead_of {
             reason += &format!(
                 "; `{}` has no usable endpoint, so others take its share",
                 plan.variants[down].name()
@@ -156,6 +167,10 @@ impl Question {
             Why::Only => "no other variant has weight".to_owned(),
         }
     }
+}
+
+fn is_chance(plan: &Plan, choice: &Choice) -> bool {
+    matches!(choice.why, Why::Random | Why::NewVisitor(_)) && plan.splitter.depends_on_key(choice)
 }
 
 fn parse_url(text: &str) -> Result<Uri, String> {

@@ -18,11 +18,12 @@ use super::{Question, Scope, State, api, describe, metrics};
 const INDEX: &str = "\
 Splitway's admin port. It is read-only.
 
-/healthz         200 while the process runs
-/readyz          200 while it should be sent traffic
-/metrics         Prometheus metrics
-/api/v1/routes   Routes, wanted and observed shares, endpoints and problems
-/api/v1/explain  The route and variant of a request: ?url=URL&header=Name:+value&ip=ADDRESS
+/healthz          200 while the process runs
+/readyz           200 while it should be sent traffic
+/metrics          Prometheus metrics
+/api/v1/routes    Routes, wanted and observed shares, endpoints and problems
+/api/v1/rollouts  Each rollout's phase, weight, evidence and decisions
+/api/v1/explain   The route and variant of a request: ?url=URL&header=Name:+value&ip=ADDRESS
 ";
 
 type Failure = Box<dyn Error + Send + Sync>;
@@ -36,6 +37,7 @@ pub(super) fn router(state: State, scope: Scope) -> Router {
         router = router
             .route("/", get(async || INDEX))
             .route(api::ROUTES, get(routes))
+            .route(api::ROLLOUTS, get(rollouts))
             .route(api::EXPLAIN, get(explain));
     }
     router.fallback(async || (StatusCode::NOT_FOUND, "not found\n")).with_state(state)
@@ -56,6 +58,15 @@ async fn scrape(state: extract::State<State>) -> Response {
 async fn routes(state: extract::State<State>) -> Response {
     walk_table("application/json", move |deliver| {
         deliver(serde_json::to_string(&describe(&state.live))?);
+        Ok(())
+    })
+    .await
+}
+
+async fn rollouts(state: extract::State<State>) -> Response {
+    walk_table("application/json", move |deliver| {
+        let rollouts = state.live.rollouts.load().values().map(|it| (**it).clone()).collect();
+        deliver(serde_json::to_string(&api::Rollouts { rollouts })?);
         Ok(())
     })
     .await

@@ -4,6 +4,7 @@
 //! ("api", "v12") with ("apiv", "12"), and keep series after their route has gone.
 
 mod exposition;
+mod rollouts;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,6 +27,7 @@ pub(super) fn scrape(state: &State, deliver: &mut dyn FnMut(String) -> bool) -> 
     let mut out = Exposition::new(deliver);
     requests(&mut out, &table, state)?;
     weights(&mut out, &plans)?;
+    rollouts::write(&mut out, &state.live)?;
     backends(&mut out, &plans)?;
     traffic(&mut out, state)?;
     process(&mut out, state)?;

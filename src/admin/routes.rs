@@ -43,6 +43,7 @@ fn variants(plan: &Plan) -> Vec<api::Variant> {
         name: variant.name().to_string(),
         backend: variant.backend.name.to_string(),
         wanted: Share(variant.share),
+        declared: (variant.declared != variant.share).then_some(Share(variant.declared)),
         observed: (all_recent > 0).then(|| Share(recent as f64 / all_recent as f64)),
         requests: totals.requests(),
         errors: totals.server_errors(),

@@ -4,7 +4,9 @@ mod kubernetes;
 
 use std::net::SocketAddr;
 use std::num::NonZeroU16;
-use std::path::PathBuf;
+use std::path::{self, PathBuf};
+
+use miette::IntoDiagnostic;
 
 use crate::app;
 use crate::config::{Flags, parse_listen};
@@ -37,14 +39,29 @@ pub(super) struct Args {
     /// The least severe lines to log
     #[arg(long, value_name = "LEVEL")]
     log_level: Option<log::Level>,
+    /// Where rollouts keep their state [default: state, beside the file]
+    #[arg(long, value_name = "DIR", conflicts_with = "kubernetes")]
+    state_dir: Option<PathBuf>,
     #[command(flatten)]
     kubernetes: kubernetes::Args,
 }
 
 pub(super) fn run(args: Args) -> miette::Result<()> {
-    let Args { config, http, https, admin, metrics, workers, log_format, log_level, kubernetes } =
-        args;
-    let flags = Flags { http, https, admin, metrics, workers, log_format, log_level };
+    let Args {
+        config,
+        http,
+        https,
+        admin,
+        metrics,
+        workers,
+        log_format,
+        log_level,
+        state_dir,
+        kubernetes,
+    } = args;
+    // A relative one would be taken as relative to the file.
+    let state_dir = state_dir.map(path::absolute).transpose().into_diagnostic()?;
+    let flags = Flags { http, https, admin, metrics, workers, log_format, log_level, state_dir };
     let kubernetes = kubernetes.options();
     let config = config.or_else(|| kubernetes.is_none().then(|| "splitway.toml".into()));
     app::run(app::Options { config, flags, kubernetes, on_ready: None })

@@ -10,6 +10,9 @@ use super::written;
 use super::{BackendOptions, Error, Startup};
 use crate::model::{Address, FromFile, Host, Limits, Name, Route, ServiceRef, Settings};
 
+/// With `.json`, it is the longest name that a file may have.
+const LONGEST_STORED_NAME: usize = 250;
+
 /// Each backend's endpoints, of which it has at least one.
 pub(crate) type Backends = BTreeMap<Name, Vec<Address>>;
 
@@ -113,6 +116,15 @@ impl Document {
             );
             return Err(self.error_at(&["backends", name, "service"], &message));
         }
+        let mut rolled_out = self.routes.iter().filter(|route| route.release.is_some());
+        if let Some(Route { name, .. }) = rolled_out.find(|it| it.name.len() > LONGEST_STORED_NAME)
+        {
+            let message = format!(
+                "a rollout's state is a file named after its route: \
+                 shorten the name to {LONGEST_STORED_NAME} characters"
+            );
+            return Err(self.error_at(&["routes", name, "rollout"], &message));
+        }
         self.check_complete()
     }
 
@@ -130,6 +142,10 @@ impl Document {
 
 fn startup(file: &written::File, text: &Text) -> Result<Startup, Error> {
     let startup = file.startup();
+    if startup.state_dir.as_os_str().is_empty() {
+        let message = "`state_dir` is empty: name a directory, or leave it out to use \"state\"";
+        return Err(text.error_at(&["state_dir"], message));
+    }
     if let Some([(first, address), (second, _)]) = startup.clashing_listeners() {
         // A listener that is at its default may have no line to point at.
         let written = if Startup::default().listeners().any(|own| own == (first, address)) {

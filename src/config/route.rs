@@ -9,8 +9,8 @@ use super::text::Text;
 use super::{BackendOptions, Error};
 use crate::model::{
     self, CookieSettings, HeaderEdits, Host, Match, Mirror, Name, OneOrMany, Override, PathMatch,
-    PathType, Policy, Redirect, Rewrite, RoutePath, RouteTimeouts, Rule, Size, Sticky, Variant,
-    Weights, did_you_mean,
+    PathType, Policy, Redirect, Release, Rewrite, Rollout, RoutePath, RouteTimeouts, Rule, Size,
+    Sticky, Variant, Weights, did_you_mean,
 };
 
 /// It holds no spans, so any format can fill it.
@@ -36,6 +36,7 @@ pub(super) struct Route {
     rewrite: Option<Box<Rewrite>>,
     redirect: Option<Box<Redirect>>,
     private_while_split: bool,
+    rollout: Option<Box<Rollout>>,
 }
 
 impl Route {
@@ -122,19 +123,33 @@ impl Route {
             redirect: self.redirect,
             private_while_split: self.private_while_split,
         });
-        Ok(model::Route {
-            name,
-            tenant: None,
-            rules: vec![Rule {
-                matches,
-                variants,
-                overrides: self.overrides,
-                mirror: self.mirror,
-                policy,
-                main: None,
-            }],
-        })
+        let rule = Rule {
+            matches,
+            variants,
+            overrides: self.overrides,
+            mirror: self.mirror,
+            policy,
+            main: None,
+            spares: Vec::new(),
+            divisions: Default::default(),
+        };
+        let release = self.rollout.map(|rollout| release(*rollout, &rule, backends)).transpose();
+        let release = release
+            .map_err(|(key, message)| error(&[&["rollout"], key.as_slice()].concat(), &message))?;
+        Ok(model::Route { name, tenant: None, rules: vec![rule], release })
     }
+}
+
+/// An error comes with the key at fault, if there is one.
+fn release(
+    rollout: Rollout,
+    rule: &Rule,
+    backends: &BTreeMap<Name, BackendOptions>,
+) -> Result<Box<Release>, (Option<&'static str>, String)> {
+    if let Some(to) = rollout.to.as_ref().filter(|to| !backends.contains_key(*to)) {
+        return Err((Some("to"), unknown_backend(to, backends)));
+    }
+    Release::on_route(rollout, [rule]).map(Box::new)
 }
 
 fn unknown_backend(name: &Name, backends: &BTreeMap<Name, BackendOptions>) -> String {

@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::num::NonZeroU16;
+use std::path::PathBuf;
 
 use crate::telemetry::log;
 
@@ -15,6 +16,8 @@ pub(crate) struct Startup {
     pub(crate) workers: Option<NonZeroU16>,
     pub(crate) log_format: log::Format,
     pub(crate) log_level: log::Level,
+    /// Relative to the file, unless it is absolute.
+    pub(crate) state_dir: PathBuf,
 }
 
 /// What the command line says of the same settings.
@@ -27,6 +30,7 @@ pub(crate) struct Flags {
     pub(crate) workers: Option<NonZeroU16>,
     pub(crate) log_format: Option<log::Format>,
     pub(crate) log_level: Option<log::Level>,
+    pub(crate) state_dir: Option<PathBuf>,
 }
 
 /// A key under `[listen]`, and its address.
@@ -42,6 +46,7 @@ impl Default for Startup {
             workers: None,
             log_format: log::Format::default(),
             log_level: log::Level::default(),
+            state_dir: "state".into(),
         }
     }
 }
@@ -57,12 +62,14 @@ impl Startup {
             workers: flags.workers.or(self.workers),
             log_format: flags.log_format.unwrap_or(self.log_format),
             log_level: flags.log_level.unwrap_or(self.log_level),
+            state_dir: flags.state_dir.clone().unwrap_or(self.state_dir),
         }
     }
 
     /// The keys of the settings that differ.
     pub(crate) fn differences(&self, other: &Self) -> Vec<&'static str> {
-        let Self { http, https, admin, metrics, workers, log_format, log_level } = *self;
+        let Self { http, https, admin, metrics, workers, log_format, log_level, ref state_dir } =
+            *self;
         let settings = [
             ("listen.http", http != other.http),
             ("listen.https", https != other.https),
@@ -71,6 +78,7 @@ impl Startup {
             ("workers", workers != other.workers),
             ("log.format", log_format != other.log_format),
             ("log.level", log_level != other.log_level),
+            ("state_dir", *state_dir != other.state_dir),
         ];
         settings.into_iter().filter_map(|(key, differs)| differs.then_some(key)).collect()
     }

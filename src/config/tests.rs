@@ -59,9 +59,34 @@ fn errors_give_the_place_the_cause_and_advice() {
         "[routes.b]\nbackend = 'shop-v1'\npath = '/x'\n[routes.a]\nbackend = 'shop-v1'\npath = '/x/'",
         "[routes.a]\nbackend = 'shop-v1'\n[routes.' a']\nbackend = 'shop-v2'",
         "\"a\\nb\" = 1",
+        "state_dir = ' '",
+        "[routes.a]\nbackend = 'shop-v1'\nrollout = 'shop-v2'",
+        "[routes.a]\nbackend = 'shop-v1'\nrollout = {}",
+        "[routes.a]\nbackend = 'shop-v1'\nrollout = { to = 'shop-2' }",
+        "[routes.a]\nredirect = { scheme = 'https' }\nrollout = { to = 'shop-v2' }",
+        "[routes.a]\nsplit = 'shop-v1=1, shop-v2=1'\nrollout.to = 'c'\n[backends.c]\nendpoints = 'c:80'",
     ];
+    let rollouts = [
+        "from = 'shopv1'",
+        "step = [5]",
+        "steps = []",
+        "steps = [25, 5]",
+        "steps = [5, 101]",
+        "steps = [{ weight = 5, aprove = true }]",
+        "min_step = 60",
+        "ready_threshold = 0",
+        "approved = true",
+        "audience = { heder = 'x' }",
+        "too_bad = { times = 0.5 }",
+        "webhooks = [{ url = 'tests:8080/run' }]",
+        "webhooks = [{ url = 'http://tests', on = 'promote' }]",
+        "checks = [{ url = 'http://prometheus', query = 'up' }]",
+    ]
+    .map(|key| {
+        format!("[routes.a]\nbackend = 'shop-v1'\n[routes.a.rollout]\nto = 'shop-v2'\n{key}")
+    });
     let mut report = String::new();
-    for case in cases {
+    for case in cases.into_iter().chain(rollouts.iter().map(String::as_str)) {
         let error = parse(case).and_then(|document| document.check_standalone()).unwrap_err();
         writeln!(report, "{}\n=> {error}\n", case.trim_end()).unwrap();
     }

@@ -19,6 +19,7 @@ use crate::telemetry::log;
 #[serde(default, deny_unknown_fields)]
 pub(super) struct File {
     workers: Option<Workers>,
+    state_dir: Option<String>,
     listen: Listen,
     pub(super) log: Log,
     pub(super) timeouts: Timeouts,
@@ -42,6 +43,7 @@ impl File {
             workers: self.workers.map(|workers| workers.0),
             log_format: self.log.format,
             log_level: self.log.level,
+            state_dir: self.state_dir.as_ref().map(|path| path.trim().into()),
         })
     }
 }

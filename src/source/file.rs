@@ -14,6 +14,7 @@ use std::time::Duration;
 use miette::{IntoDiagnostic, WrapErr};
 use prometheus::{IntCounter, Registry};
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 use tracing::{error, info, warn};
 
@@ -52,6 +53,7 @@ pub(crate) struct Source {
     writer_since: Option<Instant>,
     hangup: Signal,
     metrics: Metrics,
+    reloaded: Rc<Notify>,
 }
 
 impl Source {
@@ -81,11 +83,17 @@ impl Source {
             control,
             hangup,
             metrics,
+            reloaded: Rc::default(),
         };
         source.watch.follow(source.inputs.paths());
         source.apply(loaded).await?;
         source.metrics.started();
         Ok(source)
+    }
+
+    /// Notified after each reload.
+    pub(crate) fn reloaded(&self) -> Rc<Notify> {
+        self.reloaded.clone()
     }
 
     /// Follows the file for ever.
@@ -136,6 +144,7 @@ impl Source {
             .borrow_mut()
             .set_problem(&file, outcome.as_ref().err().map(ToString::to_string));
         self.metrics.reloaded(outcome.is_ok());
+        self.reloaded.notify_one();
         match outcome {
             Ok(()) => info!("configuration reloaded"),
             Err(error) => error!(%error, "configuration refused; the last good one keeps serving"),

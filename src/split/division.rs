@@ -83,9 +83,7 @@ impl Divisions {
 
     /// Whether a user's key decides the side, somewhere.
     pub(super) fn draws(&self) -> bool {
-        self.0
-            .iter()
-            .any(|it| it.has_sides() && Percent::NONE < it.weight && it.weight < Percent::ALL)
+        self.0.iter().any(Division::draws)
     }
 
     pub(super) fn sends_to_a_canary(&self) -> bool {
@@ -133,6 +131,10 @@ impl Divisions {
 }
 
 impl Division {
+    pub(super) fn draws(&self) -> bool {
+        self.has_sides() && Percent::NONE < self.weight && self.weight < Percent::ALL
+    }
+
     fn has_sides(&self) -> bool {
         self.baseline != self.canary
     }

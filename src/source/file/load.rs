@@ -20,6 +20,13 @@ pub(crate) struct Loaded {
     pub(super) inputs: Inputs,
 }
 
+impl Loaded {
+    /// As the file has it; a flag may say otherwise.
+    pub(crate) fn state_dir(&self) -> PathBuf {
+        self.path.parent().unwrap_or(&self.path).join(&self.document.startup.state_dir)
+    }
+}
+
 /// What is asked of a file beyond being valid, which depends on what else is served.
 pub(super) type Check = fn(&Document) -> Result<(), Error>;
 

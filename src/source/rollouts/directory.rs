@@ -1,0 +1,129 @@
+//! The files of the state directory. Everything here blocks.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use crate::model::Name;
+
+const STATES: &str = "rollouts";
+const LOCK: &str = "lock";
+const TEMPORARY: &str = ".tmp";
+/// A state is a few kilobytes. What is cut off here fails to parse.
+const LARGEST: u64 = 1 << 20;
+
+/// The right to write to a directory. The system takes it back however the process ends.
+pub(super) struct Lock {
+    file: File,
+    directory: PathBuf,
+}
+
+pub(super) fn state_file(directory: &Path, rollout: &Name) -> PathBuf {
+    directory.join(STATES).join(format!("{rollout}.json"))
+}
+
+/// `None` if there is no such file.
+pub(super) fn read(directory: &Path, rollout: &Name) -> io::Result<Option<Vec<u8>>> {
+    let path = state_file(directory, rollout);
+    let contents = fs::metadata(&path).and_then(|metadata| {
+        // Opening a pipe would wait for ever.
+        if !metadata.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        let mut bytes = Vec::new();
+        File::open(&path)?.take(LARGEST).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    });
+    if_there(contents)
+}
+
+pub(super) fn read_all(directory: &Path) -> io::Result<BTreeMap<Name, io::Result<Vec<u8>>>> {
+    let mut all = BTreeMap::new();
+    for entry in if_there(fs::read_dir(directory.join(STATES)))?.into_iter().flatten() {
+        let file = entry?.file_name();
+        let name = file.to_str().and_then(|file| file.strip_suffix(".json")?.parse().ok());
+        if let Some(name) = name
+            && let Some(contents) = read(directory, &name).transpose()
+        {
+            all.insert(name, contents);
+        }
+    }
+    Ok(all)
+}
+
+impl Lock {
+    /// Makes the directory if need be. `None` if another process holds its lock.
+    pub(super) fn take(directory: &Path) -> io::Result<Option<Self>> {
+        let states = directory.join(STATES);
+        create_durably(&states)?;
+        let file = File::options().create(true).append(true).open(directory.join(LOCK))?;
+        match file.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            Err(TryLockError::Error(error)) => return Err(error),
+        }
+        // What a crash left behind. One that cannot be removed does no harm.
+        for entry in fs::read_dir(states)?.flatten() {
+            if entry.file_name().as_encoded_bytes().ends_with(TEMPORARY.as_bytes()) {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+        Ok(Some(Self { file, directory: directory.to_owned() }))
+    }
+
+    /// A lock on a file that has been deleted keeps nobody out.
+    pub(super) fn is_lost(&self) -> bool {
+        match (self.file.metadata(), if_there(fs::metadata(self.directory.join(LOCK)))) {
+            (_, Ok(None)) => true,
+            (Ok(held), Ok(Some(named))) => (held.dev(), held.ino()) != (named.dev(), named.ino()),
+            _ => false,
+        }
+    }
+
+    /// After a crash the file is as it was, or as it should be. `None` deletes it.
+    pub(super) fn write(&self, rollout: &Name, contents: Option<&[u8]>) -> io::Result<()> {
+        let (states, path) = (self.directory.join(STATES), state_file(&self.directory, rollout));
+        create_durably(&states)?;
+        match contents {
+            Some(contents) => {
+                // The umask narrows this, as for any other file.
+                let mut file = tempfile::Builder::new()
+                    .suffix(TEMPORARY)
+                    .permissions(Permissions::from_mode(0o666))
+                    .tempfile_in(&states)
+                    // Its message has the random name, and would differ at each attempt.
+                    .map_err(|error| error.kind())?;
+                file.as_file_mut().write_all(contents)?;
+                file.as_file().sync_all()?;
+                file.persist(path)?;
+            }
+            None => drop(if_there(fs::remove_file(path))?),
+        }
+        File::open(states)?.sync_all()
+    }
+}
+
+/// A file lasts through a power cut only if the directories above it do.
+fn create_durably(directory: &Path) -> io::Result<()> {
+    if directory.is_dir() {
+        return Ok(());
+    }
+    let parent = directory.parent().filter(|parent| !parent.as_os_str().is_empty());
+    parent.map(create_durably).transpose()?;
+    fs::create_dir_all(directory).map_err(|error| match error.kind() {
+        ErrorKind::AlreadyExists => ErrorKind::NotADirectory.into(),
+        _ => error,
+    })?;
+    File::open(parent.unwrap_or(Path::new(".")))?.sync_all()
+}
+
+fn if_there<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        outcome => outcome.map(Some),
+    }
+}

@@ -1,0 +1,203 @@
+//! Keeps `control` and the state directory in step.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::io;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::net::lookup_host;
+use tokio::sync::Mutex;
+use tokio::task::spawn_blocking;
+
+use super::directory::{self, Lock};
+use crate::control::SharedControl;
+use crate::control::pilot::{Home, Peer};
+use crate::model::{Name, Url};
+use crate::rollout::{Decision, State};
+use crate::table::Live;
+
+pub(super) struct Store {
+    pub(super) directory: PathBuf,
+    pub(super) control: SharedControl,
+    live: Arc<Live>,
+    lock: RefCell<Option<Arc<Lock>>>,
+    /// The states have been read, and no other process had the lock at the last attempt.
+    may_judge: Cell<bool>,
+    /// Locked across each read and write, so that an old read never undoes a newer write.
+    known: Mutex<Known>,
+}
+
+/// Each file as `control` last heard of it: its bytes, or why they are no state.
+type Known = BTreeMap<Name, Result<Vec<u8>, String>>;
+
+impl Store {
+    pub(super) fn new(directory: PathBuf, control: SharedControl, live: Arc<Live>) -> Self {
+        let (lock, may_judge, known) = Default::default();
+        Self { directory, control, live, lock, may_judge, known }
+    }
+
+    pub(super) fn is_ours(&self) -> bool {
+        self.lock.borrow().is_some()
+    }
+
+    /// True also where the directory cannot be written: a canary with traffic must still be watched.
+    pub(super) fn may_judge(&self) -> bool {
+        self.may_judge.get()
+    }
+
+    /// Tries for the lock, and reads what its last holder left.
+    pub(super) async fn claim(&self) {
+        let lock = self.on_disk(Lock::take).await;
+        let is_free = !matches!(lock, Ok(None));
+        self.may_judge.update(|so_far| so_far && is_free);
+        let read = self.read().await;
+        self.may_judge.update(|so_far| so_far || is_free && read.is_ok());
+        let problem = match lock.and_then(|lock| read.map(|()| lock)) {
+            Ok(Some(lock)) => {
+                self.lock.replace(Some(Arc::new(lock)));
+                None
+            }
+            Ok(None) => Some(
+                "another process holds this directory's lock, and judges its rollouts; \
+                 unless it is about to stop, give each process its own `state_dir`"
+                    .to_owned(),
+            ),
+            Err(error) => Some(format!(
+                "cannot keep state here, so no rollout advances: {error}; \
+                 make the directory writable, or set `state_dir`"
+            )),
+        };
+        self.report(&self.directory, problem);
+    }
+
+    /// Picks up what others have done to the directory.
+    pub(super) async fn catch_up(&self) {
+        if let Some(lock) = self.lock()
+            && self.on_disk(move |_| Ok(lock.is_lost())).await.unwrap_or(false)
+        {
+            self.lock.take();
+        } else {
+            // What is known stays. The next claim or write that fails says why.
+            let _ = self.read().await;
+        }
+    }
+
+    /// Sets or clears the problem of a path, and logs a new one.
+    pub(super) fn report(&self, path: &Path, problem: Option<String>) {
+        let path = path.display().to_string();
+        let known = self.live.problems.load();
+        if let Some(problem) = problem.as_ref().filter(|it| known.get(&path) != Some(it)) {
+            tracing::warn!(path, problem, "the state directory has a problem");
+        }
+        self.control.borrow_mut().set_problem(&path, problem);
+    }
+
+    async fn read(&self) -> io::Result<()> {
+        let mut known = self.known.lock().await;
+        let found = self.on_disk(directory::read_all).await?;
+        let missing = known.iter().filter(|(name, _)| !found.contains_key(*name));
+        let missing: Vec<_> = missing.map(|(name, was)| (name.clone(), was.clone())).collect();
+        for (name, contents) in found {
+            match (known.get(&name), &contents) {
+                (Some(Ok(before)), Ok(now)) if before == now => {}
+                // A shortage of descriptors must not move traffic.
+                (Some(Ok(_)), Err(_)) => {}
+                // The pilot goes by its own memory, and writes that at the next change.
+                (Some(Ok(_)), Ok(now)) if self.may_judge() && State::decode(&name, now).is_ok() => {
+                }
+                _ => self.learn(&mut known, &name, contents),
+            }
+        }
+        for (name, was) in missing {
+            match was {
+                // A `git clean` must not undo a rollback. A failure is tried again at the next look.
+                Ok(bytes) if self.may_judge() => drop(self.write(&name, Some(bytes)).await),
+                _ => {
+                    known.remove(&name);
+                    self.tell(&name, None);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn learn(&self, known: &mut Known, name: &Name, contents: io::Result<Vec<u8>>) {
+        let (bytes, state) = match self.decode(name, contents) {
+            Ok((bytes, state)) => (Ok(bytes), Ok(state)),
+            Err(problem) => (Err(problem.clone()), Err(problem)),
+        };
+        if known.get(name) != Some(&bytes) {
+            known.insert(name.clone(), bytes);
+            self.tell(name, Some(state));
+        }
+    }
+
+    fn decode(&self, name: &Name, read: io::Result<Vec<u8>>) -> Result<(Vec<u8>, State), String> {
+        let bytes = read.map_err(|error| format!("the state is unreadable: {error}"));
+        let decoded = bytes.and_then(|bytes| State::decode(name, &bytes).map(|it| (bytes, it)));
+        decoded.map_err(|problem| format!("{}: {problem}", self.file(name).display()))
+    }
+
+    fn tell(&self, name: &Name, state: Option<Result<State, String>>) {
+        let mut control = self.control.borrow_mut();
+        control.set_rollout_state(name, state);
+        control.publish();
+    }
+
+    async fn write(&self, name: &Name, contents: Option<Vec<u8>>) -> Result<(), String> {
+        let (lock, owned) =
+            (self.lock().ok_or("the state directory cannot be locked")?, name.clone());
+        let written = self.on_disk(move |_| lock.write(&owned, contents.as_deref())).await;
+        written.map_err(|error| format!("cannot write {}: {error}", self.file(name).display()))
+    }
+
+    fn file(&self, name: &Name) -> PathBuf {
+        directory::state_file(&self.directory, name)
+    }
+
+    fn lock(&self) -> Option<Arc<Lock>> {
+        self.lock.borrow().clone()
+    }
+
+    /// A slow disk must not hold up probes and reloads.
+    async fn on_disk<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let directory = self.directory.clone();
+        spawn_blocking(move || work(&directory)).await?
+    }
+}
+
+impl Home for Store {
+    const IS_SHARED: bool = false;
+
+    async fn save(&self, rollout: &Name, state: Option<&State>) -> Result<(), String> {
+        let contents = state.map(|state| state.encode(rollout)).transpose()?;
+        let contents = contents.map(|text| (text + "\n").into_bytes());
+        let mut known = self.known.lock().await;
+        let name = rollout.clone();
+        let present = self.on_disk(move |directory| directory::read(directory, &name)).await;
+        present.transpose().map(|present| self.decode(rollout, present)).transpose()?;
+        self.write(rollout, contents.clone()).await?;
+        match contents {
+            Some(contents) => known.insert(rollout.clone(), Ok(contents)),
+            None => known.remove(rollout),
+        };
+        Ok(())
+    }
+
+    async fn announce(&self, _: &Name, _: &Decision) {}
+
+    async fn peers(&self) -> Result<Vec<Peer>, String> {
+        Ok(Vec::new())
+    }
+
+    /// The file is the operator's, so any destination is allowed.
+    async fn addresses(&self, _: &Name, url: &Url) -> Result<Vec<SocketAddr>, String> {
+        let found = lookup_host(url.address.to_string()).await;
+        found.map(Iterator::collect).map_err(|error| format!("its host does not resolve: {error}"))
+    }
+}
