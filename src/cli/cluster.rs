@@ -17,6 +17,11 @@ pub(super) struct Cluster {
 }
 
 impl Cluster {
+    /// Reads no route, and so needs few rights.
+    pub(super) async fn find(&self) -> miette::Result<Remote> {
+        Remote::find(self.namespace.as_deref(), self.name.as_deref(), note).await
+    }
+
     /// `route` is what the command is about, if it is about one.
     pub(super) async fn read(&self, route: Option<&str>) -> miette::Result<Remote> {
         Remote::read(self.namespace.as_deref(), self.name.as_deref(), route, note).await

@@ -29,10 +29,12 @@ pub(super) fn update(
     let mut plans = Vec::with_capacity(declared.rules.len());
     for (index, rule) in declared.rules.iter().enumerate() {
         let splitter = Splitter::new(rule);
+        let total: f64 = rule.variants.iter().map(|variant| variant.weight).sum();
         let variants = zip(&rule.variants, splitter.shares(rule)).map(|(variant, share)| {
             let series = series.claim(&variant.name);
             Variant {
                 share,
+                declared: if total > 0.0 { variant.weight / total } else { 0.0 },
                 backend: backend(&variant.backend),
                 requests_before: series.stats.totals().requests(),
                 series,

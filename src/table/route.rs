@@ -57,6 +57,8 @@ pub(crate) struct Variant {
     pub(crate) series: Arc<Series>,
     /// Its part of the rule's weight, from 0 to 1.
     pub(crate) share: f64,
+    /// The same before any rollout divides the traffic.
+    pub(crate) declared: f64,
     pub(crate) backend: Arc<Backend>,
     /// Its count of requests when the shares last changed; observed shares start there.
     pub(crate) requests_before: u64,

@@ -40,9 +40,6 @@ pub(super) async fn run(verb: Verb, args: &Args) -> miette::Result<()> {
     if verb == Verb::Promote {
         let deadline = deadline.min(Instant::now() + PROMOTION_TAKES);
         after = promoted(&mut place, after, deadline).await;
-    } else if !args.json {
-        // It is of the tick before the order.
-        after.waiting = None;
     }
     if args.json { print_json(&after) } else { print(&words::summary(&after)) }
 }

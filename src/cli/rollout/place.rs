@@ -36,6 +36,8 @@ pub(super) struct Place {
     channel: Channel,
     /// The id of each rollout in the file, if a file was read.
     declared: Option<BTreeMap<String, String>>,
+    /// A typo in the declaration must not keep anyone from stopping what runs.
+    is_steering: bool,
 }
 
 enum Channel {
@@ -58,7 +60,7 @@ impl Place {
                 Channel::Admin(Client::new(args.admin.unwrap_or(Startup::default().admin)))
             }
         };
-        Ok(Self { channel, declared: None })
+        Ok(Self { channel, declared: None, is_steering: false })
     }
 
     pub(super) async fn to_steer(args: &Args) -> miette::Result<Self> {
@@ -77,7 +79,7 @@ impl Place {
         if let Channel::Socket { otherwise, .. } = &mut place.channel {
             *otherwise = None;
         }
-        Ok(place)
+        Ok(Self { is_steering: true, ..place })
     }
 
     fn of_file(path: &Path, state_dir: Option<&Path>) -> miette::Result<Self> {
@@ -89,7 +91,7 @@ impl Place {
             state_dir: state_dir.map_or_else(|| loaded.state_dir(), Path::to_owned),
             otherwise: Some(Client::new(loaded.document.startup.admin)),
         };
-        Ok(Self { channel, declared: Some(declared.collect()) })
+        Ok(Self { channel, declared: Some(declared.collect()), is_steering: false })
     }
 
     /// The id that the file gives this rollout. The proxy may not have read it yet.
@@ -129,6 +131,7 @@ impl Place {
 
     pub(super) async fn find(&mut self, name: &str) -> miette::Result<Option<Status>> {
         match &self.channel {
+            Channel::Cluster(remote) if self.is_steering => remote.running_rollout(name).await,
             Channel::Cluster(remote) => remote.rollout(name).await,
             _ => Ok(self.all().await?.into_iter().find(|status| status.name == name)),
         }

@@ -74,6 +74,19 @@ impl Remote {
         Ok(status)
     }
 
+    /// The same, but where the annotation is broken, the rollout that its last good value keeps running.
+    pub(crate) async fn running_rollout(&self, name: &str) -> miette::Result<Option<Status>> {
+        let error = match self.rollout(name).await {
+            Ok(status) => return Ok(status),
+            Err(error) => error,
+        };
+        let name = match name.contains('/') {
+            true => name.trim().to_ascii_lowercase(),
+            false => format!("{}/{name}", self.client.default_namespace()),
+        };
+        status(&name, &self.stored(&name).await?, |it| it.cloned()).map(Some).ok_or(error)
+    }
+
     /// `name` is that of the rollout's [`Status`].
     pub(crate) async fn order(&self, name: &str, order: Order) -> miette::Result<()> {
         let patch = Patch::Merge(json!({

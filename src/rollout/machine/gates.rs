@@ -1,7 +1,7 @@
 //! The conditions that a rollout must meet to move. Each says what stops it.
 
 use super::{Facts, Machine, Pods};
-use crate::model::{Amount, Moment, Percent, Rollout};
+use crate::model::{Amount, Moment, Otherwise, Percent, Rollout};
 use crate::rollout::judge::Finding;
 use crate::rollout::{Cause, Kind, Question, Verdict};
 
@@ -97,7 +97,12 @@ impl Machine {
         let hooks = settings.webhooks.iter().filter(|hook| hook.is_called_on(moment));
         let gates: Vec<_> = hooks
             .map(|hook| {
-                let verdict = self.asking.ask(Question::Webhook(hook.clone(), moment), patience);
+                let mut asked = hook.clone();
+                // There is nothing left to fail, so a failure gets every try too.
+                if moment == Moment::End {
+                    asked.otherwise = Otherwise::Hold;
+                }
+                let verdict = self.asking.ask(Question::Webhook(asked, moment), patience);
                 gate(
                     verdict,
                     Cause::Webhook,
