@@ -7,6 +7,7 @@ mod laptop;
 mod objects;
 mod release_tools;
 mod replicas;
+mod rollouts;
 mod rules;
 mod services;
 mod settings;

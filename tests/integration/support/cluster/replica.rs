@@ -35,7 +35,7 @@ impl Replica {
         let metrics = format!("--metrics={address}:0");
         let ports = ["--http=127.0.0.1:0", "--https=127.0.0.1:0", "--admin=127.0.0.1:0", &metrics];
         override_flags(&mut arguments, &ports);
-        override_flags(&mut arguments, &["--workers=2", "--log-format=json"]);
+        override_flags(&mut arguments, &["--peer=0.0.0.0:0", "--workers=2", "--log-format=json"]);
         override_flags(&mut arguments, flags);
 
         let mut command = splitway(&[]);

@@ -1,9 +1,11 @@
 //! Services whose pods are `Backend`s in this process, listed in hand-made EndpointSlices.
 
+use http::{Request, Response};
+use hyper::body::Incoming;
 use serde_json::json;
 
 use super::{Namespace, pod_address};
-use crate::support::{Backend, echo};
+use crate::support::{Backend, Body, echo};
 
 /// Where every stand-in pod listens.
 pub const POD_PORT: u16 = 8080;
@@ -24,6 +26,17 @@ impl Namespace {
         pods
     }
 
+    /// A Service whose one pod answers with `handler`.
+    pub async fn service_with<H, F>(&self, name: &str, handler: H) -> Backend
+    where
+        H: Fn(Request<Incoming>) -> F + Clone + Send + 'static,
+        F: Future<Output = Response<Body>> + Send + 'static,
+    {
+        let pod = Backend::start_at((pod_address(), POD_PORT).into(), name, handler).await;
+        self.service_of(name, &[&pod]).await;
+        pod
+    }
+
     /// Creates or replaces the Service and its one EndpointSlice, which has the same name.
     pub async fn service_of(&self, name: &str, pods: &[&Backend]) {
         let port = pods.first().map_or(POD_PORT, |pod| pod.address.port());
@@ -34,9 +47,21 @@ impl Namespace {
             "spec": {"ports": [{"name": "http", "port": 80, "targetPort": port}]},
         }))
         .await;
-        let endpoints: Vec<_> = pods
-            .iter()
-            .map(|pod| json!({"addresses": [pod.address.ip()], "conditions": {"ready": true}}))
+        self.set_ready(name, pods.iter().copied(), |_| true).await;
+    }
+
+    /// Replaces the Service's EndpointSlice. `is_ready` is given each pod's index.
+    pub async fn set_ready(
+        &self,
+        name: &str,
+        pods: impl IntoIterator<Item = &Backend>,
+        is_ready: impl Fn(usize) -> bool,
+    ) {
+        let addresses: Vec<_> = pods.into_iter().map(|pod| pod.address).collect();
+        let port = addresses.first().map_or(POD_PORT, |address| address.port());
+        let endpoints: Vec<_> = (addresses.iter().enumerate())
+            .map(|(index, address)| (address.ip(), is_ready(index)))
+            .map(|(ip, ready)| json!({"addresses": [ip], "conditions": {"ready": ready}}))
             .collect();
         self.apply_json(json!({
             "apiVersion": "discovery.k8s.io/v1",
