@@ -13,6 +13,8 @@ mod order;
 mod sample;
 mod state;
 mod status;
+#[cfg(test)]
+mod tests;
 mod trial;
 
 pub(crate) use asking::{Call, Question, Verdict};

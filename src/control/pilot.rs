@@ -17,10 +17,12 @@ use tokio::time::{MissedTickBehavior, interval};
 
 use self::flight::{Flight, Write};
 use super::SharedControl;
-use super::rollouts::Declared;
 use crate::model::{Name, Otherwise, Url};
 use crate::rollout::{Call, Decision, Facts, Question, Report, Stage, State, Status, Verdict};
 use crate::upstream::health;
+
+/// It ends before the next tick.
+const PROBE: Duration = Duration::from_millis(900);
 
 /// What differs between one process with a directory, and replicas in a cluster.
 pub(crate) trait Home {
@@ -115,30 +117,24 @@ impl<'a, H: Home> Pilot<'a, H> {
         self.read_book();
         let mut control = self.control.borrow_mut();
         replicas.push(Peer { name: "this replica".to_owned(), reports: Some(control.reports()) });
+        // However many rollouts wait, their progress costs the store only a few writes a second.
+        let progress_every = u32::try_from(self.flights.len() / 5).unwrap_or(u32::MAX).max(3);
         for (name, flight) in &mut self.flights {
-            let State { baseline, canary, from, stage, .. } = flight.state();
-            if *stage == Stage::Removing && matches!(flight.declared, Declared::Plain(_)) {
-                let (name, backends) = (name.clone(), control.backends_of(name, from));
-                let (is_ready, is_moot) =
-                    (control.pods_of(&name, from).ready > 0, baseline == from);
+            let State { baseline, canary, .. } = flight.state();
+            let pods = [baseline, canary].map(|variant| control.pods_of(name, variant));
+            if let Some(variant) = flight.variant_to_probe() {
+                let (name, backends) = (name.clone(), control.backends_of(name, variant));
+                let is_ready = control.pods_of(&name, variant).ready > 0;
                 self.under_way.push(Box::pin(async move {
-                    let mut is_up = is_ready;
-                    for backend in backends.iter().filter(|_| !is_moot) {
-                        is_up = is_up
-                            && health::is_reachable(backend, Duration::from_millis(900)).await;
-                    }
-                    Done::Probed(name, is_up || is_moot)
+                    Done::Probed(name, is_ready && health::are_reachable(backends, PROBE).await)
                 }));
             }
             let report = |Peer { name: replica, reports }: &mut Peer| {
                 let report = reports.as_mut().map(|all| all.remove(&**name).unwrap_or_default());
                 (replica.clone(), report)
             };
-            flight.tick(&Facts {
-                baseline: control.pods_of(name, baseline),
-                canary: control.pods_of(name, canary),
-                replicas: replicas.iter_mut().map(report).collect(),
-            });
+            let ([baseline, canary], replicas) = (pods, replicas.iter_mut().map(report).collect());
+            flight.tick(Facts { baseline, canary, replicas, ..Facts::default() }, progress_every);
             if !H::IS_SHARED && flight.is_stored() {
                 control.set_rollout_state(name, Some(Ok(flight.state().clone())));
             }
@@ -156,8 +152,10 @@ impl<'a, H: Home> Pilot<'a, H> {
             Done::Called(name, serial, verdict) => {
                 self.flights.entry(name).and_modify(|flight| flight.hear(serial, verdict));
             }
-            Done::Probed(name, true) => _ = self.flights.entry(name).and_modify(Flight::land),
-            Done::Probed(_, false) | Done::Announced => {}
+            Done::Probed(name, is_up) => {
+                _ = self.flights.entry(name).and_modify(|it| it.probed(is_up))
+            }
+            Done::Announced => {}
         }
     }
 

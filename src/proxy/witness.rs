@@ -119,9 +119,12 @@ impl Witness {
     }
 
     pub(super) fn end(&self, plan: &Plan, worker: WorkerId) {
-        let Some(failed) = self.failed else { return };
-        for part in self.parts.into_iter().flatten() {
-            self.tell(plan, worker, part, Measure::Errors, failed);
+        for (part, untimed) in self.parts.into_iter().zip(self.untimed) {
+            // A client that gives up on a slow answer has been failed. One that leaves earlier has not.
+            let failed = self.failed.or(untimed.is_none().then_some(true));
+            if let Some((part, failed)) = part.zip(failed) {
+                self.tell(plan, worker, part, Measure::Errors, failed);
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! Weighs a canary against its baseline, one second at a time. `docs/judge.md` gives the reasoning.
 
 pub(super) mod bets;
+mod collapse;
 mod outage;
 mod recent;
 mod scale;
@@ -59,6 +60,9 @@ impl Judge {
             scale.take_in(Side::BOTH.map(|side| sample[(measure, side)].clone()));
         }
         let mode = self.outage.assess(&self.errors.recent, &self.slow.recent, scene, settings);
+        if mode == Mode::Compared && sample[(Measure::Errors, Side::Baseline)].all.good > 0 {
+            self.slow.usual += sample[(Measure::Slow, Side::Baseline)].all;
+        }
         let errors = self.errors.weigh(mode, &Limits::new(Measure::Errors, settings));
         let slow = self.slow.weigh(mode, &Limits::new(Measure::Slow, settings));
         if matches!(mode, Mode::Shared { .. }) {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use self::gates::Stop;
 use super::asking::Asking;
 use super::judge::{Judge, Scene};
-use super::{Call, Cause, Decision, Kind, Report, Sample, Stage, State, Verdict};
+use super::{Call, Cause, Decision, Kind, Report, Sample, Seen, Stage, State, Verdict};
 use crate::model::{Name, Percent, Release, Rollout};
 
 /// How long past `min_step` a wait may last before it is reported as stuck.
@@ -31,6 +31,8 @@ pub(crate) struct Machine {
 pub(crate) struct Facts {
     pub(crate) baseline: Pods,
     pub(crate) canary: Pods,
+    /// No probe has just reached the canary. It matters only while one is needed.
+    pub(crate) is_out_of_reach: bool,
     /// Every replica that counts, by name. `None`: it cannot be reached.
     pub(crate) replicas: Vec<(String, Option<Report>)>,
 }
@@ -79,7 +81,7 @@ impl Machine {
             self.judge = Judge::default();
         }
         if self.state.baseline == self.state.canary && self.state.stage != Stage::Promoted {
-            let sentence = format!("Promoted `{}`: the route itself declares it.", release.to);
+            let sentence = format!("Promoted `{}`: it is the baseline already.", release.to);
             self.enter(Stage::Promoted);
             self.decide(Kind::Promoted, sentence);
         }
@@ -108,13 +110,32 @@ impl Machine {
         }
     }
 
+    /// One second has passed since the removal. To give up this wait would only fail requests.
+    pub(crate) fn linger(&mut self) {
+        let progress = &mut self.state.progress;
+        progress.waited = STUCK_AFTER.as_secs().min(progress.waited + 1);
+        progress.stuck = progress.waited == STUCK_AFTER.as_secs();
+    }
+
+    /// Whether the canary is near all traffic, and no request has shown that it answers at all.
+    pub(crate) fn needs_probe(&self, settings: &Rollout) -> bool {
+        let Seen { requests, errors, .. } = self.state.progress.evidence.canary;
+        let is_last = self.state.forced
+            || settings.skip_analysis
+            || settings.steps.after(self.state.step).is_none();
+        self.state.stage.is_open() && is_last && errors >= requests
+    }
+
     /// One second has passed.
     pub(crate) fn tick(&mut self, settings: &Rollout, facts: &Facts) {
         self.asking.tick();
         if !self.state.stage.is_open() {
             return self.notify(settings);
         }
-        let stop = self.weigh(settings, facts).and_then(|()| self.walk(settings, facts));
+        // Once traffic is moving for good, there is no baseline, and nothing more is counted.
+        let verdict =
+            if self.state.stage == Stage::Promoting { Ok(()) } else { self.weigh(settings, facts) };
+        let stop = verdict.and_then(|()| self.walk(settings, facts));
         let (min_step, deadline) =
             (settings.min_step(self.state.step), settings.deadline(self.state.step));
         let progress = &mut self.state.progress;

@@ -169,8 +169,14 @@ impl State {
             former.push(name.clone());
         }
         former.drain(..former.len().saturating_sub(MOST_FORMER));
-        // A new revision behind the name that was last promoted cannot be its own baseline.
-        let baseline = before.map(Self::serving).filter(|serving| **serving != release.to);
+        let proven = before.filter(|before| !before.has_unproven_standby());
+        let baseline = proven.map(|before| match before.stage {
+            // A new revision behind the name that was just promoted cannot be its own baseline.
+            Stage::Promoted if before.canary == release.to && release.from != release.to => {
+                &before.baseline
+            }
+            _ => before.serving(),
+        });
         Self {
             id: release.id.clone(),
             run: 0,
@@ -201,6 +207,13 @@ impl State {
         };
         let (from, baseline) = (declared.clone(), baseline.clone());
         Self { from, baseline, stage: Stage::Removing, paused: false, ..self.clone() }
+    }
+
+    /// It was removed midway, and its canary stands by.
+    fn has_unproven_standby(&self) -> bool {
+        self.stage == Stage::Removing
+            && self.baseline == self.canary
+            && !self.decisions.iter().any(|decision| decision.kind == Kind::Promoting)
     }
 
     fn knows(&self, declared: &Name) -> bool {

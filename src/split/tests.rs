@@ -1,3 +1,5 @@
+mod divisions;
+
 use std::collections::BTreeMap;
 
 use proptest::prelude::*;

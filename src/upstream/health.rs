@@ -59,13 +59,15 @@ pub(crate) async fn watch(backend: Arc<Backend>, check: HealthCheck) {
     }
 }
 
-/// Whether one of the backend's healthy endpoints takes a connection within `limit`.
-pub(crate) async fn is_reachable(backend: &Backend, limit: Duration) -> bool {
-    let endpoints = backend.endpoints();
-    let healthy = endpoints.iter().filter(|endpoint| endpoint.is_healthy());
-    let attempts = stream::iter(healthy).map(|endpoint| TcpStream::connect(endpoint.address));
-    let any = attempts.buffer_unordered(4).any(async |attempt| attempt.is_ok());
-    timeout(limit, any).await.unwrap_or(false)
+/// Whether each backend has an endpoint that fails no health check and takes a connection in time.
+pub(crate) async fn are_reachable(backends: Vec<Arc<Backend>>, limit: Duration) -> bool {
+    let is_reachable = async |backend: Arc<Backend>| {
+        let endpoints = backend.endpoints();
+        let willing = endpoints.iter().filter(|endpoint| !endpoint.fails_check());
+        let attempts = stream::iter(willing).map(|endpoint| TcpStream::connect(endpoint.address));
+        attempts.buffer_unordered(4).any(async |attempt| attempt.is_ok()).await
+    };
+    timeout(limit, stream::iter(backends).all(is_reachable)).await.unwrap_or(false)
 }
 
 /// `None` if this process could not make the check, which says nothing of the endpoint.

@@ -23,6 +23,8 @@ mod metrics;
 mod overrides;
 mod protocols;
 mod reload;
+mod rollout_commands;
+mod rollouts;
 mod route_settings;
 mod routing;
 mod saving;

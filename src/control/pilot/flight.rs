@@ -1,23 +1,27 @@
 //! One rollout's machine, and what of it has been stored.
 
+use std::mem::take;
+
 use crate::control::rollouts::{Declared, Listing};
+use crate::model::Name;
 use crate::rollout::{Call, Decision, Facts, Machine, Stage, State, Verdict};
 
-/// How often mere progress is stored, in ticks.
-const PROGRESS_EVERY: u32 = 3;
 /// How many ticks the state of a vanished route is kept: GitOps tools delete and create again.
 const KEPT_WITHOUT_ROUTE: u32 = 20;
 /// How many ticks the book may lack what was stored, before that is taken for deleted.
 const LOST_AFTER: u32 = 3;
 
 pub(super) struct Flight {
-    pub(super) declared: Declared,
+    declared: Declared,
     pub(super) is_failing: bool,
     machine: Machine,
     stored: Option<State>,
     /// Ticks since the last write began.
     age: u32,
+    is_progress_due: bool,
     is_writing: bool,
+    /// By the last probe.
+    is_reachable: bool,
     ticks_without_route: u32,
     is_in_book: bool,
     /// Its state is to be deleted.
@@ -71,7 +75,9 @@ impl Flight {
             machine: Machine::new(state, rand::random()),
             stored,
             age: 0,
+            is_progress_due: false,
             is_writing: false,
+            is_reachable: false,
             ticks_without_route: 0,
             is_in_book: true,
             has_landed: false,
@@ -83,15 +89,23 @@ impl Flight {
         self.machine.state()
     }
 
-    pub(super) fn tick(&mut self, facts: &Facts) {
+    /// Mere progress is stored only every so many ticks.
+    pub(super) fn tick(&mut self, mut facts: Facts, progress_every: u32) {
         self.age = self.age.saturating_add(1);
+        self.is_progress_due = self.age >= progress_every;
+        if self.state().stage == Stage::Removing {
+            self.machine.linger();
+            // Nothing stands by, so there is nothing to wait for.
+            self.has_landed |= self.state().baseline == self.state().from && self.is_stored();
+        }
         self.ticks_without_route = match self.declared {
             Declared::NoRoute => self.ticks_without_route + 1,
             _ => 0,
         };
         self.has_landed |= self.ticks_without_route >= KEPT_WITHOUT_ROUTE;
         if let (Declared::Release(release), false) = (&self.declared, self.has_landed) {
-            self.machine.tick(&release.settings, facts);
+            facts.is_out_of_reach = !take(&mut self.is_reachable);
+            self.machine.tick(&release.settings, &facts);
             // Whoever deleted the state of a rollback did not say `retry`.
             self.stored.take_if(|_| !self.is_in_book && self.age >= LOST_AFTER);
         }
@@ -101,9 +115,20 @@ impl Flight {
         self.machine.hear(serial, verdict);
     }
 
-    /// What the route declares can serve.
-    pub(super) fn land(&mut self) {
-        self.has_landed |= self.state().stage == Stage::Removing;
+    /// The one that is about to get all traffic, if that hangs on whether it takes connections.
+    pub(super) fn variant_to_probe(&self) -> Option<&Name> {
+        let State { from, canary, .. } = self.state();
+        match &self.declared {
+            _ if self.has_landed => None,
+            Declared::Plain(_) => Some(from),
+            Declared::Release(it) => self.machine.needs_probe(&it.settings).then_some(canary),
+            Declared::Unrelated | Declared::NoRoute => None,
+        }
+    }
+
+    pub(super) fn probed(&mut self, is_up: bool) {
+        self.is_reachable = is_up;
+        self.has_landed |= is_up && self.state().stage == Stage::Removing;
     }
 
     /// But for its progress.
@@ -114,15 +139,13 @@ impl Flight {
     pub(super) fn next_write(&mut self) -> Option<Write> {
         let is_due = match &self.stored {
             stored if self.has_landed => stored.is_some(),
-            Some(stored) if self.is_stored() => {
-                self.age >= PROGRESS_EVERY && stored != self.state()
-            }
+            Some(stored) if self.is_stored() => self.is_progress_due && stored != self.state(),
             _ => true,
         };
         if !is_due || self.is_writing || self.is_failing && self.age == 0 {
             return None;
         }
-        (self.is_writing, self.age) = (true, 0);
+        (self.is_writing, self.age, self.is_progress_due) = (true, 0, false);
         self.unannounced.extend(self.machine.take_decisions());
         let state = (!self.has_landed).then(|| self.state().clone());
         Some(Write { state, decisions: self.unannounced.len() })

@@ -1,13 +1,20 @@
 //! Whether the baseline is fit to compare with, and if not, whether the canary shares its trouble.
 
+use std::mem::take;
+
 use super::Scene;
-use super::recent::{Seconds, Stretch, WINDOW};
+use super::recent::{Seconds, WINDOW};
 use crate::model::Rollout;
+use crate::rollout::sample::Counts;
 
 const FAILING_SHARE: f64 = 0.05;
 const FAILING_COUNT: u64 = 5;
+/// What "at present" means, in seconds.
+const MOMENT: usize = 3;
 /// The sides of an outage recover apart: an ejected endpoint is tried again only after up to 10 s.
 const GRACE: u32 = 15;
+/// A canary with at most this part of the baseline's errors does not share its outage.
+const BETTER: f64 = 0.6;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) enum Mode {
@@ -15,8 +22,8 @@ pub(super) enum Mode {
     Compared,
     /// There is no healthy baseline, so the ceilings apply.
     Alone,
-    /// Both fail. While that is `severe`, nothing counts against the canary.
-    Shared { severe: bool },
+    /// Both fail. Nothing counts against a canary that is `excused`: the outage explains it.
+    Shared { excused: bool },
 }
 
 #[derive(Default)]
@@ -25,6 +32,11 @@ pub(super) struct Outage {
     /// As of the canary's last requests, which on a quiet route may be older than the window.
     canary_fails: bool,
     grace: u32,
+    /// The baseline's highest shares of errors and of slow requests in this outage.
+    worst: [f64; 2],
+    /// A second ago the canary was worse than the outage explains. To decide by the present second
+    /// would be to bet on bad ones only.
+    was_worse: bool,
 }
 
 impl Outage {
@@ -36,56 +48,88 @@ impl Outage {
         scene: Scene,
         settings: &Rollout,
     ) -> Mode {
-        let [baseline, canary] = errors.each_ref().map(|seconds| seconds.last(WINDOW));
-        let baseline_hangs = hangs(&errors[0], &slow[0], FAILING_COUNT);
-        let canary_hangs = hangs(&errors[1], &slow[1], 1);
-        if canary_hangs || canary.all.requests() > 0 {
-            let ceiling = settings.ceiling.errors.ratio();
-            self.canary_fails = canary_hangs || canary.all.bad_share() > ceiling;
-        }
         let is_down = scene.baseline.usable == 0;
-        let is_sick = baseline_hangs || fails(&baseline);
-        let was_shared = matches!(self.mode, Mode::Shared { .. });
+        let baseline_hangs = hangs(&errors[0], &slow[0], FAILING_COUNT);
+        let is_gone = is_down || baseline_hangs;
+        let is_sick = is_gone || fails(&errors[0]);
+        // A canary that follows the baseline into a hang must not be convicted before that shows.
+        let canary_hangs =
+            hangs(&errors[1], &slow[1], 1) || baseline_hangs && slow[1].last(1).bad_share() >= 0.9;
+        let canary = errors[1].last(WINDOW);
+        if canary_hangs || canary.requests() > 0 {
+            self.canary_fails =
+                canary_hangs || canary.bad_share() > settings.ceiling.errors.ratio();
+        }
         self.grace = self.grace.saturating_sub(1);
 
-        self.mode = if scene.has_no_baseline {
-            Mode::Alone
-        } else if !is_down && !is_sick {
-            match self.canary_fails && self.grace > 0 {
-                true => Mode::Shared { severe: true },
-                false => Mode::Compared,
-            }
-        } else if !self.canary_fails
-            || !canary_hangs && is_clearly_better(&canary, &baseline)
+        let is_shared = if scene.has_no_baseline || !self.canary_fails {
+            false
+        } else if is_sick {
+            let share = if is_gone { 1.0 } else { errors[0].last(WINDOW).bad_share() };
             // One is gone and the other answers with errors: these are two faults.
-            || is_down && scene.canary.usable > 0 && !was_shared
-        {
+            let is_apart =
+                is_down && scene.canary.usable > 0 && !matches!(self.mode, Mode::Shared { .. });
+            !is_apart && (canary_hangs || !is_clearly_better(&errors[1], share))
+        } else {
+            self.grace > 0
+        };
+
+        let excused = !take(&mut self.was_worse);
+        self.mode = if is_shared {
+            let present = |side: usize| [errors, slow].map(|it| it[side].last(MOMENT).bad_share());
+            if is_sick {
+                self.note(if is_gone { [1.0; 2] } else { present(0) });
+            }
+            self.was_worse = !self.explains(present(1), settings);
+            Mode::Shared { excused }
+        } else if is_sick || scene.has_no_baseline {
             Mode::Alone
         } else {
-            if is_down || baseline_hangs || errors[0].last(1).all.bad_share() > 0.5 {
-                self.grace = GRACE;
-            }
-            Mode::Shared { severe: self.grace > 0 }
+            Mode::Compared
         };
         self.mode
+    }
+
+    /// Takes in the baseline's present shares of errors and of slow requests.
+    fn note(&mut self, [errors, slow]: [f64; 2]) {
+        let [worst_errors, worst_slow] = if self.grace > 0 { self.worst } else { [0.0; 2] };
+        self.worst = [errors.max(worst_errors), slow.max(worst_slow)];
+        if errors > FAILING_SHARE {
+            self.grace = GRACE;
+        }
+    }
+
+    fn explains(&self, [errors, slow]: [f64; 2], settings: &Rollout) -> bool {
+        let [most_errors, most_slow] = self.worst.map(|share| 2.0 * share);
+        errors <= most_errors && slow <= most_slow.max(settings.ceiling.slow.ratio())
     }
 }
 
 /// One broken user does not make a baseline sick, unless there is hardly another.
-fn fails(side: &Stretch) -> bool {
-    side.widespread >= FAILING_COUNT && side.widespread_share() > FAILING_SHARE
-        || side.all.bad >= FAILING_COUNT && side.all.bad_share() >= 0.9
+fn fails(errors: &Seconds) -> bool {
+    let all = errors.last(WINDOW);
+    if all.bad < FAILING_COUNT || all.bad_share() <= FAILING_SHARE {
+        return false;
+    }
+    let reach = errors.reach(WINDOW);
+    all.bad_share() >= 0.9
+        || reach.widespread >= FAILING_COUNT && reach.widespread_share(all) > FAILING_SHARE
 }
 
-/// Requests turn slow, and none ends but by its client's giving up.
+/// Requests turn slow, and hardly any ends but by its client's giving up.
 fn hangs(errors: &Seconds, slow: &Seconds, least: u64) -> bool {
-    let (ended, slow) = (errors.last(3).all, slow.last(3).all);
-    errors.len() >= 3 && ended.requests() == 0 && slow.good == 0 && slow.bad >= least
+    let slow = slow.last(MOMENT);
+    slow.bad >= least
+        && slow.bad_share() >= 0.9
+        && errors.len() >= MOMENT
+        && errors.last(MOMENT).requests() <= slow.bad / 10
 }
 
-/// By half, and by more than chance.
-fn is_clearly_better(canary: &Stretch, baseline: &Stretch) -> bool {
-    let share = baseline.all.bad_share();
-    let (expected, bad) = (canary.all.requests() as f64 * share, canary.all.bad as f64);
-    bad <= expected * 0.6 && bad + 4.0 * (expected * (1.0 - share)).sqrt() + 2.0 <= expected
+/// By much, by more than chance, and not merely because it began to fail later.
+fn is_clearly_better(canary: &Seconds, baseline_share: f64) -> bool {
+    let lately @ Counts { bad, .. } = canary.last(WINDOW);
+    let expected = lately.requests() as f64 * baseline_share;
+    let chance = 4.0 * (expected * (1.0 - baseline_share)).sqrt() + 2.0;
+    bad as f64 <= f64::min(expected * BETTER, expected - chance)
+        && canary.last(1).bad_share() <= baseline_share * BETTER
 }

@@ -5,6 +5,7 @@ use std::mem::take;
 use std::time::Duration;
 
 use super::bets::{Confidence, Line, Suspicion};
+use super::collapse::Collapse;
 use super::outage::Mode;
 use super::recent::{Seconds, WINDOW};
 use crate::model::Rollout;
@@ -16,6 +17,7 @@ const MOST_MUTED: usize = 16_384;
 const LONGEST_CARRY: u32 = 30;
 
 /// The user's settings for one measure, as lines.
+#[derive(Clone, Copy)]
 pub(super) struct Limits {
     too_bad: (f64, f64),
     /// It lies over `too_bad`, so that one of the two tests ends whatever the canary is like.
@@ -37,6 +39,15 @@ impl Limits {
             good_enough: (times + 0.5, margin.ratio() + leeway),
             ceiling: ceiling.ratio(),
             slow_after,
+        }
+    }
+
+    /// A route that is slow by nature is not held to a ceiling that its baseline never met.
+    fn for_route(&self, usual: Counts) -> Self {
+        let [too_bad, _] = self.lines(Some(usual));
+        match self.slow_after {
+            Some(_) => Self { ceiling: self.ceiling.max(too_bad.share()), ..*self },
+            None => *self,
         }
     }
 
@@ -74,14 +85,15 @@ pub(super) struct Scale {
     /// The bad requests that the step's line allows the canary.
     allowed: f64,
     is_alone: bool,
+    /// The baseline's requests, of the seconds in which it was healthy and answered.
+    pub(super) usual: Counts,
     suspicion: Suspicion,
     /// The requests since suspicion began, to explain a rollback with.
     case: [Counts; 2],
     confidence: Confidence,
     /// Over all replicas.
     muted: HashSet<u32>,
-    /// The canary's last seconds that had requests, for as long as each had a bad one.
-    streak: Seconds,
+    collapse: Collapse,
     /// What has not met a request of the baseline yet, and for how many seconds.
     carried: (Counts, u32),
 }
@@ -114,28 +126,27 @@ impl Scale {
 
     /// Bets on the second last taken in. Returns the evidence, if the canary must go.
     pub(super) fn weigh(&mut self, mode: Mode, limits: &Limits) -> Option<String> {
-        let (baseline, canary) = (self.recent[0].newest()?.heard, self.recent[1].newest()?.clone());
+        let (baseline, canary) = (self.recent[0].newest()?, self.recent[1].newest()?);
         self.is_alone = mode == Mode::Alone;
-        if mode == (Mode::Shared { severe: true }) {
-            (self.case, self.carried, self.streak) = Default::default();
+        if mode == (Mode::Shared { excused: true }) {
+            (self.case, self.carried, self.collapse) = Default::default();
             return None;
         }
-        let lately = Some(self.recent[0].last(WINDOW).all).filter(|_| !self.is_alone);
-        let [too_bad, good_enough] = limits.lines(lately);
+        let limits = &limits.for_route(self.usual);
+        let comparable = |baseline| Some(baseline).filter(|_| mode != Mode::Alone);
+        let [_, good_enough] = limits.lines(comparable(self.recent[0].last(WINDOW)));
         self.allowed += good_enough.share() * canary.all.requests() as f64;
-        self.bet(baseline, canary.heard, limits);
-
-        match canary.all {
-            Counts { bad: 1.., .. } => self.streak.push(canary),
-            Counts { good: 1.., .. } if self.suspicion.is_aroused() => self.streak.clear(),
-            Counts { good: 1.., .. } => (self.streak, self.case) = Default::default(),
-            _ => {}
+        let collapse = self.collapse.watch(baseline.all, canary, |baseline| {
+            let [too_bad, _] = limits.lines(comparable(baseline).filter(|it| it.requests() > 0));
+            too_bad.share()
+        });
+        let is_clean = canary.all.good > 0 && canary.all.bad == 0;
+        self.bet(baseline.heard, canary.heard, limits);
+        if is_clean && !self.suspicion.is_aroused() {
+            self.case = Default::default();
         }
-        let [baseline, canary] = self.case;
-        if self.suspicion.is_proven() {
-            return Some(limits.tell(canary, Some(baseline).filter(|_| !self.is_alone)));
-        }
-        self.collapse(too_bad.share()).map(|canary| limits.tell(canary, lately))
+        let [baseline, canary] = self.suspicion.is_proven().then_some(self.case).or(collapse)?;
+        Some(limits.tell(canary, comparable(baseline)))
     }
 
     fn bet(&mut self, baseline: Counts, canary: Counts, limits: &Limits) {
@@ -157,24 +168,6 @@ impl Scale {
         }
     }
 
-    /// Muting hides a fault that hits all of a few users. Returns the requests that show one.
-    fn collapse(&self, line: f64) -> Option<Counts> {
-        // The streak's first second may be the one in which the fault began.
-        let (whole, tail) =
-            (self.streak.last(WINDOW), self.streak.last(self.streak.len().max(1) - 1));
-        let lasts = self.streak.len() >= if tail.users > 1 { 3 } else { WINDOW };
-        let nearly_all = tail.all.bad_share() >= f64::max(0.9, 2.0 * line);
-        if lasts && nearly_all && whole.all.bad >= 15 && tail.unharmed < tail.users {
-            return Some(whole.all);
-        }
-        let window = self.recent[1].last(WINDOW);
-        let many =
-            window.widespread >= 20 && window.widespread_share() >= f64::max(0.25, 2.0 * line);
-        let is_steady = self.streak.len() >= WINDOW / 2;
-        (many && is_steady && window.users >= 3 && window.unharmed < window.users)
-            .then_some(window.all)
-    }
-
     pub(super) fn is_proven(&self) -> bool {
         self.confidence.is_proven()
     }
@@ -183,7 +176,9 @@ impl Scale {
     pub(super) fn doubt(&self, limits: &Limits) -> Option<String> {
         let [baseline, canary] = self.step;
         (canary.bad as f64 > self.allowed).then(|| {
-            let evidence = limits.tell(canary, Some(baseline).filter(|_| !self.is_alone));
+            let evidence = limits
+                .for_route(self.usual)
+                .tell(canary, Some(baseline).filter(|_| !self.is_alone));
             format!("the canary to do better: {evidence}")
         })
     }

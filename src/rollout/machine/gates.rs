@@ -60,6 +60,14 @@ impl Machine {
         enough(&self.state.baseline, baseline, threshold.of(baseline.total).min(baseline.total))
     }
 
+    /// An endpoint with no health check is ready even if nothing listens there.
+    pub(super) fn answers(&self, settings: &Rollout, facts: &Facts) -> Result<(), Stop> {
+        match self.needs_probe(settings) && facts.is_out_of_reach {
+            true => Err(Stop::Wait(format!("`{}` to accept a connection", self.state.canary))),
+            false => Ok(()),
+        }
+    }
+
     pub(super) fn no_outage(&self) -> Result<(), Stop> {
         match self.judge.is_in_outage() {
             true => Err(Stop::Wait("the end of an outage that both versions share".to_owned())),

@@ -16,6 +16,7 @@ impl Machine {
         }
         if self.state.forced {
             self.ready(settings, facts)?;
+            self.answers(settings, facts)?;
             return self.promote("a person said `promote`");
         }
         if let Some(weight) = self.lowered(settings) {
@@ -77,7 +78,11 @@ impl Machine {
         let why = self.grounds(settings, facts);
         match settings.steps.after(self.state.step).filter(|_| !settings.skip_analysis) {
             Some(next) => self.step_to(next.weight, &why),
-            None => self.webhooks(settings, Moment::Promotion).and_then(|()| self.promote(&why)),
+            None => {
+                self.answers(settings, facts)?;
+                self.webhooks(settings, Moment::Promotion)?;
+                self.promote(&why)
+            }
         }
     }
 

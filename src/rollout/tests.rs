@@ -1,0 +1,9 @@
+mod bets;
+mod format;
+mod invariants;
+mod machine;
+mod orders;
+mod releases;
+mod rig;
+mod settings;
+mod simulation;

@@ -1,0 +1,48 @@
+//! Users have this format on their disks and in their clusters. Add a version rather than edit it.
+
+use serde::de::DeserializeOwned;
+
+use crate::rollout::{Cause, Kind, Stage, State, Verb};
+
+const VERSION_1: &str = include_str!("state-v1.json");
+
+#[test]
+fn version_1_is_read_and_written_unchanged() {
+    let state = State::decode("shop", VERSION_1.as_bytes()).unwrap();
+    assert_eq!((state.stage, &**state.serving()), (Stage::RolledBack(Cause::Errors), "v2"));
+    assert_eq!(state.encode("shop").unwrap(), VERSION_1.trim_end());
+}
+
+#[test]
+fn every_word_of_version_1_is_read() {
+    fn read<T: DeserializeOwned>(words: &str) {
+        for word in words.split_whitespace() {
+            assert!(serde_json::from_value::<T>(word.into()).is_ok(), "{word}");
+        }
+    }
+    read::<Stage>(
+        "starting applying observing awaiting_approval preparing promoting promoted removing",
+    );
+    read::<Cause>("errors slow webhook check deadline aborted");
+    read::<Verb>("pause resume promote abort retry");
+    read::<Kind>(
+        "started stepped awaiting_approval approved paused resumed promoting promoted rolled_back \
+         removed promotion_undone webhook_failed",
+    );
+}
+
+#[test]
+fn what_cannot_be_trusted_is_refused() {
+    for (rollout, text, reason) in [
+        ("shop", r#"{"version": 2, "shape": "new"}"#, "a newer format"),
+        ("shop", r#"{"version": 0}"#, "an unknown format"),
+        ("shop", r#"{"version": 1}"#, "unreadable"),
+        ("shop", &VERSION_1[..VERSION_1.len() / 2], "unreadable"),
+        ("shop", &VERSION_1.replace("25.0", "250.0"), "unreadable"),
+        ("shop", "", "unreadable"),
+        ("cart", VERSION_1, "another rollout"),
+    ] {
+        let error = State::decode(rollout, text.as_bytes()).unwrap_err();
+        assert!(error.contains(reason), "{error}");
+    }
+}

@@ -1,0 +1,9 @@
+//! The real machine and judge on synthetic traffic, in virtual seconds. With `--nocapture` these
+//! print the figures of `docs/judge.md`.
+
+mod dice;
+mod faults;
+mod innocence;
+mod outages;
+mod runs;
+mod world;

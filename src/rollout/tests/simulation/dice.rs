@@ -1,0 +1,37 @@
+/// SplitMix64. Unlike a library's generator, it gives the same figures after an upgrade.
+pub(super) struct Dice(pub(super) u64);
+
+impl Dice {
+    pub(super) fn bits(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let z = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        z ^ (z >> 31)
+    }
+
+    /// From 0 to just under 1.
+    pub(super) fn fraction(&mut self) -> f64 {
+        (self.bits() >> 11) as f64 / (1u64 << 53) as f64
+    }
+
+    pub(super) fn below(&mut self, limit: usize) -> usize {
+        (self.bits() % limit as u64) as usize
+    }
+
+    /// One of the two nearest whole numbers, with this mean.
+    pub(super) fn round(&mut self, mean: f64) -> u64 {
+        (mean + self.fraction()) as u64
+    }
+
+    /// How many of `tries` succeed. It leaps from one success to the next.
+    pub(super) fn binomial(&mut self, tries: u64, chance: f64) -> u64 {
+        let (mut successes, mut tried) = (0, 0.0);
+        loop {
+            tried += (libm::log(1.0 - self.fraction()) / libm::log1p(-chance)).floor() + 1.0;
+            if tried > tries as f64 {
+                return successes;
+            }
+            successes += 1;
+        }
+    }
+}
