@@ -11,6 +11,7 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 
+pub(crate) use self::rollouts::Workload;
 use crate::model::{self, HealthCheck, Name, Settings};
 use crate::table::{self, Live, Table};
 use crate::tls::{Certificate, CertificateStore};

@@ -16,6 +16,7 @@ mod secrets;
 mod store;
 mod translate;
 mod watch;
+mod workloads;
 
 use std::net::SocketAddr;
 

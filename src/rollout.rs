@@ -6,6 +6,7 @@
 
 mod asking;
 mod course;
+mod fleet;
 mod format;
 mod judge;
 mod machine;
@@ -19,6 +20,7 @@ mod trial;
 
 pub(crate) use asking::{Call, Question, Verdict};
 pub(crate) use course::Course;
+pub(crate) use fleet::Fleet;
 pub(crate) use judge::MUTED_FOR;
 pub(crate) use machine::{Facts, Machine, Pods};
 pub(crate) use order::{Answer, Order, Verb};

@@ -103,8 +103,7 @@ impl<'a, H: Home> Pilot<'a, H> {
         if std::mem::replace(&mut self.is_polling, true) {
             return;
         }
-        let (home, is_needed) =
-            (self.home, self.flights.values().any(|it| it.state().stage.is_open()));
+        let (home, is_needed) = (self.home, self.flights.values().any(|it| it.state().is_moving()));
         self.under_way.push(Box::pin(async move {
             let peers = if is_needed { home.peers().await } else { Ok(Vec::new()) };
             let unknown =
@@ -134,7 +133,16 @@ impl<'a, H: Home> Pilot<'a, H> {
                 (replica.clone(), report)
             };
             let ([baseline, canary], replicas) = (pods, replicas.iter_mut().map(report).collect());
-            flight.tick(Facts { baseline, canary, replicas, ..Facts::default() }, progress_every);
+            flight.tick(
+                Facts {
+                    baseline,
+                    canary,
+                    replicas,
+                    fleet: control.fleet_of(name),
+                    is_out_of_reach: false,
+                },
+                progress_every,
+            );
             if !H::IS_SHARED && flight.is_stored() {
                 control.set_rollout_state(name, Some(Ok(flight.state().clone())));
             }

@@ -1,5 +1,8 @@
 //! What every replica knows of rollouts: their declarations, their stored state, and its own counts.
 
+mod entry;
+mod workloads;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,9 +10,13 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+pub(super) use self::entry::Declared;
+use self::entry::{Applied, Entry, Subject};
+pub(crate) use self::workloads::Workload;
+use self::workloads::Workloads;
 use super::Control;
-use crate::model::{self, Name, Release};
-use crate::rollout::{Course, MUTED_FOR, Order, Pods, Report, State, Status, Trial};
+use crate::model::{self, Name};
+use crate::rollout::{Fleet, MUTED_FOR, Order, Pods, Report, State, Trial};
 use crate::upstream::Backend;
 
 /// A count that nobody took for longer may span steps, and the test holds only for short stretches.
@@ -18,36 +25,11 @@ const OLDEST_SAMPLE: Duration = Duration::from_secs(5);
 #[derive(Default)]
 pub(super) struct Book {
     entries: BTreeMap<Name, Entry>,
+    workloads: Workloads,
     /// Those whose route or status is behind.
     stale: BTreeSet<Name>,
     /// Ticks when there is an order or a declaration for the pilot to look at.
     news: watch::Sender<()>,
-}
-
-#[derive(Default)]
-struct Entry {
-    /// As its source declared it.
-    route: Option<model::Route>,
-    /// The last that could be read.
-    stored: Option<State>,
-    unreadable: Option<String>,
-    order: Option<Order>,
-    /// What the table was built from.
-    applied: Option<Applied>,
-    counting: Option<Counting>,
-}
-
-#[derive(PartialEq)]
-struct Applied {
-    run: u32,
-    epoch: u32,
-    course: Course,
-}
-
-struct Counting {
-    trial: Arc<Trial>,
-    taken: Instant,
-    unmuted: Instant,
 }
 
 /// One rollout, as the pilot needs it.
@@ -58,67 +40,17 @@ pub(super) struct Listing {
     pub(super) order: Option<Order>,
 }
 
-pub(super) enum Declared {
-    Release(Release),
-    /// The route has no rollout, and means this variant.
-    Plain(Name),
-    /// The route has no rollout, and nothing that the state could apply to.
-    Unrelated,
-    NoRoute,
-}
-
 impl Book {
     pub(super) fn trial(&self, rollout: &Name) -> Option<Arc<Trial>> {
         Some(self.entries.get(rollout)?.counting.as_ref()?.trial.clone())
     }
 
     pub(super) fn route_went(&mut self, name: &Name) {
+        self.workloads.forget(name);
         if let Some(entry) = self.entries.get_mut(name) {
-            (entry.route, entry.applied, entry.counting) = (None, None, None);
+            (entry.subject, entry.applied, entry.counting) = (None, None, None);
             self.stale.insert(name.clone());
         }
-    }
-}
-
-impl Entry {
-    fn declared(&self) -> Declared {
-        let Some(route) = &self.route else { return Declared::NoRoute };
-        if let Some(release) = &route.release {
-            return Declared::Release(Release::clone(release));
-        }
-        let live: BTreeSet<_> = route.rules.iter().flat_map(model::Rule::live_variants).collect();
-        let divided = self.stored.as_ref().and_then(|state| live.get(&state.from));
-        match divided.or(live.first().filter(|_| live.len() == 1)) {
-            Some(variant) => Declared::Plain((*variant).clone()),
-            None => Declared::Unrelated,
-        }
-    }
-
-    /// The stored state, as the present declaration bends it.
-    fn state(&self) -> Option<State> {
-        match self.declared() {
-            Declared::Release(release) => Some(State::under(self.stored.as_ref(), &release)),
-            Declared::Plain(variant) => Some(self.stored.as_ref()?.removed(&variant)),
-            Declared::Unrelated | Declared::NoRoute => None,
-        }
-    }
-
-    fn to_apply(&self, name: &Name) -> Option<Applied> {
-        let (state, release) = (self.state()?, self.route.as_ref()?.release.as_ref());
-        let settings = release.filter(|_| self.unreadable.is_none()).map(|it| &*it.settings);
-        Some(Applied {
-            run: state.run,
-            epoch: state.epoch,
-            course: Course::new(name, &state, settings),
-        })
-    }
-
-    fn status(&self, name: &Name) -> Option<Status> {
-        let status = Status::new(name, &self.state()?);
-        Some(match &self.unreadable {
-            Some(problem) => status.blocked(problem),
-            None => status,
-        })
     }
 }
 
@@ -165,35 +97,33 @@ impl Control {
         reports.collect()
     }
 
-    /// The route as its rollout changes it, if it has or had one.
-    pub(super) fn divide(&mut self, route: &model::Route) -> Option<model::Route> {
-        let (name, book) = (&route.name, &mut self.rollouts);
-        if route.release.is_none() && !book.entries.contains_key(name) {
+    /// The route as rollouts change it, if any concerns it.
+    pub(super) fn divide(&mut self, declared: &model::Route) -> Option<model::Route> {
+        let (name, book) = (&declared.name, &mut self.rollouts);
+        book.workloads.remember(declared);
+        let has_own = declared.release.is_some() || book.entries.contains_key(name);
+        if !has_own && !book.workloads.concern(declared) {
             return None;
         }
-        let entry = book.entries.entry(name.clone()).or_default();
-        if entry.route.as_ref() != Some(route) {
-            entry.route = Some(route.clone());
-            book.news.send_replace(());
+        let mut route = declared.clone();
+        if has_own {
+            let entry = book.entries.entry(name.clone()).or_default();
+            if entry.route() != Some(declared) {
+                entry.subject = Some(Subject::Route(declared.clone()));
+                book.news.send_replace(());
+            }
+            book.stale.insert(name.clone());
+            entry.refresh(name);
+            // In the file, a variant is a backend. No object's name lacks a slash.
+            let of_file = |variant: &Name| {
+                (!name.contains('/') && self.backends.contains_key(variant))
+                    .then(|| variant.clone())
+            };
+            if let Some(Applied { course, .. }) = &entry.applied {
+                route.rules.iter_mut().for_each(|rule| course.apply(rule, of_file));
+            }
         }
-        book.stale.insert(name.clone());
-        entry.applied = entry.to_apply(name);
-        let run = entry.state().filter(|it| it.run != 0 && it.stage.is_open()).map(|it| it.run);
-        if entry.counting.as_ref().map(|counting| counting.trial.run) != run {
-            let now = Instant::now();
-            entry.counting = run.map(|run| Counting {
-                trial: Arc::new(Trial::new(run)),
-                taken: now,
-                unmuted: now,
-            });
-        }
-
-        let (course, mut route) = (&entry.applied.as_ref()?.course, route.clone());
-        // In the file, a variant is a backend. No object's name lacks a slash.
-        let of_file = |variant: &Name| {
-            (!name.contains('/') && self.backends.contains_key(variant)).then(|| variant.clone())
-        };
-        route.rules.iter_mut().for_each(|rule| course.apply(rule, of_file));
+        route.rules.iter_mut().for_each(|rule| book.divide_by_workloads(rule));
         Some(route)
     }
 
@@ -202,7 +132,7 @@ impl Control {
         let names = |state: &State| [&state.baseline, &state.canary].contains(&backend);
         let users =
             self.rollouts.entries.values().filter(|it| it.stored.as_ref().is_some_and(names));
-        let routes: Vec<_> = users.filter_map(|entry| entry.route.clone()).collect();
+        let routes: Vec<_> = users.filter_map(|entry| entry.route().cloned()).collect();
         routes.iter().for_each(|route| self.set_route(route));
     }
 
@@ -212,14 +142,13 @@ impl Control {
         }
         let mut statuses = BTreeMap::clone(&self.live.rollouts.load());
         for name in self.rollouts.stale.clone() {
-            let Some(entry) = self.rollouts.entries.get(&name) else { continue };
+            let Some(entry) = self.rollouts.entries.get_mut(&name) else { continue };
             let (status, problem) = (entry.status(&name), entry.unreadable.clone());
-            let has_release = entry.route.as_ref().is_some_and(|route| route.release.is_some());
-            let is_over = !has_release && entry.stored.is_none() && problem.is_none();
-            if let Some(route) =
-                entry.route.clone().filter(|_| entry.applied != entry.to_apply(&name))
-            {
-                self.set_route(&route);
+            let is_over = entry.release().is_none() && entry.stored.is_none() && problem.is_none();
+            match entry.route().cloned() {
+                Some(route) if entry.refresh(&name) => self.set_route(&route),
+                Some(_) => {}
+                None => self.settle_workload(&name),
             }
             if is_over {
                 self.rollouts.entries.remove(&name);
@@ -238,9 +167,11 @@ impl Control {
         self.rollouts.news.subscribe()
     }
 
-    /// All but those whose state cannot be read, which are left alone.
+    /// All but those that are dormant or whose state cannot be read, which are left alone.
     pub(super) fn list_rollouts(&self) -> Vec<Listing> {
-        let readable = self.rollouts.entries.iter().filter(|(_, entry)| entry.unreadable.is_none());
+        let readable = self.rollouts.entries.iter().filter(|(_, entry)| {
+            entry.unreadable.is_none() && entry.workload() != Some(&Workload::Dormant)
+        });
         let listings = readable.map(|(name, entry)| Listing {
             name: name.clone(),
             declared: match entry.declared() {
@@ -256,15 +187,28 @@ impl Control {
 
     /// The backends behind one side of a rollout, in the rules that it divides.
     pub(super) fn backends_of(&self, rollout: &Name, variant: &Name) -> Vec<Arc<Backend>> {
+        if let Some(entry) = self.rollouts.entries.get(rollout).filter(|it| it.workload().is_some())
+        {
+            let [stable, canary] = self.workload_backends(rollout);
+            let is_stable = entry.state().is_none_or(|state| state.serving() == variant);
+            return if is_stable { stable } else { canary };
+        }
         let mut backends = Vec::new();
         for rule in self.routes.get(rollout).iter().flat_map(|route| &route.rules) {
             let plan = rule.plan.load();
             if plan.splitter.divisions().iter().any(|division| division.rollout == *rollout) {
-                let named = plan.variants.iter().filter(|it| it.name() == variant);
+                let named = plan.variants.iter().filter(|it| it.key == *variant);
                 backends.extend(named.map(|variant| variant.backend.clone()));
             }
         }
         backends
+    }
+
+    pub(super) fn fleet_of(&self, rollout: &Name) -> Option<Fleet> {
+        match self.rollouts.entries.get(rollout)?.workload()? {
+            Workload::Declared { fleet, .. } => Some(*fleet),
+            Workload::Dormant | Workload::Ordinary => None,
+        }
     }
 
     /// Of the least ready of those backends.

@@ -31,8 +31,9 @@ pub(super) fn update(
         let splitter = Splitter::new(rule);
         let total: f64 = rule.variants.iter().map(|variant| variant.weight).sum();
         let variants = zip(&rule.variants, splitter.shares(rule)).map(|(variant, share)| {
-            let series = series.claim(&variant.name);
+            let series = series.claim(rule.label(&variant.name));
             Variant {
+                key: variant.name.clone(),
                 share,
                 declared: if total > 0.0 { variant.weight / total } else { 0.0 },
                 backend: backend(&variant.backend),
@@ -55,7 +56,7 @@ pub(super) fn update(
             policy,
             mirror,
             own_series,
-            main: rule.main.clone(),
+            main: rule.main.as_ref().map(|main| rule.label(main).clone()),
         });
     }
     let series = series.finish();

@@ -38,6 +38,11 @@ impl Percent {
         f64::from(self.0) / 1e2
     }
 
+    /// What it leaves of the whole.
+    pub(crate) fn rest(self) -> Self {
+        Self(Self::ALL.0 - self.0)
+    }
+
     /// This part of `total`, rounded up.
     pub(crate) fn of(self, total: u32) -> u32 {
         (u64::from(total) * u64::from(self.0)).div_ceil(10_000) as u32

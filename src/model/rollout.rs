@@ -36,6 +36,10 @@ pub(crate) struct Rollout {
     pub(crate) webhooks: Vec<Webhook>,
     #[serde(deserialize_with = "calls::few")]
     pub(crate) checks: Vec<Check>,
+    /// For a StatefulSet.
+    max_unavailable: Option<Amount>,
+    /// For a Deployment.
+    pub(crate) keep_oldest_pods: bool,
 }
 
 impl Default for Rollout {
@@ -57,6 +61,8 @@ impl Default for Rollout {
             ceiling: Ceiling::default(),
             webhooks: Vec::new(),
             checks: Vec::new(),
+            max_unavailable: None,
+            keep_oldest_pods: false,
         }
     }
 }
@@ -71,6 +77,29 @@ impl Rollout {
     pub(crate) fn deadline(&self, weight: Option<Percent>) -> Duration {
         let by_default = || Duration::from_secs(3600) + self.min_step(weight);
         self.deadline.map_or_else(by_default, |deadline| deadline.0)
+    }
+
+    /// A percentage is rounded down, since it is a limit, but never to nothing.
+    pub(crate) fn max_unavailable(&self, replicas: u32) -> u32 {
+        match self.max_unavailable {
+            Some(Amount::Share(share)) => (replicas - share.rest().of(replicas)).max(1),
+            Some(Amount::Count(count)) => count,
+            None => 1,
+        }
+    }
+
+    pub(crate) fn for_workload(self) -> Result<Self, String> {
+        match self.to.is_some() || self.from.is_some() {
+            true => {
+                Err("a workload takes no `to` or `from`: its template is the new version"
+                    .to_owned())
+            }
+            false => Ok(self),
+        }
+    }
+
+    pub(crate) fn without_analysis(&self) -> Self {
+        Self { skip_analysis: true, ..self.clone() }
     }
 
     pub(crate) fn id(&self, target: &str) -> String {
@@ -144,6 +173,16 @@ pub(crate) struct Release {
     pub(crate) from: Name,
     /// The same as `from` where the route already declares it alone.
     pub(crate) to: Name,
+    pub(crate) origin: Origin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Origin {
+    Route,
+    /// `from` and `to` are its revisions, and `from` is the baseline whatever was promoted.
+    Workload,
+    /// A workload whose new revision goes out by itself, for this reason.
+    Unjudged(&'static str),
 }
 
 impl Release {
@@ -155,6 +194,10 @@ impl Release {
         let Some(to) = settings.to.clone() else {
             return Err((None, "the rollout has no `to`: name the new version there".to_owned()));
         };
+        if settings.max_unavailable.is_some() || settings.keep_oldest_pods {
+            let message = "`max_unavailable` and `keep_oldest_pods` are for a workload's rollout: leave them out here";
+            return Err((None, message.to_owned()));
+        }
         let live: BTreeSet<_> = rules.into_iter().flat_map(Rule::live_variants).collect();
         let others: Vec<_> = live.iter().copied().filter(|name| **name != to).collect();
         let from = match (&settings.from, &others[..]) {
@@ -177,6 +220,12 @@ impl Release {
                 return Err((None, message));
             }
         };
-        Ok(Self { id: settings.id(&to), settings: Arc::new(settings), from, to })
+        Ok(Self {
+            id: settings.id(&to),
+            settings: Arc::new(settings),
+            from,
+            to,
+            origin: Origin::Route,
+        })
     }
 }

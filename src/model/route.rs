@@ -36,6 +36,14 @@ pub(crate) struct Rule {
 }
 
 impl Rule {
+    /// The name that users see. A workload's sides are renamed only here, so that nobody is drawn anew.
+    pub(crate) fn label<'a>(&'a self, variant: &'a Name) -> &'a Name {
+        let labelled = self.divisions.iter().filter_map(|it| Some((it, it.labels.as_ref()?)));
+        let sides =
+            labelled.flat_map(|(it, labels)| [&it.baseline, &it.canary].into_iter().zip(labels));
+        sides.filter(|(name, _)| *name == variant).map(|(_, label)| label).next().unwrap_or(variant)
+    }
+
     pub(crate) fn live_variants(&self) -> impl Iterator<Item = &Name> {
         self.variants.iter().filter(|variant| variant.weight > 0.0).map(|variant| &variant.name)
     }
@@ -53,6 +61,8 @@ pub(crate) struct Division {
     pub(crate) weight: Percent,
     pub(crate) audience: Audience,
     pub(crate) stand_in: StandIn,
+    /// What users are shown in place of the names of the baseline and the canary.
+    pub(crate) labels: Option<[Name; 2]>,
     /// Present while the two are judged.
     pub(crate) slow_after: Option<Duration>,
 }

@@ -23,12 +23,18 @@ impl Course {
             weight: Percent::NONE,
             audience: Default::default(),
             stand_in: StandIn::Never,
+            labels: None,
             slow_after: None,
         };
         match (state.stage, settings) {
             (Stage::Removing, _) => {
                 division.baseline = state.from.clone();
                 division.stand_in = StandIn::Always;
+            }
+            // A workload's baseline may not have the pods to take everyone back yet.
+            (Stage::RolledBack(_), Some(settings)) if state.weight() > Percent::NONE => {
+                (division.canary, division.weight) = (state.canary.clone(), state.weight());
+                division.audience = settings.audience.clone();
             }
             (Stage::Promoting | Stage::Promoted | Stage::RolledBack(_), _) | (_, None) => {}
             (_, Some(settings)) => {
@@ -61,6 +67,32 @@ impl Course {
         }
         let withdrawn = self.withdrawn.clone().map(|of| Division { of, ..division.clone() });
         rule.divisions.extend([division].into_iter().chain(withdrawn));
+    }
+
+    /// Divides a variant whose backend holds a workload's stable pods, with `canary` holding the others.
+    pub(crate) fn apply_to_workload(
+        &self,
+        rule: &mut Rule,
+        variant: &Name,
+        canary: &Name,
+        is_alone: bool,
+    ) {
+        let label = |side| match is_alone {
+            true => Name::of_object(side),
+            false => Name::of_object(format_args!("{variant}:{side}")),
+        };
+        let mut other = variant.clone();
+        if self.division.baseline != self.division.canary {
+            other = Name::of_object(format_args!("{variant}@canary"));
+            admit(rule, &other, |_| Some(canary.clone()));
+        }
+        rule.divisions.push(Division {
+            of: variant.clone(),
+            baseline: variant.clone(),
+            canary: other,
+            labels: Some(["stable", "canary"].map(label)),
+            ..self.division.clone()
+        });
     }
 }
 

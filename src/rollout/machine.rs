@@ -2,6 +2,7 @@
 
 mod gates;
 mod orders;
+mod pods;
 mod walk;
 
 use std::mem::take;
@@ -10,8 +11,8 @@ use std::time::Duration;
 use self::gates::Stop;
 use super::asking::Asking;
 use super::judge::{Judge, Scene};
-use super::{Call, Cause, Decision, Kind, Report, Sample, Seen, Stage, State, Verdict};
-use crate::model::{Name, Percent, Release, Rollout};
+use super::{Call, Cause, Decision, Fleet, Kind, Report, Sample, Seen, Stage, State, Verdict};
+use crate::model::{Name, Origin, Percent, Release, Rollout};
 
 /// How long past `min_step` a wait may last before it is reported as stuck.
 const STUCK_AFTER: Duration = Duration::from_secs(600);
@@ -24,6 +25,8 @@ pub(crate) struct Machine {
     decisions: Vec<Decision>,
     last_run: u32,
     now: i64,
+    /// A workload, its baseline and its canary, at the last tick.
+    seen: Option<(Fleet, Pods, Pods)>,
 }
 
 /// What is so at one tick.
@@ -31,6 +34,8 @@ pub(crate) struct Machine {
 pub(crate) struct Facts {
     pub(crate) baseline: Pods,
     pub(crate) canary: Pods,
+    /// Only a workload has one.
+    pub(crate) fleet: Option<Fleet>,
     /// No probe has just reached the canary. It matters only while one is needed.
     pub(crate) is_out_of_reach: bool,
     /// Every replica that counts, by name. `None`: it cannot be reached.
@@ -51,7 +56,7 @@ impl Machine {
     /// The runs that it starts are numbered on from `seed`.
     pub(crate) fn new(state: State, seed: u32) -> Self {
         let (judge, asking, decisions, now) = Default::default();
-        Self { state, judge, asking, decisions, last_run: seed, now }
+        Self { state, judge, asking, decisions, last_run: seed, now, seen: None }
     }
 
     pub(crate) fn state(&self) -> &State {
@@ -81,6 +86,9 @@ impl Machine {
             self.judge = Judge::default();
         }
         if self.state.baseline == self.state.canary && self.state.stage != Stage::Promoted {
+            if release.origin != Origin::Route {
+                return self.adopt(release);
+            }
             let sentence = format!("Promoted `{}`: it is the baseline already.", release.to);
             self.enter(Stage::Promoted);
             self.decide(Kind::Promoted, sentence);
@@ -98,7 +106,9 @@ impl Machine {
         }
         self.enter(Stage::Removing);
         self.state.progress.waiting = Some(format!("`{declared}` to have a ready endpoint"));
-        if undoes_promotion {
+        if self.state.sizing.is_some() {
+            self.let_go(was);
+        } else if undoes_promotion {
             let sentence = format!(
                 "The rollout was removed, which undoes the promotion of `{serving}`: traffic \
                  returns to `{declared}`, as the route declares, once that has a ready endpoint."
@@ -129,13 +139,17 @@ impl Machine {
     /// One second has passed.
     pub(crate) fn tick(&mut self, settings: &Rollout, facts: &Facts) {
         self.asking.tick();
+        self.seen = facts.fleet.map(|fleet| (fleet, facts.baseline, facts.canary));
+        self.confirm(facts);
         if !self.state.stage.is_open() {
+            self.withdraw(settings, facts);
             return self.notify(settings);
         }
         // Once traffic is moving for good, there is no baseline, and nothing more is counted.
         let verdict =
             if self.state.stage == Stage::Promoting { Ok(()) } else { self.weigh(settings, facts) };
-        let stop = verdict.and_then(|()| self.walk(settings, facts));
+        let stop =
+            verdict.and(self.not_superseded(facts)).and_then(|()| self.walk(settings, facts));
         let (min_step, deadline) =
             (settings.min_step(self.state.step), settings.deadline(self.state.step));
         let progress = &mut self.state.progress;
@@ -179,6 +193,9 @@ impl Machine {
         self.judge = Judge::default();
         self.enter(Stage::Starting);
         let State { id, baseline, canary, .. } = &self.state;
+        if baseline == canary {
+            return;
+        }
         let how = match release.settings.skip_analysis {
             true => "with no analysis".to_owned(),
             false => {
@@ -198,14 +215,22 @@ impl Machine {
             super::state::Progress { evidence: state.progress.evidence, ..Default::default() };
         state.paused &= stage.is_open();
         state.notified = false;
+        state.sizing.iter_mut().for_each(|sizing| sizing.between = None);
         self.asking.forget();
     }
 
     fn roll_back(&mut self, cause: Cause, why: &str) {
         let State { baseline, canary, .. } = &self.state;
         let at = self.state.step.map(|weight| format!(" at {weight}")).unwrap_or_default();
-        let sentence = format!("Rolled back from `{canary}` to `{baseline}`{at}: {why}.");
+        let left = self.state.sizing.map(|_| self.overflow()).filter(|left| *left > Percent::NONE);
+        let rest =
+            left.map(|left| format!("; the last {left} follows as the baseline regains its pods"));
+        let sentence = format!(
+            "Rolled back from `{canary}` to `{baseline}`{at}: {why}{}.",
+            rest.unwrap_or_default()
+        );
         self.enter(Stage::RolledBack(cause));
+        self.state.sizing.iter_mut().for_each(|sizing| sizing.between = left);
         self.decide(Kind::RolledBack, sentence);
     }
 

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::Answer;
-use crate::model::{Name, Percent, Release};
+use super::fleet::Sizing;
+use crate::model::{Name, Origin, Percent, Release};
 
 const MOST_DECISIONS: usize = 20;
 const MOST_FORMER: usize = 32;
@@ -39,6 +40,9 @@ pub(crate) struct State {
     /// The latest comes last.
     pub(crate) decisions: Vec<Decision>,
     pub(crate) progress: Progress,
+    /// Only a workload has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) sizing: Option<Sizing>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
@@ -70,6 +74,8 @@ pub(crate) enum Cause {
     /// This is no verdict on the canary.
     Deadline,
     Aborted,
+    /// Nor is this: the workload was changed again.
+    Superseded,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -95,6 +101,9 @@ pub(crate) enum Kind {
     Removed,
     PromotionUndone,
     WebhookFailed,
+    NotJudged,
+    /// A workload's rollout was removed, and an unproven revision goes out.
+    Released,
 }
 
 /// What changes every second. Losing a few seconds of it does no harm.
@@ -138,7 +147,14 @@ impl Kind {
     }
 
     pub(crate) fn is_warning(self) -> bool {
-        matches!(self, Self::RolledBack | Self::PromotionUndone | Self::WebhookFailed)
+        matches!(
+            self,
+            Self::RolledBack
+                | Self::PromotionUndone
+                | Self::WebhookFailed
+                | Self::NotJudged
+                | Self::Released
+        )
     }
 }
 
@@ -152,7 +168,7 @@ impl State {
             }
             _ => Self::afresh(stored, release),
         };
-        if !state.knows(&release.from) {
+        if release.origin != Origin::Route || !state.knows(&release.from) {
             state.baseline = release.from.clone();
         }
         state.from = release.from.clone();
@@ -162,7 +178,7 @@ impl State {
 
     pub(super) fn afresh(before: Option<&Self>, release: &Release) -> Self {
         let answer = before.and_then(|before| before.answer.clone());
-        let before = before.filter(|before| before.knows(&release.from));
+        let before = before.filter(|it| release.origin != Origin::Route || it.knows(&release.from));
         let mut former = before.map(|before| before.former.clone()).unwrap_or_default();
         for name in before.iter().flat_map(|it| [&it.from, &it.baseline, it.serving()]) {
             former.retain(|other| other != name);
@@ -195,6 +211,7 @@ impl State {
             answer,
             decisions: Vec::new(),
             progress: Progress::default(),
+            sizing: (release.origin != Origin::Route).then(Sizing::default),
         }
     }
 
@@ -202,6 +219,7 @@ impl State {
     pub(crate) fn removed(&self, declared: &Name) -> Self {
         let may_stand_by = self.stage.is_open() && self.weight() > Percent::NONE;
         let baseline = match self.serving() {
+            _ if self.sizing.is_some() => declared,
             serving if serving == declared && may_stand_by => &self.canary,
             serving => serving,
         };
@@ -231,11 +249,29 @@ impl State {
 
     /// The canary's share of the divided traffic.
     pub(crate) fn weight(&self) -> Percent {
+        let between = self.sizing.and_then(|sizing| sizing.between);
         match self.stage {
             Stage::Promoting | Stage::Promoted => Percent::ALL,
-            Stage::RolledBack(_) | Stage::Removing => Percent::NONE,
-            _ => self.step.unwrap_or_default(),
+            Stage::Removing => Percent::NONE,
+            Stage::RolledBack(_) => between.unwrap_or_default(),
+            _ => between.or(self.step).unwrap_or_default(),
         }
+    }
+
+    /// As far as a workload's pods can know: some replica may be behind.
+    pub(crate) fn may_have_canary_traffic(&self) -> bool {
+        self.weight().max(self.sizing.unwrap_or_default().confirmed) > Percent::NONE
+    }
+
+    /// Its traffic will change without anyone's asking, so the replicas must report.
+    pub(crate) fn is_moving(&self) -> bool {
+        self.stage.is_open()
+            || matches!(self.stage, Stage::RolledBack(_)) && self.may_have_canary_traffic()
+    }
+
+    /// The baseline that came before this one.
+    pub(crate) fn last_good_before(&self, baseline: &Name) -> Option<&Name> {
+        self.former.iter().chain([&self.baseline]).rfind(|name| *name != baseline)
     }
 
     /// Whether the two differ in more than progress.

@@ -84,7 +84,7 @@ impl Status {
             Stage::RolledBack(cause) => (Phase::RolledBack, Some(cause)),
             Stage::Removing => (Phase::Removing, None),
             _ if state.paused => (Phase::Paused, None),
-            Stage::Starting => (Phase::Pending, None),
+            Stage::Starting if state.weight() == Percent::NONE => (Phase::Pending, None),
             Stage::AwaitingApproval => (Phase::AwaitingApproval, None),
             _ => (Phase::Progressing, None),
         };
@@ -135,6 +135,12 @@ fn advice(name: &str, state: &State, phase: Phase) -> Option<String> {
     let State { id, from, canary, .. } = state;
     let commit = |serving| format!("replace `{from}` with `{serving}` in the route");
     Some(match phase {
+        Phase::Promoted if state.sizing.is_some() => return None,
+        Phase::RolledBack if state.sizing.is_some() => format!(
+            "The workload is held at `{}` until its template changes. Apply the previous template to \
+             go back, or a new one to go on, or run `splitway rollout retry {name}`.",
+            state.baseline
+        ),
         Phase::Promoted if from == canary => "The rollout can now be removed.".to_owned(),
         Phase::Promoted => format!("To commit it, {} and remove the rollout.", commit(canary)),
         Phase::RolledBack if *from != state.baseline => format!(

@@ -54,6 +54,8 @@ type Judged = (Arc<Trial>, Duration);
 
 #[derive(Debug)]
 pub(crate) struct Variant {
+    /// Its name in the model. Users see that of its series.
+    pub(crate) key: Name,
     pub(crate) series: Arc<Series>,
     /// Its part of the rule's weight, from 0 to 1.
     pub(crate) share: f64,

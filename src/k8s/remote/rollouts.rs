@@ -21,7 +21,7 @@ use crate::k8s::objects::{self, Key};
 use crate::k8s::store::rollouts::{ORDER_ANNOTATION, decode, object_name, selector};
 use crate::k8s::translate::parse_rollout;
 use crate::k8s::{Options, watch};
-use crate::model::{Name, Release};
+use crate::model::{Name, Origin, Release};
 use crate::rollout::{Order, Stage, State, Status};
 
 const ANNOTATION: &str = "splitway.io/rollout";
@@ -176,7 +176,13 @@ fn release(
     let of_paths = || ingress.paths.iter().find(|path| *path.service != *to)?.service.parse().ok();
     let from = settings.from.clone().or_else(|| Some(in_force?.from.clone())).or_else(of_paths);
     let from = from.unwrap_or_else(|| to.clone());
-    Ok(Release { id: settings.id(&to), settings: Arc::new(settings), from, to })
+    Ok(Release {
+        id: settings.id(&to),
+        settings: Arc::new(settings),
+        from,
+        to,
+        origin: Origin::Route,
+    })
 }
 
 /// `in_force` gives the state that counts, from the stored one if that can be read.
@@ -196,7 +202,8 @@ fn status(
 /// A rollout of which only the name can be read.
 fn unknown(name: &str) -> Status {
     let (from, to) = (Name::none(), Name::none());
-    let release = Release { settings: Arc::default(), id: String::new(), from, to };
+    let release =
+        Release { settings: Arc::default(), id: String::new(), from, to, origin: Origin::Route };
     Status { steps: Vec::new(), ..Status::new(name, &State::under(None, &release)) }
 }
 

@@ -24,6 +24,11 @@ pub(super) fn all(gates: impl IntoIterator<Item = Result<(), Stop>>) -> Result<(
 
 impl Machine {
     pub(super) fn not_paused(&self) -> Result<(), Stop> {
+        if self.seen.is_some_and(|(fleet, ..)| fleet.is_paused) {
+            return Err(Stop::Expected(
+                "the end of the pause in the workload's own spec".to_owned(),
+            ));
+        }
         match self.state.paused {
             true => Err(Stop::Expected("a person to resume it".to_owned())),
             false => Ok(()),
@@ -47,6 +52,10 @@ impl Machine {
                 "ready endpoints: `{name}` has {ready} of {total}, and needs {needed}"
             ))),
         };
+        // How many more a workload needs depends on the weight.
+        if facts.fleet.is_some() {
+            return enough(&self.state.canary, facts.canary, 1);
+        }
         let threshold = settings.ready_threshold.unwrap_or(Amount::Share(Percent::whole(50)));
         enough(&self.state.canary, facts.canary, threshold.of(facts.canary.total))?;
         // The canary may be the fix for a baseline that is down or failing.

@@ -25,6 +25,11 @@ impl Machine {
                 return Err("it has been promoted: to go back, roll out the old version");
             }
             (_, Stage::Removing) => return Err("it has been removed"),
+            (Verb::Retry, _)
+                if self.state.sizing.is_some() && self.state.may_have_canary_traffic() =>
+            {
+                return Err("the canary still has traffic: `abort` it, and wait for that to leave");
+            }
             (Verb::Retry, _) => {
                 let baseline = self.state.baseline.clone();
                 let former = self.state.former.clone();

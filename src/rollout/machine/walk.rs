@@ -17,6 +17,7 @@ impl Machine {
         if self.state.forced {
             self.ready(settings, facts)?;
             self.answers(settings, facts)?;
+            self.make_room(Percent::ALL, settings, facts)?;
             return self.promote("a person said `promote`");
         }
         if let Some(weight) = self.lowered(settings) {
@@ -77,10 +78,14 @@ impl Machine {
         }
         let why = self.grounds(settings, facts);
         match settings.steps.after(self.state.step).filter(|_| !settings.skip_analysis) {
-            Some(next) => self.step_to(next.weight, &why),
+            Some(next) => {
+                self.make_room(next.weight, settings, facts)?;
+                self.step_to(next.weight, &why)
+            }
             None => {
                 self.answers(settings, facts)?;
                 self.webhooks(settings, Moment::Promotion)?;
+                self.make_room(Percent::ALL, settings, facts)?;
                 self.promote(&why)
             }
         }
@@ -138,6 +143,7 @@ impl Machine {
 
     fn step_to(&mut self, weight: Percent, why: &str) -> Result<(), Stop> {
         self.state.step = Some(weight);
+        self.state.sizing.iter_mut().for_each(|sizing| sizing.aim = weight);
         self.enter(Stage::Applying);
         self.judge.begin_step();
         self.state.progress.evidence = self.judge.evidence();

@@ -26,6 +26,7 @@ fn rule(percent: u16) -> Rule {
         weight: Percent::whole(percent),
         audience: Default::default(),
         stand_in: StandIn::ByFailover,
+        labels: None,
         slow_after: None,
     };
     Rule {

@@ -1,0 +1,147 @@
+//! One rollout in the book.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::Workload;
+use crate::model::{self, Name, Release};
+use crate::rollout::{Course, Order, State, Status, Trial};
+
+#[derive(Default)]
+pub(super) struct Entry {
+    /// `None` while it is gone.
+    pub(super) subject: Option<Subject>,
+    /// The last that could be read.
+    pub(super) stored: Option<State>,
+    pub(super) unreadable: Option<String>,
+    pub(super) order: Option<Order>,
+    /// What the table was built from.
+    pub(super) applied: Option<Applied>,
+    pub(super) counting: Option<Counting>,
+}
+
+/// What has or had the rollout, as its source declared it.
+#[derive(PartialEq)]
+pub(super) enum Subject {
+    Route(model::Route),
+    Workload(Box<Workload>),
+}
+
+#[derive(PartialEq)]
+pub(super) struct Applied {
+    pub(super) run: u32,
+    pub(super) epoch: u32,
+    pub(super) course: Course,
+}
+
+pub(super) struct Counting {
+    pub(super) trial: Arc<Trial>,
+    pub(super) taken: Instant,
+    pub(super) unmuted: Instant,
+}
+
+pub(in crate::control) enum Declared {
+    Release(Release),
+    /// There is no rollout, and the route means this variant.
+    Plain(Name),
+    /// There is no rollout, and nothing that the state could apply to.
+    Unrelated,
+    NoRoute,
+}
+
+impl Subject {
+    pub(super) fn release(&self) -> Option<&Release> {
+        match self {
+            Self::Route(route) => route.release.as_deref(),
+            Self::Workload(workload) => match &**workload {
+                Workload::Declared { release, .. } => Some(release),
+                Workload::Dormant | Workload::Ordinary => None,
+            },
+        }
+    }
+}
+
+impl Entry {
+    pub(super) fn route(&self) -> Option<&model::Route> {
+        match self.subject.as_ref()? {
+            Subject::Route(route) => Some(route),
+            Subject::Workload(_) => None,
+        }
+    }
+
+    pub(super) fn workload(&self) -> Option<&Workload> {
+        match self.subject.as_ref()? {
+            Subject::Workload(workload) => Some(workload),
+            Subject::Route(_) => None,
+        }
+    }
+
+    /// A workload's.
+    pub(super) fn backends(&self) -> &[[Name; 2]] {
+        match self.workload() {
+            Some(Workload::Declared { backends, .. }) => backends,
+            _ => &[],
+        }
+    }
+
+    pub(super) fn release(&self) -> Option<&Release> {
+        self.subject.as_ref()?.release()
+    }
+
+    pub(super) fn declared(&self) -> Declared {
+        if let Some(release) = self.release() {
+            return Declared::Release(release.clone());
+        }
+        let divided = self.stored.as_ref().map(|state| &state.from);
+        let meant = match (self.route(), self.workload()) {
+            (Some(route), _) => {
+                let live: BTreeSet<_> =
+                    route.rules.iter().flat_map(model::Rule::live_variants).collect();
+                divided
+                    .filter(|from| live.contains(from))
+                    .or(live.first().copied().filter(|_| live.len() == 1))
+            }
+            (None, Some(Workload::Ordinary)) => divided,
+            (None, _) => return Declared::NoRoute,
+        };
+        meant.cloned().map_or(Declared::Unrelated, Declared::Plain)
+    }
+
+    /// The stored state, as the present declaration bends it.
+    pub(super) fn state(&self) -> Option<State> {
+        match self.declared() {
+            Declared::Release(release) => Some(State::under(self.stored.as_ref(), &release)),
+            Declared::Plain(variant) => Some(self.stored.as_ref()?.removed(&variant)),
+            Declared::Unrelated | Declared::NoRoute => None,
+        }
+    }
+
+    /// Works out its course. True if that has changed, and so its routes must be built anew.
+    pub(super) fn refresh(&mut self, name: &Name) -> bool {
+        let state = self.state();
+        let run = state.as_ref().filter(|it| it.run != 0 && it.is_moving()).map(|it| it.run);
+        if self.counting.as_ref().map(|counting| counting.trial.run) != run {
+            let now = Instant::now();
+            let start =
+                |run| Counting { trial: Arc::new(Trial::new(run)), taken: now, unmuted: now };
+            self.counting = run.map(start);
+        }
+        let settings = self.release().filter(|_| self.unreadable.is_none()).map(|it| &*it.settings);
+        let applied = state.map(|state| Applied {
+            run: state.run,
+            epoch: state.epoch,
+            course: Course::new(name, &state, settings),
+        });
+        std::mem::replace(&mut self.applied, applied) != self.applied
+    }
+
+    pub(super) fn status(&self, name: &Name) -> Option<Status> {
+        let status = Status::new(name, &self.state()?);
+        Some(match &self.unreadable {
+            Some(problem) => status.blocked(problem),
+            None => status,
+        })
+    }
+}

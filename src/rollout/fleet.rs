@@ -1,0 +1,72 @@
+//! A workload's pods are a fixed number that its revisions share, so traffic and pods move in turns.
+//!
+//! One pod is taken to carry `1 / replicas` of the traffic.
+
+use serde::{Deserialize, Serialize};
+
+use super::State;
+use crate::model::Percent;
+
+/// How much more than its usual load a pod of the baseline may get from a rollback.
+const OVERLOAD: f64 = 1.5;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Fleet {
+    pub(crate) replicas: u32,
+    /// The most pods that the canary can have while the baseline has one. At least 1.
+    pub(crate) most: u32,
+    /// How many pods the canary may have beyond those that traffic has freed. At least 1.
+    pub(crate) slack: u32,
+    /// By its user, in its own spec.
+    pub(crate) is_paused: bool,
+    /// It asks for another release than the rollout's.
+    pub(crate) is_superseded: bool,
+}
+
+/// The part of a workload's state that its pods follow.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub(crate) struct Sizing {
+    /// The weight that the canary is being scaled for.
+    pub(crate) aim: Percent,
+    /// The last weight that every replica had.
+    pub(crate) confirmed: Percent,
+    /// The weight, while pods keep it between two steps or over 0 after a rollback.
+    pub(crate) between: Option<Percent>,
+}
+
+impl Fleet {
+    /// The pods that the canary needs for this weight.
+    pub(super) fn need(&self, weight: Percent) -> u32 {
+        weight.of(self.replicas).min(self.most).max(1)
+    }
+
+    /// The most pods that it can have now: the baseline gives up only those whose traffic has left.
+    pub(super) fn room(&self, state: &State) -> u32 {
+        let moved = state.weight().min(state.sizing.unwrap_or_default().confirmed);
+        let freed = self.replicas - moved.rest().of(self.replicas);
+        freed.saturating_add(self.slack).min(self.most)
+    }
+
+    /// The canary's size in an open rollout.
+    pub(crate) fn pods_wanted(&self, state: &State) -> u32 {
+        let Sizing { aim, confirmed, .. } = state.sizing.unwrap_or_default();
+        self.need(aim.max(confirmed).max(state.weight())).min(self.room(state))
+    }
+
+    /// Its size after a rollback: enough for what any replica may still send it.
+    pub(crate) fn pods_kept(&self, state: &State) -> u32 {
+        state.weight().max(state.sizing.unwrap_or_default().confirmed).of(self.replicas)
+    }
+
+    /// The weight that this many pods carry.
+    pub(super) fn share_of(&self, pods: u32) -> Percent {
+        let basis_points = (u64::from(pods) * 10_000).div_ceil(self.replicas.max(1).into());
+        Percent::of_basis_points(basis_points.try_into().unwrap_or(u16::MAX))
+    }
+
+    /// The weight that a baseline with this many ready pods cannot take back yet.
+    pub(super) fn overflow(&self, ready: u32) -> Percent {
+        let carried = OVERLOAD * f64::from(ready) / f64::from(self.replicas.max(1));
+        Percent::of_basis_points((carried * 1e4).round() as u16).rest()
+    }
+}
