@@ -67,6 +67,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # To warn of a rollout annotation while --workloads is off.
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets]
+    verbs: [list, watch]
 ---
 # Source: splitway/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -31,7 +31,12 @@ defaultCertificate: ""
 # What to write in each Ingress's status. Empty: the addresses of the Service.
 publishAddresses: []
 
-# What the webhooks and checks of an Ingress's rollout may call, beside the Services of its own
+# Roll out the Deployments and StatefulSets that have the annotation splitway.io/rollout. Splitway may
+# then patch workloads, and patch and delete pods, wherever it watches.
+workloads:
+  enabled: false
+
+# What the webhooks and checks of an annotation's rollout may call, beside the Services of its own
 # namespace: CIDRs, NAMESPACE/SERVICE, or host names.
 allowDestinations: []
 # RBAC subjects that may read every rollout's state, as `splitway rollout status` does. They can then

@@ -23,6 +23,22 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
+# To warn of a rollout annotation while --workloads is off.
+- apiGroups: [apps]
+  resources: [deployments, statefulsets]
+  verbs: [list, watch]
+{{- end }}
+
+{{- define "splitway.rules.workloads" }}
+- apiGroups: [apps]
+  resources: [deployments, statefulsets, replicasets]
+  verbs: [list, watch, patch]
+- apiGroups: [apps]
+  resources: [statefulsets/status]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch, patch, delete]
 {{- end }}
 
 {{- define "splitway.rules.own" }}

@@ -78,6 +78,9 @@ spec:
             {{- with .Values.watchNamespaces }}
             - --watch-namespace={{ join "," . }}
             {{- end }}
+            {{- if .Values.workloads.enabled }}
+            - --workloads
+            {{- end }}
             {{- if .Values.ingressNginx }}
             - --ingress-nginx
             {{- end }}

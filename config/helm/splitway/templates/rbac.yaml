@@ -10,6 +10,13 @@
 {{ include "splitway.grant" (dict "root" $ "name" $name "namespace" . "rules" $watched) }}
 {{- end }}
 
+{{- if .Values.workloads.enabled }}
+{{- $rules := include "splitway.rules.workloads" . }}
+{{- range .Values.watchNamespaces | default (list "") }}
+{{ include "splitway.grant" (dict "root" $ "name" (print $name ":workloads") "namespace" . "rules" $rules) }}
+{{- end }}
+{{- end }}
+
 {{- $own := include "splitway.rules.own" . }}
 {{ include "splitway.grant" (dict "root" . "name" .Release.Name "namespace" .Release.Namespace "rules" $own) }}
 
