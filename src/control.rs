@@ -69,6 +69,12 @@ impl Control {
         self.backend(backend).set_health_check(check);
     }
 
+    /// Gives a backend the transport and the health check of another.
+    pub(crate) fn configure_like(&mut self, backend: &Name, model: &Name) {
+        let (transport, check) = self.backend(model).configuration();
+        self.backend(backend).configure(transport, check.as_ref());
+    }
+
     /// Requests in flight finish, and then its connections close.
     pub(crate) fn remove_backend(&mut self, name: &Name) {
         self.backends.remove(name);

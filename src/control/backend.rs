@@ -39,6 +39,15 @@ impl Managed {
         }
     }
 
+    pub(super) fn configuration(&self) -> (Arc<Transport>, Option<HealthCheck>) {
+        (self.transport.clone(), self.checker.as_ref().map(|checker| checker.check.clone()))
+    }
+
+    pub(super) fn configure(&mut self, transport: Arc<Transport>, check: Option<&HealthCheck>) {
+        self.transport = transport;
+        self.set_health_check(check);
+    }
+
     pub(super) fn pods(&self) -> Pods {
         let endpoints = self.backend.endpoints();
         let passing = endpoints.iter().filter(|it| self.checker.is_none() || it.has_passed_check());

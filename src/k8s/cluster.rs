@@ -14,17 +14,21 @@ mod settle;
 #[cfg(test)]
 mod tests;
 mod weights;
+mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::SocketAddr;
 
 pub(crate) use self::problems::{Kind, Problem, one_line};
 pub(crate) use self::rollouts::namespace_of;
+use self::workloads::Workloads;
 use self::{backends::Backends, certificates::Certificates, claims::Claims, classes::Classes};
 use self::{multi::Multi, problems::Problems, rollouts::Rollouts, weights::WeightsMaps};
+use super::objects::workloads::Id;
 use super::objects::{Change, Ingress, Key, LastGood, Service};
 use super::store::rollouts::Record;
 use super::translate::{self, Canary};
+use super::workloads::Snapshot;
 use crate::model::{Address, FromFile, Name, Port};
 
 /// The operator's choices of what is served.
@@ -36,6 +40,8 @@ pub(crate) struct Scope {
     /// Namespaces may share a host.
     pub(crate) share_hosts: bool,
     pub(crate) external_names: bool,
+    /// Deployments and StatefulSets may roll out by traffic.
+    pub(crate) workloads: bool,
     /// The Secret for server names that no Ingress has a certificate for.
     pub(crate) default_certificate: Option<Key>,
 }
@@ -52,6 +58,7 @@ pub(crate) struct Cluster {
     certificates: Certificates,
     weights: WeightsMaps,
     rollouts: Rollouts,
+    workloads: Workloads,
     problems: Problems,
     /// For each Service, the Ingresses whose translation looked it up.
     readers: Multi<Key, Key>,
@@ -78,10 +85,11 @@ impl Cluster {
             stored: HashMap::new(),
             classes: Classes::default(),
             claims: Claims::new(scope.share_hosts),
-            backends: Backends::new(scope.external_names),
+            backends: Backends::new(&scope),
             certificates: Certificates::new(scope.default_certificate.clone()),
             weights: WeightsMaps::default(),
             rollouts: Rollouts::default(),
+            workloads: Workloads::new(scope.workloads),
             problems: Problems::default(),
             readers: Multi::default(),
             stale: BTreeSet::new(),
@@ -102,19 +110,38 @@ impl Cluster {
                     all.into_iter().for_each(|(key, ingress)| self.set_ingress(&key, ingress));
                 }
             }
-            Change::Service(key, service) => {
+            Change::Service(key, mut service) => {
+                let selector = service.as_mut().map(|it| std::mem::take(&mut it.selector));
+                self.workloads.set_selector(&key, selector.unwrap_or_default());
                 if self.backends.set_service(&key, service) {
                     self.stale.extend(self.readers.get(&key).iter().cloned());
                 }
             }
-            Change::Slice(key, slice) => self.backends.set_slice(key, slice),
+            Change::Slice(key, mut slice) => {
+                if let Some(slice) = slice.as_mut().filter(|_| !self.scope.workloads) {
+                    slice.pods = Box::default();
+                }
+                self.backends.set_slice(key, slice);
+            }
             Change::Weights(key, map) => self.weights.set(&key, map, &mut self.stale),
             Change::Secret(key, secret) => {
                 self.certificates.set_secret(&key, secret, &mut self.stale)
             }
-            Change::Stored(key, stored) => self.set_stored(key, stored),
+            Change::Stored(key, stored) => match Id::of_stored_key(&key) {
+                Some(id) => self.workloads.set_stored(id, stored),
+                None => self.set_stored(key, stored),
+            },
             Change::Rollout(key, record) => {
                 self.rollouts.set(key, record.map(|record| *record), &mut self.stale)
+            }
+            Change::Workload(id, manifest) => self.workloads.set(id, manifest.map(|it| *it)),
+            Change::ReplicaSet(key, set) => {
+                self.backends.saw(&key);
+                self.workloads.set_replica_set(key, set);
+            }
+            Change::Pod(key, pod) => {
+                self.backends.saw(&key);
+                self.workloads.set_pod(key, pod);
             }
         }
     }
@@ -195,11 +222,36 @@ impl Cluster {
         self.ingresses
             .iter()
             .map(|(key, entry)| (key, &entry.last_good))
+            .chain(self.workloads.last_good())
             .filter(|(_, last_good)| !last_good.settings.is_empty())
     }
 
     pub(crate) fn stored_rollouts(&self) -> impl Iterator<Item = &Record> {
         self.rollouts.iter()
+    }
+
+    /// Every workload with an annotation of Splitway's or with state. There is none while they are off.
+    pub(crate) fn workloads(&self) -> impl Iterator<Item = Snapshot<'_>> {
+        self.workloads.snapshots(&self.rollouts)
+    }
+
+    /// By the name of its rollout, whether it has one or not.
+    pub(crate) fn workload(&self, name: &str) -> Option<Snapshot<'_>> {
+        self.workloads.snapshot(&workloads::id_of(name)?, &self.rollouts)
+    }
+
+    /// The workloads of which something has changed since the last call.
+    pub(crate) fn take_touched_workloads(&mut self) -> BTreeSet<Name> {
+        std::mem::take(&mut self.workloads.touched)
+    }
+
+    /// Sets or clears why a workload cannot be written. True if that is news.
+    pub(crate) fn set_write_failure(&mut self, workload: &Name, failure: Option<&str>) -> bool {
+        let problem = failure.and_then(|failure| {
+            let (id, uid) = (workloads::id_of(workload)?, &self.workload(workload)?.workload.uid);
+            Some(Problem::new(id.kind, &id.key, uid, "CannotWrite", failure.to_owned()))
+        });
+        self.problems.set_unwritten(workload, problem)
     }
 
     pub(crate) fn problems(&self) -> impl Iterator<Item = &Problem> {

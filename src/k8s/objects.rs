@@ -1,6 +1,7 @@
 //! What is kept of each Kubernetes object: only what routing reads, in a small form.
 
 mod convert;
+pub(crate) mod workloads;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,7 +10,9 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 pub(crate) use self::convert::{key_of, secret};
+use self::workloads::{Dependent, Id, Manifest, Pairs};
 use super::store::rollouts::Record;
+use super::workloads::{Pod, ReplicaSet};
 use crate::model::{Host, Match, Name, Port};
 use crate::tls::Identity;
 
@@ -64,10 +67,13 @@ pub(crate) enum Change {
     Weights(Key, Option<WeightsMap>),
     /// Ignored unless the Secret is wanted.
     Secret(Key, Option<Result<Identity, String>>),
-    /// What the leader has stored for this Ingress.
+    /// What the leader has stored for this Ingress, or under a workload's [`Id::stored_key`].
     Stored(Key, Option<LastGood>),
     /// The key is that of the ConfigMap.
     Rollout(Key, Option<Box<Record>>),
+    Workload(Id, Option<Box<Manifest>>),
+    ReplicaSet(Key, Option<Dependent<ReplicaSet>>),
+    Pod(Key, Option<Dependent<Pod>>),
 }
 
 /// The last text of each of an Ingress's settings that could be served.
@@ -83,6 +89,19 @@ impl LastGood {
     /// Under this name stands the digest of the broken text that a setting's last good one replaces.
     pub(crate) fn mark(setting: &str) -> String {
         format!("{setting}!")
+    }
+
+    /// The text to serve for the broken one of this `digest`, from a replica's own memory and the stored one.
+    ///
+    /// Replicas may have seen different values last. Once the leader has stored what it serves
+    /// for this very text, all of them serve that.
+    pub(crate) fn in_place_of<'a>(
+        memory: [Option<&'a Self>; 2],
+        setting: &str,
+        digest: &str,
+    ) -> Option<&'a str> {
+        let agreed = memory[1].filter(|stored| stored.get(&Self::mark(setting)) == Some(digest));
+        agreed.into_iter().chain(memory.into_iter().flatten()).find_map(|known| known.get(setting))
     }
 
     pub(crate) fn has_marks(&self) -> bool {
@@ -150,6 +169,8 @@ pub(crate) struct Service {
     pub(crate) ports: Box<[ServicePort]>,
     pub(crate) external_name: Option<Arc<str>>,
     pub(crate) prefers_ipv6: bool,
+    /// The cluster takes it out, and keeps it only for workloads.
+    pub(crate) selector: Pairs,
     /// Its load balancer's addresses and host names, and its external IPs.
     pub(crate) addresses: Box<[Box<str>]>,
 }
@@ -179,6 +200,14 @@ pub(crate) struct Slice {
     pub(crate) ports: Box<[(Box<str>, u16)]>,
     /// All but those that have stopped serving for good.
     pub(crate) endpoints: Box<[(IpAddr, Readiness)]>,
+    /// The pod of each of those, if it is one. The cluster keeps them only for workloads.
+    pub(crate) pods: Box<[Option<PodRef>]>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct PodRef {
+    pub(crate) name: Arc<str>,
+    pub(crate) uid: Option<Box<str>>,
 }
 
 /// The better comes first.

@@ -10,6 +10,8 @@
 //! {"version": 1, "ingresses": {"NAMESPACE/NAME": {"uid": "UID", "settings": {"SETTING": "TEXT"}}}}
 //! ```
 //!
+//! A workload is among them as `NAMESPACE/deployment/NAME` or `NAMESPACE/statefulset/NAME`.
+//!
 //! A setting is an annotation's name, or `configmap` for the entry in a weights ConfigMap. While
 //! one is broken, `SETTING!` holds the XXH3 of the broken text, in hexadecimal. Unknown
 //! fields are ignored, and lost at the next write: an addition that must last needs a new version.

@@ -8,6 +8,7 @@ mod rules;
 mod settings;
 mod splits;
 mod traefik;
+mod workload;
 
 use std::collections::BTreeSet;
 
@@ -16,6 +17,9 @@ pub(crate) use self::nginx::{Canary, is_canary};
 use self::reader::Reader;
 pub(crate) use self::rollout::parse as parse_rollout;
 pub(crate) use self::splits::parse as parse_splits;
+pub(crate) use self::workload::{
+    WorkloadReading, parse as parse_workload_rollout, read as read_workload,
+};
 use super::objects::{Ingress, Key, LastGood, Service};
 use crate::model::{Match, Name, Port, Route};
 use crate::rollout::{Order, State};

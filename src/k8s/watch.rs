@@ -5,16 +5,18 @@ mod health;
 mod mirror;
 mod poll;
 mod state;
+mod workloads;
 
 use std::collections::BTreeSet;
 
-use futures_util::future::{LocalBoxFuture, try_join_all};
+use futures_util::future::{LocalBoxFuture, try_join, try_join_all};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{ConfigMap, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
 use kube::api::ListParams;
 use kube::{Api, Client};
+use miette::miette;
 use tokio::sync::mpsc;
 
 pub(super) use self::feed::{Object, Sink, feed};
@@ -34,14 +36,20 @@ const SMALL_PAGE: u32 = 20;
 /// What a watch tells the controller.
 pub(super) enum Message {
     Change(Change),
-    /// Its first list is complete. Each watch says so once.
+    /// Its first list is complete, or is not worth waiting for. Each watch says so once.
     Listed,
+}
+
+/// Why a list failed.
+pub(super) struct Unlisted {
+    is_forbidden: bool,
+    message: String,
 }
 
 /// The objects of one kind, in one namespace or in all.
 pub(super) trait Watch {
     /// Lists once.
-    fn snapshot(self: Box<Self>) -> LocalBoxFuture<'static, miette::Result<Vec<Change>>>;
+    fn snapshot(self: Box<Self>) -> LocalBoxFuture<'static, Result<Vec<Change>, Unlisted>>;
 
     /// Lists and watches for as long as the controller listens.
     fn follow(
@@ -57,6 +65,12 @@ pub(super) fn all(
     options: &Options,
     monitor: Option<&Monitor>,
 ) -> Vec<Box<dyn Watch>> {
+    let mut watches = of_routes(client, options, monitor);
+    watches.extend(workloads::all(client, options));
+    watches
+}
+
+fn of_routes(client: &Client, options: &Options, monitor: Option<&Monitor>) -> Vec<Box<dyn Watch>> {
     let page = ListParams::default().limit(PAGE);
     let labelled = |selector: &str| ListParams::default().limit(SMALL_PAGE).labels(selector);
     let weights = labelled(&format!("{WEIGHTS_LABEL}=true"));
@@ -83,10 +97,18 @@ pub(super) fn all(
     watches
 }
 
-/// One list of everything but Secrets.
+/// One list of everything but Secrets. It has workloads only if all that they own may be listed too.
 pub(crate) async fn snapshot(client: &Client, options: &Options) -> miette::Result<Vec<Change>> {
-    let lists = try_join_all(all(client, options, None).into_iter().map(Watch::snapshot)).await?;
-    Ok(lists.into_iter().flatten().collect())
+    let list = |watches: Vec<_>| try_join_all(watches.into_iter().map(Watch::snapshot));
+    let of_workloads = async {
+        match list(workloads::all(client, options)).await {
+            Err(error) if error.is_forbidden || !options.scope.workloads => Ok(Vec::new()),
+            listed => listed,
+        }
+    };
+    let lists = try_join(list(of_routes(client, options, None)), of_workloads).await;
+    let (of_routes, of_workloads) = lists.map_err(|error| miette!("{}", error.message))?;
+    Ok(of_routes.into_iter().chain(of_workloads).flatten().collect())
 }
 
 /// Each watched namespace, or one `None` for all of them.

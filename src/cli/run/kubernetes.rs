@@ -34,6 +34,9 @@ pub(super) struct Args {
     /// Follow ExternalName Services
     #[arg(long, requires = "kubernetes")]
     allow_external_names: bool,
+    /// Roll out the Deployments and StatefulSets that have splitway.io/rollout, and write to them
+    #[arg(long, requires = "kubernetes")]
+    workloads: bool,
     /// The certificate for server names that no Ingress has one for
     #[arg(long, value_name = "NS/SECRET", requires = "kubernetes")]
     default_certificate: Option<Key>,
@@ -61,6 +64,7 @@ impl Args {
                 ingress_nginx: self.ingress_nginx,
                 share_hosts: self.share_hosts.unwrap_or(self.ingress_nginx),
                 external_names: self.allow_external_names,
+                workloads: self.workloads,
                 default_certificate: self.default_certificate,
             },
             watch_namespaces: self.watch_namespace,

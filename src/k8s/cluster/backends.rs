@@ -1,11 +1,16 @@
 //! Services and their EndpointSlices, and the backends that follow them.
 
+mod division;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::SocketAddr;
 
+use self::division::Divisions;
+use super::Scope;
 use super::multi::Multi;
+use super::workloads::Workloads;
 use crate::control::Control;
-use crate::k8s::objects::{Key, Readiness, Service, ServicePort, Slice};
+use crate::k8s::objects::{Key, PodRef, Readiness, Service, ServicePort, Slice};
 use crate::k8s::translate::backend_name;
 use crate::model::{Address, Name, Port, ServiceRef};
 use crate::tls;
@@ -20,13 +25,25 @@ pub(super) struct Backends {
     used: HashMap<Key, Vec<(Port, usize)>>,
     of_file: Multi<Key, (Name, Port)>,
     external: BTreeMap<Name, Vec<Address>>,
+    divisions: Divisions,
     stale: BTreeSet<Key>,
 }
 
 impl Backends {
-    pub(super) fn new(allow_external: bool) -> Self {
+    pub(super) fn new(scope: &Scope) -> Self {
+        let (allow_external, divisions) = (scope.external_names, Divisions::new(scope.workloads));
         let (services, slices, slices_of, used, of_file, external, stale) = Default::default();
-        Self { allow_external, services, slices, slices_of, used, of_file, external, stale }
+        Self {
+            allow_external,
+            services,
+            slices,
+            slices_of,
+            used,
+            of_file,
+            external,
+            divisions,
+            stale,
+        }
     }
 
     pub(super) fn service(&self, key: &Key) -> Option<&Service> {
@@ -47,6 +64,7 @@ impl Backends {
             None => self.services.remove(key),
         };
         self.stale.insert(key.clone());
+        self.divisions.rename(key);
         true
     }
 
@@ -65,25 +83,33 @@ impl Backends {
     }
 
     pub(super) fn set_file(&mut self, backends: &[(Name, ServiceRef)]) {
-        for (name, _) in std::mem::take(&mut self.of_file).iter().flat_map(|(_, backends)| backends)
-        {
-            self.external.remove(name);
+        for (key, backends) in std::mem::take(&mut self.of_file).iter() {
+            backends.iter().for_each(|(name, _)| drop(self.external.remove(name)));
+            self.divisions.rename(key);
         }
         for (name, ServiceRef { namespace, service, port }) in backends {
             let key = Key { namespace: namespace.clone(), name: service.clone() };
             self.of_file.insert(&key, &(name.clone(), port.clone()));
+            self.divisions.rename(&key);
             self.stale.insert(key);
         }
     }
 
     /// A new backend has its endpoints when this returns, so a route may use it at once.
-    pub(super) fn acquire(&mut self, key: &Key, port: &Port, control: &mut Control) {
+    pub(super) fn acquire(
+        &mut self,
+        key: &Key,
+        port: &Port,
+        workloads: &Workloads,
+        control: &mut Control,
+    ) {
         let ports = self.used.entry(key.clone()).or_insert_with(|| Vec::with_capacity(1));
         match ports.iter_mut().find(|(used, _)| used == port) {
             Some((_, users)) => *users += 1,
             None => {
                 ports.push((port.clone(), 1));
-                self.refresh(&backend_name(key, port), key, port, true, control);
+                self.refresh(&backend_name(key, port), key, port, true, workloads, control);
+                self.divisions.rename(key);
             }
         }
     }
@@ -95,20 +121,22 @@ impl Backends {
             let name = backend_name(key, &port);
             self.external.remove(&name);
             control.remove_backend(&name);
+            self.divisions.rename(key);
         }
         if ports.is_empty() {
             self.used.remove(key);
         }
     }
 
-    pub(super) fn settle(&mut self, control: &mut Control) {
+    pub(super) fn settle(&mut self, workloads: &Workloads, control: &mut Control) {
         for key in std::mem::take(&mut self.stale) {
+            self.divisions.reopen(&key);
             for (port, _) in self.used.get(&key).cloned().unwrap_or_default() {
-                self.refresh(&backend_name(&key, &port), &key, &port, true, control);
+                self.refresh(&backend_name(&key, &port), &key, &port, true, workloads, control);
             }
             // The file says itself how its backends are spoken to.
             for (name, port) in self.of_file.get(&key).to_vec() {
-                self.refresh(&name, &key, &port, false, control);
+                self.refresh(&name, &key, &port, false, workloads, control);
             }
         }
     }
@@ -146,7 +174,7 @@ impl Backends {
         let port = service
             .port(port)
             .ok_or_else(|| format!("the Service {key} has no TCP port {port}"))?;
-        Some(addresses(self.endpoints(key, service, port)))
+        Some(addresses(self.endpoints(key, service, port).map(|(endpoint, _)| endpoint)))
             .filter(|addresses| !addresses.is_empty())
             .ok_or_else(|| format!("the Service {key} has no ready pod"))
     }
@@ -157,8 +185,10 @@ impl Backends {
         key: &Key,
         port: &Port,
         by_app_protocol: bool,
+        workloads: &Workloads,
         control: &mut Control,
     ) {
+        self.divisions.spare(name);
         let service = self.services.get(key).filter(|_| self.check(key, port).is_ok());
         let listed = service.and_then(|service| service.port(port));
         let mut usable = true;
@@ -181,6 +211,11 @@ impl Backends {
             let endpoints = service.zip(listed).filter(|_| usable).into_iter();
             let endpoints =
                 endpoints.flat_map(|(service, port)| self.endpoints(key, service, port));
+            if let Some(side) = listed.and_then(|_| workloads.divider(key)) {
+                let sorted = Vec::from_iter(endpoints.map(|(endpoint, pod)| (endpoint, side(pod))));
+                return self.divisions.set(key, name, &sorted, control);
+            }
+            let endpoints = endpoints.map(|(endpoint, _)| endpoint);
             control.set_endpoints(name, &addresses(endpoints.clone()));
             let (ready, total) = readiness(endpoints);
             control.set_readiness(name, ready, total);
@@ -192,17 +227,18 @@ impl Backends {
         key: &Key,
         service: &Service,
         port: &ServicePort,
-    ) -> impl Iterator<Item = Endpoint> + Clone {
+    ) -> impl Iterator<Item = (Endpoint, Option<&PodRef>)> + Clone {
         let slices = self.slices_of.get(key).iter().filter_map(|slice| self.slices.get(slice));
         let with_port = slices.filter_map(|slice| {
             Some((slice, slice.ports.iter().find(|(name, _)| *name == port.name)?.1))
         });
         with_port.flat_map(|(slice, port)| {
             let prefers_ipv6 = service.prefers_ipv6;
-            slice.endpoints.iter().map(move |&(ip, readiness)| Endpoint {
-                address: SocketAddr::new(ip, port),
-                readiness,
-                is_second_family: ip.is_ipv6() != prefers_ipv6,
+            slice.endpoints.iter().enumerate().map(move |(index, &(ip, readiness))| {
+                let (address, is_second_family) =
+                    (SocketAddr::new(ip, port), ip.is_ipv6() != prefers_ipv6);
+                let pod = slice.pods.get(index).and_then(Option::as_ref);
+                (Endpoint { address, readiness, is_second_family }, pod)
             })
         })
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::control::Control;
 use crate::k8s::objects::Key;
 use crate::k8s::translate::UNREADABLE;
+use crate::model::Name;
 
 /// The rest of an object's problems would drown its first ones.
 const MOST_PER_OBJECT: usize = 10;
@@ -16,6 +17,27 @@ const LONGEST_MESSAGE: usize = 900;
 pub(crate) enum Kind {
     Ingress,
     ConfigMap,
+    Deployment,
+    StatefulSet,
+}
+
+impl Kind {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Ingress => "Ingress",
+            Self::ConfigMap => "ConfigMap",
+            Self::Deployment => "Deployment",
+            Self::StatefulSet => "StatefulSet",
+        }
+    }
+
+    /// As commands name it: an Ingress is `namespace/name`, and anything else has its kind in front.
+    pub(crate) fn object(self, key: &Key) -> String {
+        match self {
+            Self::Ingress => key.to_string(),
+            _ => format!("{}/{key}", self.name().to_ascii_lowercase()),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -40,12 +62,8 @@ impl Problem {
         Self { kind, key: key.clone(), uid: uid.clone(), reason, message: one_line(message) }
     }
 
-    /// As commands name it: an Ingress is `namespace/name`, and anything else has its kind in front.
     pub(crate) fn object(&self) -> String {
-        match self.kind {
-            Kind::Ingress => self.key.to_string(),
-            Kind::ConfigMap => format!("configmap/{}", self.key),
-        }
+        self.kind.object(&self.key)
     }
 }
 
@@ -64,6 +82,8 @@ pub(crate) fn one_line(mut message: String) -> String {
 #[derive(Default)]
 pub(super) struct Problems {
     found: BTreeMap<(Kind, Key), Vec<Problem>>,
+    /// By the workload that cannot be written.
+    unwritten: BTreeMap<Name, Problem>,
     changed: bool,
     published: Vec<String>,
 }
@@ -84,8 +104,19 @@ impl Problems {
         }
     }
 
+    /// True if that is news.
+    pub(super) fn set_unwritten(&mut self, workload: &Name, problem: Option<Problem>) -> bool {
+        let is_news = self.unwritten.get(workload) != problem.as_ref();
+        self.changed |= is_news;
+        match problem {
+            Some(problem) => self.unwritten.insert(workload.clone(), problem),
+            None => self.unwritten.remove(workload),
+        };
+        is_news
+    }
+
     pub(super) fn iter(&self) -> impl Iterator<Item = &Problem> {
-        self.found.values().flatten()
+        self.found.values().flatten().chain(self.unwritten.values())
     }
 
     pub(super) fn publish(&mut self, control: &mut Control) {
@@ -94,7 +125,8 @@ impl Problems {
         }
         let mut by_object = BTreeMap::<_, Vec<&str>>::new();
         // `control` reports unreadable state itself.
-        for problem in self.found.values().flatten().filter(|it| it.reason != UNREADABLE) {
+        let all = self.found.values().flatten().chain(self.unwritten.values());
+        for problem in all.filter(|it| it.reason != UNREADABLE) {
             by_object.entry(problem.object()).or_default().push(&problem.message);
         }
         let before = std::mem::replace(&mut self.published, by_object.keys().cloned().collect());

@@ -52,6 +52,11 @@ impl Rollouts {
         }
     }
 
+    /// The rollouts whose state has changed since the last settling.
+    pub(super) fn changed(&self) -> impl Iterator<Item = &Name> {
+        self.stale.iter().map(|(_, rollout)| rollout)
+    }
+
     pub(super) fn settle(&mut self, control: &mut Control, problems: &mut Problems) {
         for (map, rollout) in std::mem::take(&mut self.stale) {
             let record = self.records.get(&rollout);

@@ -13,9 +13,13 @@ use crate::rollout::State;
 impl Cluster {
     /// Makes every change so far live.
     pub(crate) fn settle(&mut self, control: &mut Control) {
-        // Endpoints first: at a promotion, selectors and weights change almost together.
-        self.backends.settle(control);
+        if self.scope.workloads {
+            control.allow_workloads();
+        }
+        self.rollouts.changed().for_each(|rollout| self.workloads.state_changed(rollout));
         self.rollouts.settle(control, &mut self.problems);
+        // Endpoints first: at a promotion, selectors and weights change almost together.
+        self.settle_endpoints(control);
         let exists =
             |key: &Key| self.ingresses.get(key).is_some_and(|entry| entry.ingress.is_some());
         if self.weights.settle(exists, &mut self.problems) {
@@ -31,15 +35,30 @@ impl Cluster {
         if let Some(certificates) = self.certificates.take_changed(self.scope.share_hosts) {
             control.set_cluster_certificates(certificates);
         }
+        // A route may have come to use a workload's Service, or below, ceased to.
+        self.settle_endpoints(control);
         control.publish();
+        self.backends.finish(&self.workloads, control);
         for (service, port) in released {
             self.backends.release(&service, &port, control);
+        }
+        if self.settle_endpoints(control) {
+            control.publish();
+            self.backends.finish(&self.workloads, control);
         }
 
         self.stored.shrink_to_fit();
         self.problems.publish(control);
         control.set_problem("service backends", self.backends.faults_of_file());
         control.set_problem("--default-certificate", self.certificates.fault_of_default());
+    }
+
+    /// True if some workload was declared anew.
+    fn settle_endpoints(&mut self, control: &mut Control) -> bool {
+        let Self { workloads, backends, rollouts, problems, .. } = self;
+        let has_declared = workloads.settle(backends, rollouts, problems, control);
+        backends.settle(workloads, control);
+        has_declared
     }
 
     /// Makes `control` forget any state of a rollout that the store does not hold.
@@ -103,7 +122,9 @@ impl Cluster {
         });
         self.problems.set(Kind::Ingress, key, own.chain(of_map).collect());
 
-        uses.iter().for_each(|(service, port)| self.backends.acquire(service, port, control));
+        for (service, port) in &uses {
+            self.backends.acquire(service, port, &self.workloads, control);
+        }
         match route {
             Some(mut route) => {
                 route.tenant = (!self.scope.share_hosts).then(|| key.namespace.clone());

@@ -1,5 +1,7 @@
 //! What only many runs can show: that working out a change alone gives what starting afresh would.
 
+mod workloads;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 

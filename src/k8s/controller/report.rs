@@ -12,7 +12,7 @@ use prometheus::proto::MetricFamily;
 use prometheus::{IntGauge, Opts, Registry};
 use tokio::sync::watch;
 
-use crate::k8s::cluster::{Cluster, Kind, Problem};
+use crate::k8s::cluster::{Cluster, Problem};
 
 const NAME: &str = "splitway_kubernetes_problems";
 const HELP: &str = "Problems that an object has now, by reason.";
@@ -65,11 +65,7 @@ impl Collector for Report {
         let problems = self.problems.load();
         let mut counts = BTreeMap::<_, i64>::new();
         for Problem { kind, key, reason, .. } in problems.iter() {
-            let kind = match kind {
-                Kind::Ingress => "Ingress",
-                Kind::ConfigMap => "ConfigMap",
-            };
-            *counts.entry([kind, &key.namespace, &key.name, reason]).or_default() += 1;
+            *counts.entry([kind.name(), &key.namespace, &key.name, reason]).or_default() += 1;
         }
         let series = counts.into_iter().filter_map(|(values, count)| {
             let labels = LABELS.into_iter().zip(values);

@@ -17,15 +17,23 @@ pub(crate) struct Installation {
     ingress_nginx: bool,
     share_hosts: bool,
     external_names: bool,
+    workloads: bool,
     watch_namespaces: Vec<String>,
 }
 
 impl Installation {
     /// Options that give the same routes. They name no certificate and no address to publish.
     pub(crate) fn into_options(self, namespace: String, name: String) -> Options {
-        let Self { class, ingress_nginx, share_hosts, external_names, watch_namespaces } = self;
-        let scope =
-            Scope { class, ingress_nginx, share_hosts, external_names, default_certificate: None };
+        let Self { class, ingress_nginx, share_hosts, external_names, workloads, watch_namespaces } =
+            self;
+        let scope = Scope {
+            class,
+            ingress_nginx,
+            share_hosts,
+            external_names,
+            workloads,
+            default_certificate: None,
+        };
         Options {
             scope,
             watch_namespaces,
@@ -41,9 +49,15 @@ impl Installation {
 
 impl From<&Options> for Installation {
     fn from(options: &Options) -> Self {
-        let Scope { class, ingress_nginx, share_hosts, external_names, default_certificate: _ } =
-            options.scope.clone();
+        let Scope {
+            class,
+            ingress_nginx,
+            share_hosts,
+            external_names,
+            workloads,
+            default_certificate: _,
+        } = options.scope.clone();
         let watch_namespaces = options.watch_namespaces.clone();
-        Self { class, ingress_nginx, share_hosts, external_names, watch_namespaces }
+        Self { class, ingress_nginx, share_hosts, external_names, workloads, watch_namespaces }
     }
 }

@@ -8,7 +8,9 @@ use k8s_openapi::api::discovery::v1 as discovery;
 use k8s_openapi::api::networking::v1 as networking;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::{Class, Ingress, Key, Path, Readiness, Service, ServicePort, Slice, Tls, WeightsMap};
+use super::{
+    Class, Ingress, Key, Path, PodRef, Readiness, Service, ServicePort, Slice, Tls, WeightsMap,
+};
 use crate::k8s::translate::is_guard;
 use crate::model::{Host, Match, PathMatch, PathType, Port};
 use crate::tls::Identity;
@@ -38,7 +40,7 @@ pub(crate) fn key_of(meta: &ObjectMeta) -> Key {
     Key { namespace, name: meta.name.as_deref().unwrap_or_default().into() }
 }
 
-fn created(meta: &ObjectMeta) -> i64 {
+pub(super) fn created(meta: &ObjectMeta) -> i64 {
     meta.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second())
 }
 
@@ -188,12 +190,12 @@ impl From<core::Service> for Service {
         let balancers =
             status.and_then(|status| status.load_balancer?.ingress).into_iter().flatten();
         let addresses = balancers.filter_map(|balancer| balancer.ip.or(balancer.hostname));
+        let is_external = spec.type_.as_deref() == Some("ExternalName");
+        let selector = spec.selector.filter(|_| !is_external).into_iter().flatten();
         Self {
             ports: ports.collect(),
-            external_name: spec
-                .external_name
-                .filter(|_| spec.type_.as_deref() == Some("ExternalName"))
-                .map(Arc::from),
+            external_name: spec.external_name.filter(|_| is_external).map(Arc::from),
+            selector: selector.map(|(name, value)| (boxed(name), boxed(value))).collect(),
             prefers_ipv6: spec
                 .ip_families
                 .iter()
@@ -227,9 +229,15 @@ impl From<discovery::EndpointSlice> for Slice {
                     (true, false) => return None,
                 };
                 // The API gives a meaning to the first address only. A name does not parse, and is left out.
-                Some((endpoint.addresses.first()?.parse().ok()?, readiness))
+                let address = endpoint.addresses.first()?.parse().ok()?;
+                let pod = endpoint.target_ref.filter(|it| it.kind.as_deref() == Some("Pod"));
+                let pod = pod.and_then(|pod| {
+                    Some(PodRef { name: pod.name?.into(), uid: pod.uid.map(boxed) })
+                });
+                Some(((address, readiness), pod))
             },
         );
+        let (endpoints, pods): (Vec<_>, Vec<_>) = endpoints.unzip();
         let service = slice
             .metadata
             .labels
@@ -241,7 +249,8 @@ impl From<discovery::EndpointSlice> for Slice {
                     Some((boxed(port.name.unwrap_or_default()), port.port?.try_into().ok()?))
                 })
                 .collect(),
-            endpoints: endpoints.collect(),
+            endpoints: endpoints.into(),
+            pods: pods.into(),
         }
     }
 }

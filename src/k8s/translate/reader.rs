@@ -10,7 +10,7 @@ use super::{INVALID, Surroundings, Translation, backend_name};
 use crate::k8s::objects::{Ingress, Key, LastGood, Path, Service};
 use crate::model::{Name, Port};
 
-const LONGEST_SETTING: usize = 16 << 10;
+pub(super) const LONGEST_SETTING: usize = 16 << 10;
 /// The name under which the ConfigMap's entry is remembered.
 pub(super) const CONFIGMAP: &str = "configmap";
 
@@ -85,7 +85,7 @@ impl<'a> Reader<'a> {
         text: &str,
         mut parse: impl FnMut(&Self, &str, Proof) -> Result<T, String>,
     ) -> Option<T> {
-        let text = text.trim_start_matches('\u{feff}').trim_matches(['\r', '\n']).trim_end();
+        let text = trimmed(text);
         let proof =
             if self.remembered(name).any(|good| good == text) { Proof::Served } else { Proof::New };
         let parsed = match text.len() {
@@ -117,12 +117,8 @@ impl<'a> Reader<'a> {
         mut parse: impl FnMut(&Self, &str, Proof) -> Result<T, String>,
     ) -> Option<T> {
         self.out.has_fallen_back = true;
-        // Replicas may have seen different values last. Once the leader has stored what it serves
-        // for this very text, all of them serve that.
-        let (mark, digest) = (LastGood::mark(name), format!("{:x}", xxh3_64(broken.as_bytes())));
-        let agreed = self.memory[1].filter(|stored| stored.get(&mark) == Some(&digest));
-        let text =
-            agreed.and_then(|stored| stored.get(name)).or_else(|| self.remembered(name).next())?;
+        let (mark, digest) = (LastGood::mark(name), digest(broken));
+        let text = LastGood::in_place_of(self.memory, name, &digest)?;
         self.out.last_good.extend([(name.into(), text.into()), (mark.into(), digest.into())]);
         parse(self, text, Proof::Served).ok()
     }
@@ -197,4 +193,12 @@ impl<'a> Reader<'a> {
         self.out.reads.shrink_to_fit();
         self.out
     }
+}
+
+pub(super) fn trimmed(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}').trim_matches(['\r', '\n']).trim_end()
+}
+
+pub(super) fn digest(broken: &str) -> String {
+    format!("{:x}", xxh3_64(broken.as_bytes()))
 }

@@ -11,12 +11,11 @@ use futures_util::future::LocalBoxFuture;
 use futures_util::{FutureExt, TryStreamExt};
 use kube::api::{ListParams, WatchEvent, WatchParams};
 use kube::{Api, Resource};
-use miette::miette;
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Health, Message, Monitor, Watch};
+use super::{Health, Message, Monitor, Unlisted, Watch};
 use crate::k8s::connect::{describe, within};
 use crate::k8s::objects::{Change, Key, key_of};
 
@@ -26,6 +25,8 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 2);
 const OPEN_TIMEOUT: Duration = Duration::from_secs(5);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// For an optional watch that is forbidden, as it may be for good.
+const FORBIDDEN_PAUSE: Duration = Duration::from_secs(60);
 
 pub(in crate::k8s) trait Object:
     Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + 'static
@@ -56,21 +57,34 @@ pub(in crate::k8s) fn feed<K: Object>(
     params: &ListParams,
     sink: impl Sink<K>,
 ) -> Box<dyn Watch> {
-    Box::new(Feed { api, params: params.clone(), sink: Box::new(sink) })
+    Box::new(Feed { api, params: params.clone(), sink: Box::new(sink), is_optional: false })
+}
+
+/// Nothing waits for its first list, and its failures are nobody's problem.
+pub(super) fn optional_feed<K: Object>(
+    api: Api<K>,
+    params: &ListParams,
+    sink: impl Sink<K>,
+) -> Box<dyn Watch> {
+    Box::new(Feed { api, params: params.clone(), sink: Box::new(sink), is_optional: true })
 }
 
 struct Feed<K> {
     api: Api<K>,
     params: ListParams,
     sink: Box<dyn Sink<K>>,
+    is_optional: bool,
 }
 
 impl<K: Object> Watch for Feed<K> {
-    fn snapshot(mut self: Box<Self>) -> LocalBoxFuture<'static, miette::Result<Vec<Change>>> {
+    fn snapshot(mut self: Box<Self>) -> LocalBoxFuture<'static, Result<Vec<Change>, Unlisted>> {
         Box::pin(async move {
             let mut all = Vec::new();
             let listed = self.list(async |changes| all.extend(changes)).await;
-            listed.map_err(|error| miette!("{}", describe(&error, "list", &K::plural(&()))))?;
+            listed.map_err(|error| Unlisted {
+                is_forbidden: is_forbidden(&error),
+                message: describe(&error, "list", &K::plural(&())),
+            })?;
             Ok(all)
         })
     }
@@ -90,13 +104,16 @@ impl<K: Object> Watch for Feed<K> {
 
 impl<K: Object> Feed<K> {
     async fn run(mut self, messages: mpsc::Sender<Message>, mut health: Health) {
-        let (mut backoff, mut is_first) = (Backoff::default(), true);
+        let (mut backoff, mut is_first) = (Backoff::default(), !self.is_optional);
+        if self.is_optional {
+            let _ = messages.send(Message::Listed).await;
+        }
         while !messages.is_closed() {
             let mut version = match self.list(async |changes| send(&messages, changes).await).await
             {
                 Ok(version) => version,
                 Err(error) => {
-                    health.failed(&error, "list");
+                    failed(self.is_optional, &mut health, &error, "list").await;
                     backoff.wait().await;
                     continue;
                 }
@@ -116,7 +133,7 @@ impl<K: Object> Feed<K> {
                     Err(error) => {
                         // History expires in the ordinary course of things.
                         if !matches!(&error, kube::Error::Api(status) if status.code == 410) {
-                            health.failed(&error, "watch");
+                            failed(self.is_optional, &mut health, &error, "watch").await;
                         }
                         backoff.wait().await;
                         if !can_resume(&error) {
@@ -181,6 +198,18 @@ impl<K: Object> Feed<K> {
         }
         Ok(())
     }
+}
+
+async fn failed(is_optional: bool, health: &mut Health, error: &kube::Error, verb: &'static str) {
+    if !is_optional {
+        health.failed(error, verb);
+    } else if is_forbidden(error) {
+        sleep(FORBIDDEN_PAUSE).await;
+    }
+}
+
+fn is_forbidden(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if status.code == 403)
 }
 
 async fn send(messages: &mpsc::Sender<Message>, changes: Vec<Change>) {

@@ -15,6 +15,10 @@ impl<T> Mirror<T> {
     pub(super) fn new(change: fn(Key, Option<T>) -> Change) -> Self {
         Self { change, seen: HashMap::new() }
     }
+
+    pub(super) fn has(&self, key: &Key) -> bool {
+        self.seen.contains_key(key)
+    }
 }
 
 impl<K, T: From<K> + 'static> Sink<K> for Mirror<T> {

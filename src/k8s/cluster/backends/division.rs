@@ -1,0 +1,140 @@
+//! The two backends that each port of a Service has while a workload's rollout divides it.
+//!
+//! Endpoints are live at once, and routes only at `publish`. So until then a backend only ever
+//! exchanges its endpoints for others, and [`Backends::finish`] empties and removes after it.
+
+use std::collections::BTreeSet;
+use std::mem::take;
+use std::net::SocketAddr;
+
+use super::{Backends, Endpoint, addresses, readiness};
+use crate::control::Control;
+use crate::k8s::cluster::multi::Multi;
+use crate::k8s::cluster::workloads::{Side, Workloads};
+use crate::k8s::objects::Key;
+use crate::k8s::translate::backend_name;
+use crate::model::Name;
+
+#[derive(Default)]
+pub(super) struct Divisions {
+    /// The canary backends that `control` has, by their Service.
+    canaries: Multi<Key, Name>,
+    /// The Services that have gained or lost a backend. `None` while workloads are off.
+    renamed: Option<BTreeSet<Key>>,
+    /// Those whose canary backends may be obsolete.
+    unfinished: BTreeSet<Key>,
+    /// The backends that are to have no endpoints, with their pods' readiness.
+    emptied: Vec<(Name, (u32, u32))>,
+    /// The Services with an endpoint whose pod has not been seen.
+    awaiting: BTreeSet<Key>,
+}
+
+impl Divisions {
+    pub(super) fn new(is_on: bool) -> Self {
+        Self { renamed: is_on.then(BTreeSet::new), ..Self::default() }
+    }
+
+    pub(super) fn rename(&mut self, service: &Key) {
+        self.renamed.iter_mut().for_each(|renamed| _ = renamed.insert(service.clone()));
+    }
+
+    /// Its backends are about to be set anew.
+    pub(super) fn reopen(&mut self, service: &Key) {
+        self.awaiting.remove(service);
+        if !self.canaries.get(service).is_empty() {
+            self.unfinished.insert(service.clone());
+        }
+    }
+
+    pub(super) fn set(
+        &mut self,
+        service: &Key,
+        name: &Name,
+        endpoints: &[(Endpoint, Side)],
+        control: &mut Control,
+    ) {
+        let those = |wanted: fn(Side) -> bool| {
+            endpoints.iter().filter(move |(_, side)| wanted(*side)).map(|(endpoint, _)| *endpoint)
+        };
+        if those(|side| side == Side::Unseen).next().is_some() {
+            self.awaiting.insert(service.clone());
+        }
+        let stable = those(|side| side == Side::Stable);
+        let mut serving = addresses(stable.clone());
+        if serving.is_empty() {
+            serving = addresses(those(|side| matches!(side, Side::Apart { stands_by: true, .. })));
+        }
+        self.fill(name, &serving, readiness(stable), control);
+
+        let canary = those(|side| matches!(side, Side::Apart { is_canary: true, .. }));
+        let canary_name = canary_name(name);
+        control.configure_like(&canary_name, name);
+        self.fill(&canary_name, &addresses(canary.clone()), readiness(canary), control);
+        self.canaries.insert(service, &canary_name);
+    }
+
+    /// It has been given its endpoints since.
+    pub(super) fn spare(&mut self, name: &Name) {
+        self.emptied.retain(|(other, _)| other != name);
+    }
+
+    fn fill(&mut self, name: &Name, to: &[SocketAddr], pods: (u32, u32), control: &mut Control) {
+        self.spare(name);
+        if to.is_empty() {
+            self.emptied.push((name.clone(), pods));
+        } else {
+            control.set_endpoints(name, to);
+            control.set_readiness(name, pods.0, pods.1);
+        }
+    }
+}
+
+impl Backends {
+    /// Each backend of the Service that could have pods, with its canary's.
+    pub(in crate::k8s::cluster) fn pairs(&self, key: &Key) -> Vec<[Name; 2]> {
+        let used = self.used.get(key).into_iter().flatten();
+        let all = used.map(|(port, _)| (backend_name(key, port), port));
+        let all = all.chain(self.of_file.get(key).iter().map(|(name, port)| (name.clone(), port)));
+        let valid = all.filter(|(_, port)| self.check(key, port).is_ok());
+        valid.map(|(name, _)| [name.clone(), canary_name(&name)]).collect()
+    }
+
+    pub(in crate::k8s::cluster) fn take_renamed(&mut self) -> BTreeSet<Key> {
+        self.divisions.renamed.as_mut().map(take).unwrap_or_default()
+    }
+
+    pub(in crate::k8s::cluster) fn mark(&mut self, service: &Key) {
+        self.stale.insert(service.clone());
+    }
+
+    /// A pod or a ReplicaSet has been seen, which some endpoint may be waiting for.
+    pub(in crate::k8s::cluster) fn saw(&mut self, dependent: &Key) {
+        let near = self.divisions.awaiting.iter().filter(|it| it.namespace == dependent.namespace);
+        self.stale.extend(near.cloned());
+    }
+
+    /// For when the routes have changed.
+    pub(in crate::k8s::cluster) fn finish(&mut self, workloads: &Workloads, control: &mut Control) {
+        for (name, (ready, total)) in take(&mut self.divisions.emptied) {
+            control.set_endpoints(&name, &[]);
+            control.set_readiness(&name, ready, total);
+        }
+        for service in take(&mut self.divisions.unfinished) {
+            let pairs = workloads.divider(&service).map_or_else(Vec::new, |_| self.pairs(&service));
+            for name in self.divisions.canaries.get(&service).to_vec() {
+                if pairs.iter().any(|[_, canary]| *canary == name) {
+                    continue;
+                }
+                self.divisions.canaries.remove(&service, &name);
+                // A backend of the file can move to another Service.
+                if !self.divisions.canaries.iter().any(|(_, names)| names.contains(&name)) {
+                    control.remove_backend(&name);
+                }
+            }
+        }
+    }
+}
+
+fn canary_name(stable: &Name) -> Name {
+    Name::of_object(format_args!("{stable}@canary"))
+}

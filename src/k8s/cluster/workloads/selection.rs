@@ -1,0 +1,87 @@
+//! Which Services select the pods of which annotated workloads.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::k8s::cluster::Kind;
+use crate::k8s::cluster::multi::Multi;
+use crate::k8s::objects::Key;
+use crate::k8s::objects::workloads::{Id, Pairs};
+
+#[derive(Default)]
+pub(super) struct Selection {
+    selectors: BTreeMap<Key, Pairs>,
+    labels: BTreeMap<Id, Pairs>,
+    workloads: Multi<Key, Id>,
+    services: Multi<Id, Key>,
+    /// The Services that have gained or lost a workload.
+    pub(super) changed: BTreeSet<Key>,
+}
+
+impl Selection {
+    pub(super) fn workloads(&self, service: &Key) -> &[Id] {
+        self.workloads.get(service)
+    }
+
+    pub(super) fn services(&self, workload: &Id) -> &[Key] {
+        self.services.get(workload)
+    }
+
+    /// An empty one selects nothing.
+    pub(super) fn set_selector(
+        &mut self,
+        service: &Key,
+        selector: Pairs,
+        stale: &mut BTreeSet<Id>,
+    ) {
+        if self.selectors.get(service).map_or(&[][..], |old| old) == &*selector {
+            return;
+        }
+        let first = Id { key: service.sibling(""), kind: Kind::Deployment };
+        let near =
+            self.labels.range(first..).take_while(|(id, _)| id.key.namespace == service.namespace);
+        let near: Vec<_> =
+            near.map(|(id, labels)| (id.clone(), selects(&selector, labels))).collect();
+        near.iter().for_each(|(id, is_selected)| self.link(service, id, *is_selected, stale));
+        match selector.is_empty() {
+            true => self.selectors.remove(service),
+            false => self.selectors.insert(service.clone(), selector),
+        };
+    }
+
+    /// `None`: it has no rollout.
+    pub(super) fn set_labels(&mut self, id: &Id, labels: Option<Pairs>, stale: &mut BTreeSet<Id>) {
+        if self.labels.get(id) == labels.as_ref() {
+            return;
+        }
+        for service in self.services(id).to_vec() {
+            self.link(&service, id, false, stale);
+        }
+        let Some(labels) = labels else { return drop(self.labels.remove(id)) };
+        let near = self.selectors.range(id.key.sibling("")..);
+        let near = near.take_while(|(service, _)| service.namespace == id.key.namespace);
+        let selecting = near.filter(|(_, selector)| selects(selector, &labels));
+        for service in Vec::from_iter(selecting.map(|(service, _)| service.clone())) {
+            self.link(&service, id, true, stale);
+        }
+        self.labels.insert(id.clone(), labels);
+    }
+
+    fn link(&mut self, service: &Key, id: &Id, is_selected: bool, stale: &mut BTreeSet<Id>) {
+        if self.workloads(service).contains(id) == is_selected {
+            return;
+        }
+        if is_selected {
+            self.workloads.insert(service, id);
+            self.services.insert(id, service);
+        } else {
+            self.workloads.remove(service, id);
+            self.services.remove(id, service);
+        }
+        stale.extend(self.workloads(service).iter().chain([id]).cloned());
+        self.changed.insert(service.clone());
+    }
+}
+
+fn selects(selector: &Pairs, labels: &Pairs) -> bool {
+    !selector.is_empty() && selector.iter().all(|pair| labels.contains(pair))
+}

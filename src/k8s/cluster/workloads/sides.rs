@@ -1,0 +1,60 @@
+//! Which backend each of a workload's revisions is in.
+
+use super::dependents::Membership;
+use crate::k8s::workloads::Snapshot;
+use crate::model::Name;
+use crate::rollout::{Stage, State};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::k8s::cluster) enum Side {
+    Stable,
+    /// In the canary's backend, in the stable one while that has no other endpoint, in both or in neither.
+    Apart {
+        is_canary: bool,
+        stands_by: bool,
+    },
+    /// In neither, since it could be of any revision.
+    Unseen,
+}
+
+pub(super) enum Sides {
+    /// Its releases are not judged, so traffic follows the ready pods.
+    Undivided,
+    Divided {
+        serving: Name,
+        canary: Name,
+        /// The revisions that have served before. `None`: any may have.
+        proven: Option<Vec<Name>>,
+    },
+}
+
+impl Sides {
+    pub(super) fn new(snapshot: &Snapshot, state: &State) -> Self {
+        let is_adopted = state.baseline == state.canary;
+        if is_adopted && snapshot.obstacle().is_some() {
+            return Self::Undivided;
+        }
+        // The annotation is new, and may have come in the middle of an ordinary update.
+        let is_first = state.former.is_empty() && (is_adopted || state.stage == Stage::Starting);
+        // A promotion that is seen before its template looks like the start of a way back.
+        let is_on_trial = |it: &Name| *it == state.canary && state.stage != Stage::Starting;
+        let proven = state.former.iter().chain([&state.baseline]).filter(|it| !is_on_trial(it));
+        Self::Divided {
+            serving: state.serving().clone(),
+            canary: state.canary.clone(),
+            proven: (!is_first).then(|| proven.cloned().collect()),
+        }
+    }
+
+    pub(super) fn of(&self, pod: Membership) -> Side {
+        let Self::Divided { serving, canary, proven } = self else { return Side::Stable };
+        match pod {
+            Membership::Revision(revision) if revision != serving => Side::Apart {
+                is_canary: revision == canary,
+                stands_by: proven.as_ref().is_none_or(|proven| proven.contains(revision)),
+            },
+            Membership::Revision(_) | Membership::Foreign => Side::Stable,
+            Membership::Unseen => Side::Unseen,
+        }
+    }
+}
