@@ -13,6 +13,7 @@ mod objects;
 mod peers;
 mod remote;
 mod secrets;
+mod steering;
 mod store;
 mod translate;
 mod watch;

@@ -22,6 +22,9 @@ pub(crate) struct Status {
 pub(crate) struct Route {
     pub(crate) name: String,
     pub(crate) rules: Vec<Rule>,
+    /// The rollouts of the workloads behind it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) workloads: Vec<String>,
 }
 
 #[derive(Debug, Deserialize, Serialize)]

@@ -1,9 +1,10 @@
 //! Describes the live table, for `/api/v1/routes`.
 
+use std::collections::BTreeSet;
 use std::iter::zip;
 
 use super::api::{self, Share};
-use crate::table::{Live, Plan, Rule};
+use crate::table::{Live, Plan, Route, Rule};
 use crate::upstream::Backend;
 
 pub(crate) fn describe(live: &Live) -> api::Status {
@@ -11,11 +12,21 @@ pub(crate) fn describe(live: &Live) -> api::Status {
     let routes = table.routes.iter().map(|route| api::Route {
         name: route.name.to_string(),
         rules: route.rules.iter().map(|each| rule(each)).collect(),
+        workloads: workloads(route),
     });
     let problems = problems
         .iter()
         .map(|(source, message)| api::Problem { source: source.clone(), message: message.clone() });
     api::Status { routes: routes.collect(), problems: problems.collect() }
+}
+
+fn workloads(route: &Route) -> Vec<String> {
+    let mut names = BTreeSet::new();
+    for plan in route.rules.iter().map(|rule| rule.plan.load()) {
+        let of_workloads = plan.splitter.divisions().iter().filter(|it| it.rollout != route.name);
+        names.extend(of_workloads.map(|division| division.rollout.to_string()));
+    }
+    names.into_iter().collect()
 }
 
 fn rule(rule: &Rule) -> api::Rule {

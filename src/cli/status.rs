@@ -50,9 +50,11 @@ fn routes(status: &Status, rollouts: &[rollout::Status], counted: bool) -> Vec<S
             }
             lines.push(String::new());
         }
-        if let Some(rollout) = rollouts.iter().find(|rollout| rollout.name == route.name) {
+        for name in [&route.name].into_iter().chain(&route.workloads) {
+            let Some(rollout) = rollouts.iter().find(|it| it.name == *name) else { continue };
+            let of = if *name == route.name { String::new() } else { format!(" of {name}") };
             lines.pop();
-            lines.push(format!("  rollout: {}", words::standing(rollout)));
+            lines.push(format!("  rollout{of}: {}", words::standing(rollout)));
             lines.extend(words::situation(rollout).iter().map(|line| format!("    {line}")));
             lines.push(String::new());
         }

@@ -20,6 +20,7 @@ use super::leader::{Context, Leader};
 use super::objects::Change;
 use super::peers::Peers;
 use super::secrets::Secrets;
+use super::steering::{Metrics, Steering};
 use super::watch::{self, Message, Monitor, Watch};
 use super::{Options, connect};
 use crate::control::SharedControl;
@@ -42,6 +43,7 @@ struct Shared {
     changed: Sender<()>,
     external_backends: Sender<BTreeMap<Name, Vec<Address>>>,
     leader: OnceCell<Leader>,
+    leads: Sender<bool>,
     peers: Peers,
 }
 
@@ -52,11 +54,17 @@ impl Controller {
         control: SharedControl,
         registry: &Registry,
     ) -> miette::Result<Self> {
+        // The file's routes are set before the cluster first settles.
+        if options.scope.workloads {
+            control.borrow_mut().allow_workloads();
+        }
         let client = connect::client().await?;
         let namespace = options.own_namespace(&client);
         let peers = Peers::start(client.clone(), &options, namespace, control.clone()).await?;
         let monitor = Monitor::new(control.clone(), registry).into_diagnostic()?;
         let report = Report::new(registry).into_diagnostic()?;
+        let metrics = options.scope.workloads.then(|| Metrics::new(registry));
+        let metrics = metrics.transpose().into_diagnostic()?;
         let cluster = Rc::new(RefCell::new(Cluster::new(options.scope.clone())));
         let shared = Rc::new(Shared {
             cluster: cluster.clone(),
@@ -66,6 +74,7 @@ impl Controller {
             changed: Sender::default(),
             external_backends: Sender::default(),
             leader: OnceCell::new(),
+            leads: Sender::default(),
             peers,
         });
         spawn_local(report.run(cluster.clone(), shared.changed.subscribe()));
@@ -83,7 +92,7 @@ impl Controller {
             messages,
             applied,
         };
-        spawn_local(task.run(registry.clone()));
+        spawn_local(task.run(registry.clone(), metrics));
         Ok(Self(shared))
     }
 
@@ -150,11 +159,15 @@ struct Task {
 }
 
 impl Task {
-    async fn run(mut self, registry: Registry) {
+    /// `metrics` is there if workloads are on.
+    async fn run(mut self, registry: Registry, metrics: Option<Metrics>) {
         // Half a cluster would give paths to the wrong Ingress, so nothing settles before this.
         self.read_everything().await;
         self.shared.settle();
         self.shared.synced.send_replace(true);
+        if let Some(metrics) = metrics {
+            self.steer(metrics);
+        }
         self.stand_for_leader(&registry);
         loop {
             self.receive().await;
@@ -222,8 +235,21 @@ impl Task {
         listed
     }
 
+    fn steer(&self, metrics: Metrics) {
+        let (Shared { cluster, control, changed, leads, .. }, shared) =
+            (&*self.shared, self.shared.clone());
+        let steering = Steering {
+            client: self.client.clone(),
+            cluster: cluster.clone(),
+            control: control.clone(),
+            metrics,
+            settle: Box::new(move || shared.settle()),
+        };
+        spawn_local(steering.run(changed.subscribe(), leads.subscribe()));
+    }
+
     fn stand_for_leader(&self, registry: &Registry) {
-        let Shared { cluster, control, loaded, changed, leader, peers, .. } = &*self.shared;
+        let Shared { cluster, control, loaded, changed, leader, leads, peers, .. } = &*self.shared;
         let context = Context {
             client: self.client.clone(),
             options: self.options.clone(),
@@ -233,6 +259,7 @@ impl Task {
             control: control.clone(),
             loaded: loaded.subscribe(),
             peers: peers.clone(),
+            leads: leads.clone(),
         };
         match Leader::spawn(context, registry) {
             Ok(spawned) => drop(leader.set(spawned)),

@@ -52,6 +52,8 @@ pub(crate) struct Context {
     /// True once `control` also holds what the other sources declare.
     pub(crate) loaded: watch::Receiver<bool>,
     pub(crate) peers: Peers,
+    /// Told when a term begins and ends.
+    pub(crate) leads: watch::Sender<bool>,
 }
 
 impl Leader {
@@ -69,7 +71,7 @@ impl Leader {
             let Context { client, options, namespace, cluster, changed, control, .. } = &context;
             // Each term starts afresh, since another leader may have written in between.
             let lead = async || {
-                let _office = Office::take(&gauge, own.identity());
+                let _office = Office::take(&gauge, &context.leads, own.identity());
                 let events = Events::new(client.clone(), own.identity());
                 let status = Status::new(client.clone(), options);
                 let storing = Storing::new(client.clone(), namespace, &options.name, control);
@@ -100,19 +102,21 @@ impl Leader {
 }
 
 /// Shows that this replica leads, until it is dropped.
-struct Office<'a>(&'a IntGauge);
+struct Office<'a>(&'a IntGauge, &'a watch::Sender<bool>);
 
 impl<'a> Office<'a> {
-    fn take(gauge: &'a IntGauge, identity: &str) -> Self {
+    fn take(gauge: &'a IntGauge, leads: &'a watch::Sender<bool>, identity: &str) -> Self {
         gauge.set(1);
+        leads.send_replace(true);
         tracing::info!(identity, "became the leader");
-        Self(gauge)
+        Self(gauge, leads)
     }
 }
 
 impl Drop for Office<'_> {
     fn drop(&mut self) {
         self.0.set(0);
+        self.1.send_replace(false);
         tracing::info!("no longer the leader");
     }
 }

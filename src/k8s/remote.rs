@@ -11,6 +11,7 @@ mod reading;
 mod replicas;
 mod rollouts;
 mod text;
+mod workloads;
 
 use std::cell::Cell;
 use std::net::Ipv4Addr;
@@ -33,6 +34,8 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) struct Remote {
     client: Client,
     options: Options,
+    /// No Lease gave the options, so they are the defaults.
+    is_assumed: bool,
     cluster: Cluster,
     control: Control,
     live: Arc<Live>,
@@ -49,8 +52,13 @@ impl Remote {
         note: impl Fn(&str),
     ) -> miette::Result<Self> {
         let client = connect::client().await?;
-        let options = locate::installation(&client, namespace, name, note).await?;
-        Ok(Self::new(client, options))
+        let is_assumed = Cell::new(false);
+        let assume = |what: &str| {
+            is_assumed.set(true);
+            note(what);
+        };
+        let options = locate::installation(&client, namespace, name, assume).await?;
+        Ok(Self { is_assumed: is_assumed.get(), ..Self::new(client, options) })
     }
 
     /// The same, with the routes. `route` is what the command is about, if it is about one.
@@ -99,7 +107,8 @@ impl Remote {
     fn new(client: Client, options: Options) -> Self {
         let live = Arc::new(Live::default());
         let (cluster, control) = (Cluster::new(options.scope.clone()), Control::new(live.clone()));
-        Self { client, options, cluster, control, live, has_checked_declaration: Cell::new(false) }
+        let (is_assumed, has_checked_declaration) = Default::default();
+        Self { client, options, is_assumed, cluster, control, live, has_checked_declaration }
     }
 
     fn load(&mut self, changes: Vec<Change>) {

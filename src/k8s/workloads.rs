@@ -9,6 +9,8 @@ mod declare;
 mod deployment;
 mod objects;
 mod stateful_set;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
@@ -71,6 +73,16 @@ pub(crate) enum Action {
     },
 }
 
+impl Action {
+    /// It writes the workload itself, and so changes its resourceVersion.
+    pub(crate) fn is_of_workload(&self) -> bool {
+        !matches!(
+            self,
+            Self::Scale { .. } | Self::Mark { .. } | Self::DeletePod { .. } | Self::Cost { .. }
+        )
+    }
+}
+
 /// A StatefulSet's pods that cannot serve, and how many may be so.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Budget {
@@ -100,7 +112,7 @@ impl Snapshot<'_> {
             // Its ReplicaSets may only be late, and a hold must not be lost to that.
             (_, None) if self.settings.is_some() => Vec::new(),
             (Shape::Deployment(spec), None) => deployment::let_go(self, spec),
-            (Shape::StatefulSet(_), None) => stateful_set::let_go(self),
+            (Shape::StatefulSet(spec), None) => stateful_set::let_go(self, spec),
         };
         // Each write to the workload needs the version that the last one left.
         let shown = declared.map(|(state, _)| Status::new(self.name, &state));

@@ -124,6 +124,11 @@ impl Status {
         }
     }
 
+    /// False while a workload's template has no revision yet, and so its release has no id.
+    pub(crate) fn has_revision(&self) -> bool {
+        !self.canary.is_empty() || self.phase == Phase::Blocked
+    }
+
     /// The next order for this run.
     pub(crate) fn order(&self, verb: Verb) -> Order {
         let last = self.answer.as_ref().map_or(0, |answer| answer.order.serial);

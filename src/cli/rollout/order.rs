@@ -16,7 +16,7 @@ const PROMOTION_TAKES: Duration = Duration::from_secs(5);
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
-    /// The route; with --kubernetes an Ingress, as NAMESPACE/NAME
+    /// The route; with --kubernetes an Ingress as NAMESPACE/NAME, or a workload as KIND/[NAMESPACE/]NAME
     #[arg(value_name = "NAME")]
     rollout: String,
     /// How long to wait for the answer
@@ -87,6 +87,7 @@ async fn answered(
     loop {
         let failure = match place.find(name).await {
             Ok(None) => bail!("the rollout of {name} was removed before it answered"),
+            Ok(Some(status)) if !status.has_revision() => None,
             Ok(Some(status)) => match &status.answer {
                 Some(answer) if answer.order == order => match &answer.refusal {
                     Some(refusal) => bail!("{name} refused the order: {refusal}"),

@@ -17,7 +17,8 @@ use crate::rollout::{Phase, Status};
 /// One release of one route.
 struct Subject {
     name: String,
-    id: String,
+    /// `None` for a workload whose template has no revision yet: it is the one that it gets.
+    id: Option<String>,
 }
 
 pub(super) async fn run(
@@ -30,7 +31,7 @@ pub(super) async fn run(
     let frame = if json { None } else { Frame::open() };
     let mut view = View { frame, json, journal: Journal::default(), last: None, trouble: None };
     tokio::select! {
-        outcome = follow(place, &subject, patience, &mut view) => outcome,
+        outcome = follow(place, subject, patience, &mut view) => outcome,
         // Caught, so that the prompt comes below the drawing.
         Ok(()) = ctrl_c() => bail!("stopped watching; the rollout goes on"),
     }
@@ -48,9 +49,12 @@ impl Subject {
             }
         };
         match (place.declared(&name), declared) {
-            (Some(id), _) => Ok(Self { id: id.to_owned(), name }),
+            (Some(id), _) => Ok(Self { id: Some(id.to_owned()), name }),
             (None, Some(declared)) => Err(unknown(&name, declared.iter().map(String::as_str))),
-            (None, None) => place.named(&name).await.map(|it| Self { name: it.name, id: it.id }),
+            (None, None) => {
+                let status = place.named(&name).await?;
+                Ok(Self { id: status.has_revision().then_some(status.id), name: status.name })
+            }
         }
     }
 }
@@ -65,16 +69,27 @@ fn only(names: &[String]) -> miette::Result<String> {
 
 async fn follow(
     place: &mut Place,
-    Subject { name, id }: &Subject,
+    Subject { name, id: mut known }: Subject,
     patience: Duration,
     view: &mut View,
 ) -> miette::Result<()> {
-    let mut has_appeared = place.declared(name).is_none();
+    let mut has_appeared = place.declared(&name).is_none();
     let mut last_heard = Instant::now();
     loop {
-        let trouble = match place.find(name).await {
+        let found = place.find(&name).await;
+        if let (None, Ok(Some(status))) = (&known, &found) {
+            known = status.has_revision().then(|| status.id.clone());
+        }
+        let id = known.as_deref().unwrap_or("its template");
+        let trouble = match found {
+            // Whether this is another release is known only once it has an id.
+            Ok(Some(it)) if !it.has_revision() => {
+                last_heard = Instant::now();
+                view.show(&it)?;
+                None
+            }
             // What a removal leaves behind has the id that is now declared again.
-            Ok(Some(it)) if it.id == *id && (has_appeared || it.phase != Phase::Removing) => {
+            Ok(Some(it)) if it.id == id && (has_appeared || it.phase != Phase::Removing) => {
                 (has_appeared, last_heard) = (true, Instant::now());
                 view.show(&it)?;
                 match it.phase {

@@ -35,6 +35,12 @@ pub(super) async fn run(
             note(&format!("The weights were written, and could not be confirmed: {cause}"));
             return Ok(());
         }
+        if readings.values().any(|it| it.has_unknown_workload(&written.route, &written.shares)) {
+            note(
+                "The weights were written, and could not be confirmed: a workload's rollout divides the route, and you may not list the workloads, their ReplicaSets and their pods.",
+            );
+            return Ok(());
+        }
         let behind =
             readings.iter().filter(|(_, it)| !it.has_shares(&written.route, &written.shares));
         let behind = list(behind.map(|(pod, _)| pod));
@@ -59,9 +65,15 @@ pub(super) async fn run(
 
 /// The replicas report shares as a rollout divides them, so its next step changes what to wait for.
 async fn has_moved(remote: &Remote, route: &str) -> bool {
-    let Some(known) = remote.live().rollouts.load().get(route).cloned() else { return false };
-    let Ok(now) = remote.rollout(route).await else { return false };
-    now.is_none_or(|now| (now.run, now.weight) != (known.run, known.weight))
+    let routes = admin::describe(remote.live()).routes.into_iter().filter(|it| it.name == route);
+    for name in routes.flat_map(|route| route.workloads).chain([route.to_owned()]) {
+        let Some(known) = remote.live().rollouts.load().get(&*name).cloned() else { continue };
+        let Ok(now) = remote.rollout(&name).await else { continue };
+        if now.is_none_or(|now| (now.run, now.weight) != (known.run, known.weight)) {
+            return true;
+        }
+    }
+    false
 }
 
 /// As in the metric, a variant of several rules has its share in the first.

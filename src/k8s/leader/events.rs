@@ -114,16 +114,17 @@ pub(super) fn event(
     message: &str,
     identity: &str,
 ) -> Event {
-    let (api_version, kind) = match subject.kind {
-        Kind::Ingress => ("networking.k8s.io/v1", "Ingress"),
-        Kind::ConfigMap => ("v1", "ConfigMap"),
+    let api_version = match subject.kind {
+        Kind::Ingress => "networking.k8s.io/v1",
+        Kind::ConfigMap => "v1",
+        Kind::Deployment | Kind::StatefulSet => "apps/v1",
     };
     let now = Some(Time(Timestamp::now()));
     Event {
         metadata: ObjectMeta { name: Some(name(subject.key, id)), ..ObjectMeta::default() },
         involved_object: ObjectReference {
             api_version: Some(api_version.to_owned()),
-            kind: Some(kind.to_owned()),
+            kind: Some(subject.kind.name().to_owned()),
             namespace: Some(subject.key.namespace.to_string()),
             name: Some(subject.key.name.to_string()),
             // `kubectl describe` selects by it.

@@ -108,7 +108,7 @@ impl Remote {
         let rules = table.routes.iter().filter(|it| it.name == name).flat_map(|it| &it.rules);
         let rules = rules.filter(|rule| {
             let variants = &rule.plan.load().variants;
-            let has = |name: &str| variants.iter().any(|it| it.name().eq_ignore_ascii_case(name));
+            let has = |name: &str| variants.iter().any(|it| it.key.eq_ignore_ascii_case(name));
             weights.iter().all(|(name, _)| has(name))
         });
         let matches: Vec<_> = rules.flat_map(|rule| &rule.matches).collect();

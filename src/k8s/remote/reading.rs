@@ -42,6 +42,14 @@ impl Reading {
         })
     }
 
+    /// Whether it has a workload's variants on the route where `shares` has none.
+    pub(crate) fn has_unknown_workload(&self, route: &str, shares: &HashMap<String, f64>) -> bool {
+        let is_stable = |variant: &&String| variant.rsplit(':').next() == Some("stable");
+        let own = self.routes.get(route).into_iter().flat_map(HashMap::keys);
+        own.filter(is_stable).any(|it| self.counts(route, it).share > 0.0)
+            && !shares.keys().any(|it| is_stable(&it))
+    }
+
     fn add(&mut self, line: &str) -> Option<()> {
         let (family, rest) = line.strip_prefix("splitway_")?.split_once('{')?;
         let (labels, value) = rest.rsplit_once("} ")?;

@@ -1,6 +1,6 @@
 //! Reads rollouts and leaves orders for them.
 //!
-//! A pipeline may do this with few rights: to get and patch its Ingress, and to read Splitway's
+//! A pipeline may do this with few rights: to get and patch its Ingress or workload, and to read Splitway's
 //! Leases and ConfigMaps.
 
 use std::collections::BTreeMap;
@@ -15,8 +15,9 @@ use miette::{Report, bail, miette};
 use serde_json::json;
 
 use super::edit::cause;
-use super::{Remote, TIMEOUT};
+use super::{Remote, TIMEOUT, workloads};
 use crate::k8s::connect::{describe, within};
+use crate::k8s::objects::workloads::Id;
 use crate::k8s::objects::{self, Key};
 use crate::k8s::store::rollouts::{ORDER_ANNOTATION, decode, object_name, selector};
 use crate::k8s::translate::parse_rollout;
@@ -28,16 +29,21 @@ const ANNOTATION: &str = "splitway.io/rollout";
 const AT_ONCE: usize = 8;
 
 /// `Err`: it cannot be read.
-type Stored = Option<Result<State, String>>;
+pub(super) type Stored = Option<Result<State, String>>;
 
 impl Remote {
-    /// Every rollout that has a state. Where its Ingress cannot be read, the state speaks alone.
+    /// Every rollout that has a state. Where its object cannot be read, the state speaks alone.
     pub(crate) async fn rollouts(&self) -> miette::Result<Vec<Status>> {
         let labelled = ListParams::default().labels(&selector(&self.options.name));
         let maps = ask(self.states().list(&labelled), "list", "configmaps").await?;
         let states: BTreeMap<_, _> = maps.iter().filter_map(decode).collect();
         let statuses = stream::iter(states).map(async |(name, state)| {
             let stored = Some(state);
+            if let Some(id) = self.workload_named(&name).filter(|id| id.name() == name)
+                && let Ok(status) = self.workload_rollout(&id).await
+            {
+                return status;
+            }
             if let Ok(key) = name.parse()
                 && let Ok(ingress) = self.get_ingress(&key).await
                 && let Ok(status) = of_ingress(&key, ingress.as_ref(), &stored)
@@ -49,9 +55,12 @@ impl Remote {
         Ok(statuses.buffered(AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten().collect())
     }
 
-    /// The rollout as its Ingress declares it now, even if no replica has seen that yet. A bare
+    /// The rollout as its object declares it now, even if no replica has seen that yet. A bare
     /// name is a route of the file, or else an Ingress of the default namespace.
     pub(crate) async fn rollout(&self, name: &str) -> miette::Result<Option<Status>> {
+        if let Some(id) = self.workload_meant(name).await {
+            return self.workload_rollout(&id).await;
+        }
         let key = match name.contains('/') {
             true => name.parse::<Key>().map_err(Report::msg)?,
             false => {
@@ -80,9 +89,10 @@ impl Remote {
             Ok(status) => return Ok(status),
             Err(error) => error,
         };
-        let name = match name.contains('/') {
-            true => name.trim().to_ascii_lowercase(),
-            false => format!("{}/{name}", self.client.default_namespace()),
+        let name = match self.workload_meant(name).await {
+            Some(id) => id.name().to_string(),
+            None if name.contains('/') => name.trim().to_ascii_lowercase(),
+            None => format!("{}/{name}", self.client.default_namespace()),
         };
         status(&name, &self.stored(&name).await?, |it| it.cloned()).map(Some).ok_or(error)
     }
@@ -96,10 +106,27 @@ impl Remote {
         if let Ok(key) = name.parse::<Key>() {
             let api = self.ingresses(&key);
             ask(api.patch(&key.name, &params, &patch), "patch", "ingresses").await.map(drop)
+        } else if let Some(id) = self.workload_named(name) {
+            let (api, resource) = self.workloads(&id);
+            ask(api.patch(&id.key.name, &params, &patch), "patch", &resource).await.map(drop)
         } else {
             let map = object_name(&self.options.name, name);
             ask(self.states().patch(&map, &params, &patch), "patch", "configmaps").await.map(drop)
         }
+    }
+
+    fn workload_named(&self, name: &str) -> Option<Id> {
+        workloads::parse(name, self.client.default_namespace())
+    }
+
+    /// `deploy/shop` is also the name of an Ingress in a namespace `deploy`, which has no other.
+    async fn workload_meant(&self, name: &str) -> Option<Id> {
+        let id = self.workload_named(name)?;
+        let is_ingress = match name.parse::<Key>() {
+            Ok(key) => self.get_ingress(&key).await.is_ok_and(|ingress| ingress.is_some()),
+            Err(_) => false,
+        };
+        (!is_ingress).then_some(id)
     }
 
     /// Finds out whether the replicas will ever take the rollout up, if the user may read enough.
@@ -126,7 +153,7 @@ impl Remote {
         Ok(())
     }
 
-    async fn stored(&self, rollout: &str) -> miette::Result<Stored> {
+    pub(super) async fn stored(&self, rollout: &str) -> miette::Result<Stored> {
         let name = object_name(&self.options.name, rollout);
         let map = ask(self.states().get_opt(&name), "get", "configmaps").await?;
         Ok(map.as_ref().and_then(decode).map(|(_, state)| state))
@@ -186,7 +213,7 @@ fn release(
 }
 
 /// `in_force` gives the state that counts, from the stored one if that can be read.
-fn status(
+pub(super) fn status(
     name: &str,
     stored: &Stored,
     in_force: impl FnOnce(Option<&State>) -> Option<State>,
@@ -207,7 +234,7 @@ fn unknown(name: &str) -> Status {
     Status { steps: Vec::new(), ..Status::new(name, &State::under(None, &release)) }
 }
 
-async fn ask<T>(
+pub(super) async fn ask<T>(
     call: impl Future<Output = kube::Result<T>>,
     verb: &str,
     resource: &str,
