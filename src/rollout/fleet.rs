@@ -55,7 +55,10 @@ impl Fleet {
 
     /// Its size after a rollback: enough for what any replica may still send it.
     pub(crate) fn pods_kept(&self, state: &State) -> u32 {
-        state.weight().max(state.sizing.unwrap_or_default().confirmed).of(self.replicas)
+        let weight = state.weight().max(state.sizing.unwrap_or_default().confirmed);
+        // The weight was rounded. Six pods of nine carry 66.67%, and the baseline needs the seventh.
+        let exact = Percent::of_basis_points(weight.basis_points().saturating_sub(1));
+        exact.of(self.replicas).max((weight > Percent::NONE).into())
     }
 
     /// The weight that this many pods carry.

@@ -139,7 +139,9 @@ impl Machine {
     /// One second has passed.
     pub(crate) fn tick(&mut self, settings: &Rollout, facts: &Facts) {
         self.asking.tick();
-        self.seen = facts.fleet.map(|fleet| (fleet, facts.baseline, facts.canary));
+        // While it is being promoted no backend has the baseline's pods, which would seem to be none.
+        let fleet = facts.fleet.filter(|_| self.state.stage != Stage::Promoting);
+        self.seen = fleet.map(|fleet| (fleet, facts.baseline, facts.canary));
         self.confirm(facts);
         if !self.state.stage.is_open() {
             self.withdraw(settings, facts);

@@ -18,7 +18,9 @@ pub(super) fn follow(
 ) -> Vec<Action> {
     let set = |revision: &Name| snapshot.sets.iter().copied().find(|set| set.revision == *revision);
     let (baseline, canary) = (set(&state.baseline), set(&state.canary));
-    let has_left = !state.is_moving() && canary.is_none_or(|canary| canary.replicas == 0);
+    let has_left = !state.is_moving() && canary.is_none_or(|canary| canary.replicas == 0)
+        // A running Deployment would give the room to the next template, and not back to the baseline.
+        && baseline.is_none_or(|baseline| baseline.replicas >= fleet.replicas);
     // Only a running Deployment makes a ReplicaSet for the next template.
     if state.stage == Stage::Promoted
         || state.baseline == state.canary
@@ -37,7 +39,12 @@ pub(super) fn follow(
     };
 
     let present = canary.map_or(0, |canary| canary.replicas);
+    let sum = fleet.replicas.saturating_add(spec.max_surge);
     let wanted = match state.stage {
+        // Without a surge, a baseline of one pod cannot take enough traffic to free a second.
+        Stage::RolledBack(_) if spec.max_surge == 0 => {
+            fleet.pods_kept(state).min(present).min(sum.saturating_sub(2))
+        }
         Stage::RolledBack(_) => fleet.pods_kept(state).min(present),
         // The surge has to be somewhere, and the baseline needs no more than `replicas`.
         _ => fleet.pods_wanted(state).max(spec.max_surge.min(fleet.replicas - 1)),
@@ -55,7 +62,7 @@ pub(super) fn follow(
         Vec::from_iter((baseline.replicas == 0).then(|| scale(baseline, fleet.replicas)));
     actions.extend(strays.into_iter().map(|set| scale(set, 0)));
     if let (Some(canary), true) = (canary, actions.is_empty()) {
-        actions = resize(baseline, canary, wanted, fleet.replicas.saturating_add(spec.max_surge));
+        actions = resize(baseline, canary, wanted, sum);
     }
     actions
 }
@@ -73,6 +80,11 @@ fn resize(baseline: &ReplicaSet, canary: &ReplicaSet, wanted: u32, sum: u32) -> 
         vec![scale(canary, wanted)]
     } else if rest < canary.replicas {
         vec![scale(baseline, rest)]
+    } else if canary.replicas > baseline.replicas + 1 {
+        // They are to swap sizes. One pod short of that, it is still clear which is the largest.
+        vec![scale(baseline, rest - 1)]
+    } else if baseline.replicas > canary.replicas + 1 && canary.replicas > 0 {
+        vec![scale(canary, wanted - 1)]
     } else {
         // They swap sizes, and either could be taken for the largest. A lost race is run again.
         vec![scale(canary, wanted), scale(baseline, rest)]

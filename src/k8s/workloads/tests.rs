@@ -1,0 +1,129 @@
+//! Whole rollouts against models of the two controllers, with the real machine and seeded races.
+
+mod cluster;
+mod controllers;
+mod world;
+
+use rand::rngs::SmallRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+
+use self::world::World;
+use crate::rollout::{Cause, Stage, Verb};
+
+const SEEDS: u64 = 400;
+/// In seconds. Nothing that can end by itself may need it.
+const DEADLINE: u32 = 250;
+
+#[derive(Clone, Copy, Debug)]
+enum Strategy {
+    Deployment { surge: u32, unavailable: u32 },
+    StatefulSet { budget: u32, is_ordered: bool, has_gate: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Outcome {
+    Good,
+    Forced,
+    Aborted,
+    NeverReady,
+    Superseded,
+    Reverted,
+    Removed,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Case {
+    seed: u64,
+    replicas: u32,
+    strategy: Strategy,
+    steps: &'static str,
+    outcome: Outcome,
+    /// The weight, in percent, from which a person may step in.
+    meddles_from: f64,
+    /// For so many seconds.
+    hesitates: u32,
+}
+
+impl Case {
+    fn draw(seed: u64, strategy: impl Fn(&mut SmallRng, u32) -> Strategy) -> Self {
+        use Outcome::*;
+        let rng = &mut SmallRng::seed_from_u64(seed);
+        let replicas = 1 + seed as u32 % 20;
+        let steps = ["[1]", "[5, 25, 50]", "[0, 100]", "[50, 99]", "[1, 10, 33.33, 75, 90]"];
+        let outcomes = [Good, Forced, Aborted, Aborted, NeverReady, Superseded, Reverted, Removed];
+        Self {
+            seed,
+            replicas,
+            strategy: strategy(rng, replicas),
+            steps: steps.choose(rng).unwrap(),
+            outcome: *outcomes.choose(rng).unwrap(),
+            meddles_from: *[0.0, 1.0, 30.0, 50.0, 75.0, 100.0].choose(rng).unwrap(),
+            hesitates: rng.random_range(0..3),
+        }
+    }
+
+    /// The world checks its invariants after every move.
+    fn run(self) {
+        let mut world = World::new(self);
+        world.until("adoption", |world| world.is_ordinary_at("v1"));
+        world.cluster.apply_template("v2");
+        world.until("the start", |world| *world.state().canary == *"v2");
+        if world.state().stage == Stage::Promoted {
+            assert_eq!(self.replicas, 1, "it was not judged: {self:?}");
+            return;
+        }
+        if self.outcome == Outcome::NeverReady {
+            world.wait(DEADLINE);
+        } else {
+            world.until("a person", |world| world.state().weight().number() >= self.meddles_from);
+            world.wait(self.hesitates);
+        }
+        let outcome = match self.outcome {
+            Outcome::Aborted if world.state().stage == Stage::Promoted => Outcome::Good,
+            outcome => outcome,
+        };
+        match outcome {
+            Outcome::Good | Outcome::NeverReady => {}
+            Outcome::Forced => world.say(Verb::Promote),
+            Outcome::Aborted => world.say(Verb::Abort),
+            Outcome::Superseded => world.cluster.apply_template("v3"),
+            Outcome::Reverted => world.cluster.apply_template("v1"),
+            Outcome::Removed => world.remove_annotation(),
+        }
+        let last = match outcome {
+            Outcome::Good | Outcome::Forced | Outcome::Removed => "v2",
+            Outcome::Superseded => "v3",
+            Outcome::Reverted => "v1",
+            Outcome::Aborted | Outcome::NeverReady => {
+                world.until("the rollback", |world| world.is_held_at("v1"));
+                let cause =
+                    if self.outcome == Outcome::Aborted { Cause::Aborted } else { Cause::Deadline };
+                assert_eq!(world.state().stage, Stage::RolledBack(cause), "{self:?}");
+                world.cluster.apply_template("v3");
+                "v3"
+            }
+        };
+        world.until("the end", |world| world.is_ordinary_at(last));
+    }
+}
+
+#[test]
+fn a_deployment_ends_and_its_baseline_always_carries_its_traffic() {
+    let strategy = |rng: &mut SmallRng, replicas: u32| {
+        let surge = *[0, 1, 1, 2, replicas.div_ceil(4), replicas].choose(rng).unwrap();
+        let unavailable = *[0, 0, 1, replicas / 4].choose(rng).unwrap();
+        Strategy::Deployment { surge, unavailable: unavailable.max((surge == 0).into()) }
+    };
+    (0..SEEDS).for_each(|seed| Case::draw(seed, strategy).run());
+}
+
+#[test]
+fn a_stateful_set_ends_and_keeps_its_budget() {
+    let strategy = |rng: &mut SmallRng, replicas: u32| Strategy::StatefulSet {
+        budget: *[1, 1, 2, 3, replicas.div_ceil(2)].choose(rng).unwrap(),
+        is_ordered: rng.random(),
+        has_gate: rng.random(),
+    };
+    (0..SEEDS).for_each(|seed| Case::draw(seed, strategy).run());
+}
