@@ -43,6 +43,8 @@ pub(crate) struct StatefulSet {
     pub(crate) is_rolling: bool,
     /// Counted from the first ordinal.
     pub(crate) partition: u32,
+    /// It is over 0, and someone else set it.
+    pub(crate) partitioned_by_user: bool,
     pub(crate) first_ordinal: u32,
     pub(crate) is_ordered: bool,
     pub(crate) min_ready_seconds: i64,

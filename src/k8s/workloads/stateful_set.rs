@@ -10,7 +10,7 @@ use crate::model::{Name, Rollout};
 use crate::rollout::{Fleet, Stage, State};
 
 /// Over every ordinal, also those that an autoscaler has yet to add.
-const FROZEN: u32 = i32::MAX as u32;
+pub(super) const FROZEN: u32 = i32::MAX as u32;
 
 struct Pods<'a> {
     /// By their distance from the first ordinal.
@@ -36,8 +36,51 @@ impl<'a> Pods<'a> {
         pod.is_ready() && pod.ready_since <= Some(self.available_if_ready_by)
     }
 
+    /// The controller then insists that the template's revision is the current one, as with no pods.
+    fn are_updated(&self, spec: &StatefulSet) -> bool {
+        let is_updated =
+            |pod: &&&Pod| pod.is_ready() && spec.update_revision.as_ref() == Some(&pod.revision);
+        self.by_index.values().filter(is_updated).count() as u32 == self.replicas
+    }
+
     fn unavailable(&self) -> u32 {
         self.replicas - self.by_index.values().filter(|pod| self.is_available(pod)).count() as u32
+    }
+}
+
+/// Which more pods may go in one pass.
+struct Allowance<'a> {
+    pods: &'a Pods<'a>,
+    free: i64,
+    /// An ordered StatefulSet would not replace a pod that comes after an unavailable one.
+    first_gap: Option<u32>,
+    /// The revision that has the rest of the traffic, and so keeps its last available pod.
+    serving: &'a Name,
+    spare: i64,
+}
+
+impl<'a> Allowance<'a> {
+    fn new(pods: &'a Pods<'a>, spec: &StatefulSet, allowed: u32, serving: &'a Name) -> Self {
+        let is_gap =
+            |index: &u32| !pods.by_index.get(index).is_some_and(|it| pods.is_available(it));
+        let first_gap = spec.is_ordered.then(|| (0..pods.replicas).find(is_gap)).flatten();
+        let free = i64::from(allowed) - i64::from(pods.unavailable());
+        let own =
+            pods.by_index.values().filter(|it| it.revision == *serving && pods.is_available(it));
+        Self { pods, free, first_gap, serving, spare: own.count() as i64 - 1 }
+    }
+
+    /// One that is unavailable already costs nothing.
+    fn take(&mut self, index: u32, pod: &Pod) -> bool {
+        if !self.pods.is_available(pod) {
+            return true;
+        }
+        self.free -= 1;
+        let is_serving = pod.revision == *self.serving;
+        self.spare -= i64::from(is_serving);
+        self.free >= 0
+            && (!is_serving || self.spare >= 0)
+            && self.first_gap.is_none_or(|gap| index < gap)
     }
 }
 
@@ -61,7 +104,7 @@ pub(super) fn follow(
     let (workload, pods) = (snapshot.workload, Pods::new(snapshot, spec, now));
     let is_done = state.stage == Stage::Promoted || state.baseline == state.canary;
     if fleet.is_paused || !spec.is_rolling {
-        return let_go(snapshot);
+        return let_go(snapshot, spec);
     }
     if is_done && !workload.is_held {
         return unblock(&pods, state, workload.is_observed && !fleet.is_superseded);
@@ -79,55 +122,58 @@ pub(super) fn follow(
     if !workload.is_observed || fleet.is_superseded && state.stage.is_open() {
         return Vec::new();
     }
-    // The last release may not have ended, and then the controller would go back to the one before it.
-    let below = if is_leaving { state.serving() } else { &state.baseline };
-    if goal > 0 && spec.current_revision.as_ref() != Some(below) {
+    // Pods under the partition are made from the current revision. Left to the controller, that
+    // changes only once every pod is updated and ready, which the last release may never have been.
+    let below = match () {
+        () if is_leaving => state.serving(),
+        () if is_done => &state.canary,
+        () => &state.baseline,
+    };
+    if spec.current_revision.as_ref() != Some(below) && !pods.are_updated(spec) {
         return vec![Action::CurrentRevision(below.clone())];
     }
 
     let partition = spec.partition.min(fleet.replicas);
     let wanted = |index: u32| if index >= partition { &state.canary } else { below };
-    let kept = if is_leaving { fleet.pods_kept(state) } else { 0 };
+    // There is no surge: a baseline of one pod cannot take enough traffic to free a second.
+    let kept =
+        if is_leaving { fleet.pods_kept(state).min(fleet.replicas.saturating_sub(2)) } else { 0 };
     let outdated = outdated(&pods, wanted, (&state.canary, kept));
-    let mut free = i64::from(fleet.slack) - i64::from(pods.unavailable());
-    let mut spend = |pod: &Pod| {
-        let is_free = !pods.is_available(pod);
-        free -= i64::from(!is_free);
-        is_free || free >= 0
-    };
-    // On the way to the end, what is below the partition will be replaced anyway.
-    let due = outdated.iter().filter(|(index, _)| *index >= partition || !is_done);
-    let mut actions: Vec<_> =
-        due.filter(|(_, pod)| spend(pod)).map(|(_, pod)| delete(pod)).collect();
-
-    let passes = |index: &u32| {
-        pods.by_index.get(index).is_none_or(|pod| pod.revision == state.canary || spend(pod))
-    };
-    let lowered = (goal..partition).rev().take_while(passes).last();
-    if let (Some(lowered), true) = (lowered, actions.is_empty()) {
-        actions.push(Action::Partition(lowered));
-    } else if is_done && spec.partition == 0 && outdated.is_empty()
-        || is_done && fleet.replicas == 0
-    {
-        actions.push(Action::LetGo { resume: true });
+    if is_done && !is_leaving && outdated.is_empty() {
+        return let_go(snapshot, spec);
     }
-    actions
+    let mut allowance = Allowance::new(&pods, spec, fleet.slack, below);
+    let due = outdated.iter().filter(|(index, pod)| allowance.take(*index, pod));
+    let deletions: Vec<_> = due.map(|(_, pod)| delete(pod)).collect();
+    if is_done || !deletions.is_empty() {
+        return deletions;
+    }
+    let passes = |index: &u32| {
+        let pod = pods.by_index.get(index);
+        pod.is_none_or(|pod| pod.revision == state.canary || allowance.take(*index, pod))
+    };
+    Vec::from_iter((goal..partition).rev().take_while(passes).last().map(Action::Partition))
 }
 
-/// The pods that do not have the revision of their place, the highest first, but for `kept` ready ones of the canary.
+/// The pods that do not have the revision of their place, but for `kept` ready ones of the canary.
+///
+/// The highest come first and the lowest are kept, so a pass that has not seen the last one's
+/// deletions yet chooses the same pods again.
 fn outdated<'a>(
     pods: &Pods<'a>,
     wanted: impl Fn(u32) -> &'a Name,
     (canary, mut kept): (&Name, u32),
 ) -> Vec<(u32, &'a Pod)> {
-    let staying = pods.by_index.iter().rev().filter(|(_, pod)| !pod.is_leaving);
+    let staying = pods.by_index.iter().filter(|(_, pod)| !pod.is_leaving);
     let wrong =
         staying.filter(|(index, pod)| pod.revision != *wanted(**index)).filter(|(_, pod)| {
             let is_kept = kept > 0 && pod.revision == *canary && pod.is_ready();
             kept -= u32::from(is_kept);
             !is_kept
         });
-    wrong.map(|(index, pod)| (*index, *pod)).collect()
+    let mut outdated: Vec<_> = wrong.map(|(index, pod)| (*index, *pod)).collect();
+    outdated.reverse();
+    outdated
 }
 
 /// The controller waits for ever on an old pod that is not ready, though a new one might be.
@@ -146,6 +192,7 @@ fn delete(pod: &Pod) -> Action {
     Action::DeletePod { name: pod.name.clone(), uid: pod.uid.clone() }
 }
 
-pub(super) fn let_go(snapshot: &Snapshot) -> Vec<Action> {
-    Vec::from_iter(snapshot.workload.is_held.then_some(Action::LetGo { resume: true }))
+pub(super) fn let_go(snapshot: &Snapshot, spec: &StatefulSet) -> Vec<Action> {
+    let resume = !spec.partitioned_by_user;
+    Vec::from_iter(snapshot.workload.is_held.then_some(Action::LetGo { resume }))
 }
