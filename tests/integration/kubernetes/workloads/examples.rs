@@ -1,0 +1,263 @@
+//! The files in `config/workloads`, and the commands in the docs, given to the real programs.
+
+use std::fs;
+use std::net::{SocketAddr, TcpListener};
+use std::process::Command;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::support::cluster::{Cluster, Kubelet, Replica, ingress, pod_address, program};
+use crate::support::{Client, Dir, Process, Protocol, get, until, until_within};
+
+const EXAMPLES: &str = "config/workloads";
+const WORKLOADS: [(&str, &str); 2] = [("Deployment", "shop"), ("StatefulSet", "store")];
+
+fn read(path: &str) -> String {
+    fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+fn objects(file: &str) -> Vec<Value> {
+    serde_saphyr::from_multiple(&read(&format!("{EXAMPLES}/{file}"))).unwrap()
+}
+
+async fn kubectl(cluster: &Cluster, words: &[&str]) {
+    program("kubectl", &[words, &["--namespace", &cluster.name]].concat()).await.success();
+}
+
+async fn apply(cluster: &Cluster, files: &[&str]) {
+    let files = files.iter().map(|file| format!("{EXAMPLES}/{file}")).collect::<Vec<_>>().join(",");
+    kubectl(cluster, &["apply", "--validate=strict", "--warnings-as-errors", "-f", &files]).await;
+}
+
+async fn both_reach(cluster: &Cluster, phase: &str) {
+    for (kind, name) in WORKLOADS {
+        until(&format!("{name} to be {phase}"), async || {
+            let annotations = &cluster.get(kind, name).await["metadata"]["annotations"];
+            annotations["splitway.io/rollout-phase"] == phase
+        })
+        .await;
+    }
+}
+
+fn lua(value: &Value) -> String {
+    match value {
+        Value::Null => "nil".to_owned(),
+        Value::String(text) => format!("[==[{text}]==]"),
+        Value::Array(items) => format!("{{{}}}", Vec::from_iter(items.iter().map(lua)).join(",")),
+        Value::Object(fields) => {
+            let field = |(key, value)| format!("[ {} ]={},", lua(&json!(key)), lua(value));
+            format!("{{{}}}", String::from_iter(fields.iter().map(field)))
+        }
+        plain => plain.to_string(),
+    }
+}
+
+/// Argo CD runs Lua 5.1, without the string and math libraries.
+async fn health(object: &Value) -> String {
+    let script = format!(
+        "obj = {}; string, math, getmetatable('').__index = nil
+         io.write(dofile('{EXAMPLES}/argocd-health.lua').status)",
+        lua(object)
+    );
+    program("lua5.1", &["-e", &script]).await.success()
+}
+
+async fn both_show(cluster: &Cluster, wanted: &str) {
+    for (kind, name) in WORKLOADS {
+        // The controller replaces a StatefulSet's pods one by one.
+        until_within(Duration::from_secs(60), &format!("{name} to be {wanted}"), async || {
+            health(&cluster.get(kind, name).await).await == wanted
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane; tests/run starts one"]
+async fn argo_cd_follows_a_rollout_and_the_guides_commands_mend_an_abandoned_one() {
+    let cluster = Cluster::join().await;
+    let _kubelet = Kubelet::start(&cluster).await;
+    apply(&cluster, &["deployment.yaml", "statefulset.yaml"]).await;
+    let replica = cluster.install(json!({"workloads": {"enabled": true}})).await.start().await;
+    both_reach(&cluster, "promoted").await;
+    both_show(&cluster, "Healthy").await;
+
+    let release = ["set", "image", "deployment/shop", "statefulset/store", "*=example:v2"];
+    kubectl(&cluster, &release).await;
+    both_reach(&cluster, "progressing").await;
+    both_show(&cluster, "Progressing").await;
+    let impatient = "splitway.io/rollout={min_step: 0s, deadline: 1s}";
+    let annotate = ["annotate", "--overwrite", "deployment/shop", "statefulset/store", impatient];
+    kubectl(&cluster, &annotate).await;
+    both_show(&cluster, "Degraded").await;
+    assert_eq!(replica.routes().await["problems"], json!([]));
+
+    drop(replica);
+    let operations = read("docs/operations.md").replace("\\\n", "");
+    let list = operations.lines().find(|line| line.starts_with("kubectl get ")).unwrap();
+    let held = async || program("sh", &["-c", list]).await.success().matches(&cluster.name).count();
+    assert_eq!(held().await, 2);
+    let guide = read("docs/workloads.md").replace("\\\n", "");
+    for command in guide.lines().filter(|line| line.starts_with("kubectl patch ")) {
+        program("sh", &["-c", &format!("{command} --namespace {}", cluster.name)]).await.success();
+    }
+    both_show(&cluster, "Healthy").await;
+    assert_eq!(held().await, 0);
+    let pods = cluster.list("Pod").await;
+    let staying = pods.iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+    let images = Vec::from_iter(staying.map(|pod| &pod["spec"]["containers"][0]["image"]));
+    assert_eq!(images, ["example:v2"; 5]);
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane; tests/run starts one"]
+async fn the_health_check_knows_each_phase_and_ordinary_workloads() {
+    let object = |kind: &str, spec: Value, changes: Value| {
+        let mut status = json!({
+            "observedGeneration": 2, "replicas": 3, "updatedReplicas": 3, "availableReplicas": 3,
+        });
+        status.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        let mut object =
+            json!({"kind": kind, "metadata": {"generation": 2}, "spec": spec, "status": status});
+        object["spec"]["replicas"] = json!(3);
+        object
+    };
+    let deployment = |status| object("Deployment", json!({}), status);
+    let half_updated = |strategy| {
+        object("StatefulSet", json!({"updateStrategy": strategy}), json!({"updatedReplicas": 1}))
+    };
+    let in_phase = |phase: &str, held: Option<&str>| {
+        let mut object = deployment(json!({}));
+        object["spec"]["paused"] = held.is_some().into();
+        object["metadata"]["annotations"] =
+            json!({"splitway.io/held": held, "splitway.io/rollout-phase": phase});
+        object
+    };
+    let late = json!({"conditions": [{"reason": "ProgressDeadlineExceeded"}]});
+    for (wanted, object) in [
+        ("Progressing", in_phase("pending", Some("true"))),
+        ("Suspended", in_phase("awaiting_approval", Some("true"))),
+        ("Suspended", in_phase("paused", Some("true"))),
+        ("Progressing", in_phase("promoted", Some("true"))),
+        ("Healthy", in_phase("rolled_back", None)),
+        ("Progressing", json!({"kind": "Deployment", "metadata": {"generation": 1}, "spec": {}})),
+        ("Progressing", deployment(json!({"observedGeneration": 1}))),
+        ("Progressing", deployment(json!({"updatedReplicas": 2}))),
+        ("Progressing", deployment(json!({"replicas": 4}))),
+        ("Progressing", deployment(json!({"availableReplicas": null}))),
+        ("Degraded", deployment(late)),
+        ("Suspended", object("Deployment", json!({"paused": true}), json!({}))),
+        ("Progressing", half_updated(json!({"rollingUpdate": {"partition": 0}}))),
+        ("Healthy", half_updated(json!({"rollingUpdate": {"partition": 2}}))),
+        ("Healthy", half_updated(json!({"type": "OnDelete"}))),
+    ] {
+        assert_eq!(health(&object).await, wanted, "{object}");
+    }
+}
+
+struct Prometheus {
+    address: SocketAddr,
+    _running: (Process, Dir),
+}
+
+impl Prometheus {
+    async fn scraping(replicas: &[Replica]) -> Self {
+        let targets = Vec::from_iter(replicas.iter().map(|replica| replica.address("metrics")));
+        let job = json!({
+            "job_name": "splitway", "scrape_interval": "100ms", "static_configs": [{"targets": targets}],
+        });
+        let dir = Dir::new();
+        dir.write("prometheus.yml", &json!({"scrape_configs": [job]}).to_string());
+        let address = TcpListener::bind((pod_address(), 0)).unwrap().local_addr().unwrap();
+        let listen = format!("--web.listen-address={address}");
+        let process =
+            Process::spawn(Command::new("prometheus").arg(listen).current_dir(dir.root()));
+        process.stderr.containing("Server is ready").await;
+        Self { address, _running: (process, dir) }
+    }
+
+    /// The value, if the answer has just one, which is what the autoscalers need.
+    async fn ask(&self, query: &str) -> Option<f64> {
+        let encoded: String = query.bytes().map(|byte| format!("%{byte:02X}")).collect();
+        let mut client = Client::plain(self.address, Protocol::Http1).await;
+        let answer = client.send(get(&format!("/api/v1/query?query={encoded}"))).await.json();
+        assert_eq!(answer["status"], "success", "{query}: {answer}");
+        let [only] = &answer["data"]["result"].as_array()?[..] else { return None };
+        only["value"][1].as_str()?.parse().ok()
+    }
+}
+
+/// Fills in the rule that an autoscaler names, as prometheus-adapter does.
+fn adapters_query(autoscaler: &Value, namespace: &str) -> String {
+    let metric = &autoscaler["spec"]["metrics"][0]["external"]["metric"];
+    let rules = objects("prometheus-adapter.yaml")[0]["externalRules"].take();
+    let rule = rules.as_array().unwrap().iter().find(|rule| rule["name"]["as"] == metric["name"]);
+    let text = |field: &str| rule.unwrap()[field].as_str().unwrap();
+    let mut labels = metric["selector"]["matchLabels"].as_object().unwrap().clone();
+    labels.insert("namespace".to_owned(), json!(namespace));
+
+    let matchers = Vec::from_iter(labels.iter().map(|(name, value)| format!("{name}={value}")));
+    let query = text("metricsQuery")
+        .replace("<<.Series>>", text("seriesQuery"))
+        .replace("<<.LabelMatchers>>", &matchers.join(","));
+    labels.iter().fold(query, |query, (name, value)| {
+        query.replace(&format!("<<.LabelValuesByName.{name}>>"), value.as_str().unwrap())
+    })
+}
+
+/// Each example's query, after the name of the Deployment that it scales.
+fn queries(namespace: &str) -> Vec<(String, String)> {
+    let files = ["hpa.yaml", "hpa-two-services.yaml", "keda.yaml", "keda-two-services.yaml"];
+    let query = |object: Value| {
+        let query = match object["spec"]["triggers"][0]["metadata"]["query"].as_str() {
+            Some(kedas) => kedas.replace("default", namespace),
+            None => adapters_query(&object, namespace),
+        };
+        (object["spec"]["scaleTargetRef"]["name"].as_str().unwrap().to_owned(), query)
+    };
+    files.into_iter().flat_map(objects).map(query).collect()
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane; tests/run starts one"]
+async fn the_autoscalers_queries_give_the_rate_over_all_replicas() {
+    let cluster = Cluster::join().await;
+    let _kubelet = Kubelet::start(&cluster).await;
+    let files = ["deployment.yaml", "statefulset.yaml", "hpa.yaml", "hpa-two-services.yaml"];
+    apply(&cluster, &files).await;
+    let _pods = [cluster.service("api-v1", 1).await, cluster.service("api-v2", 1).await];
+    let settings = [
+        ("splitway.io/split", "api-v1=1, api-v2=0"),
+        ("splitway.io/overrides", "[{header: x-for, equals: api-v2, to: api-v2}]"),
+    ];
+    cluster.apply(&ingress("api", "api.example.com", "api-v1", &settings)).await;
+    let release = cluster.install(json!({"workloads": {"enabled": true}})).await;
+    let replicas = [release.start().await, release.start().await];
+    both_reach(&cluster, "promoted").await;
+    for replica in &replicas {
+        replica.routes_to("shop.example.com", "v1").await;
+        replica.routes_to("store.example.com", "v1").await;
+    }
+
+    let (prometheus, queries) = (Prometheus::scraping(&replicas).await, queries(&cluster.name));
+    for (_, query) in &queries {
+        let both = query.replacen("sum(", "sum(count by (instance) (", 1) + " > bool 0)";
+        until(&format!("{both} to be 2"), async || prometheus.ask(&both).await == Some(2.0)).await;
+    }
+    // Requests in the last minute, so the rate does not depend on how fast they are sent.
+    let traffic = [("shop", 240), ("store", 60), ("api-v1", 180), ("api-v2", 120)];
+    for (name, requests) in traffic {
+        let host = format!("{}.example.com", name.split('-').next().unwrap());
+        for replica in replicas.iter().cycle().take(requests) {
+            assert_eq!(replica.send(get("/").host(&host).header("x-for", name)).await.status, 200);
+        }
+    }
+    for (target, query) in &queries {
+        let rate = traffic.iter().find(|(name, _)| name == target).unwrap().1 as f64 / 60.0;
+        until(&format!("{query} to be {rate}"), async || {
+            prometheus.ask(query).await.is_some_and(|found| (found / rate - 1.0).abs() < 0.1)
+        })
+        .await;
+    }
+}
