@@ -14,3 +14,4 @@ mod settings;
 mod tenant;
 mod visits;
 mod weights;
+mod workloads;

@@ -1,6 +1,6 @@
 //! Rollouts that several replicas carry out together. All of them run under the chart's RBAC.
 
-mod fleet;
+pub(super) mod fleet;
 mod orders;
 mod peers;
 mod readiness;
@@ -50,6 +50,6 @@ async fn events(namespace: &Namespace, reason: &str, total: usize) -> Vec<Value>
 }
 
 /// Whether a field is text with these words in it.
-fn says(field: &Value, words: &str) -> bool {
+pub fn says(field: &Value, words: &str) -> bool {
     field.as_str().is_some_and(|text| text.contains(words))
 }

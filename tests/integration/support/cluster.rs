@@ -27,7 +27,7 @@ use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 pub use self::api::Api;
 pub use self::kubelet::Kubelet;
-pub use self::load::Load;
+pub use self::load::{Load, Record};
 pub use self::namespace::{Namespace, ingress, weights};
 pub use self::release::Release;
 pub use self::replica::Replica;
@@ -89,6 +89,12 @@ impl Cluster {
         program(SCRIPT, &["--kill-api"]).await.success();
     }
 
+    /// Restarts the control plane with feature gates such as `Name=true`, for this test only.
+    pub async fn set_gates(&self, gates: &str) {
+        assert!(matches!(self._turn, Turn::Alone { .. }), "that needs Cluster::alone");
+        program(SCRIPT, &["--gates", gates]).await.success();
+    }
+
     pub async fn start_api_server(&self) {
         program(SCRIPT, &["--start-api"]).await.success();
     }
@@ -110,6 +116,7 @@ async fn tidy() {
     if !api.is_up().await {
         program(SCRIPT, &["--start-api"]).await.success();
     }
+    program(SCRIPT, &["--gates", ""]).await.success();
     for kind in ["Ingress", "IngressClass", "Lease"] {
         for object in api.list("", kind).await {
             let (name, namespace) = (&object["metadata"]["name"], &object["metadata"]["namespace"]);

@@ -41,7 +41,13 @@ impl Api {
     }
 
     pub async fn list(&self, namespace: &str, kind: &str) -> Vec<Value> {
-        let list = self.send(Method::GET, &collection(namespace, kind), JSON, &Value::Null).await;
+        self.select(namespace, kind, "").await
+    }
+
+    /// Those with a label, written as in `app=shop`.
+    pub async fn select(&self, namespace: &str, kind: &str, label: &str) -> Vec<Value> {
+        let path = format!("{}?labelSelector={label}", collection(namespace, kind));
+        let list = self.send(Method::GET, &path, JSON, &Value::Null).await;
         list.unwrap()["items"].as_array().unwrap().clone()
     }
 
@@ -71,13 +77,24 @@ impl Api {
         name: &str,
         body: &Value,
     ) -> Option<Value> {
-        let path = format!("{}/{name}", collection(namespace, kind));
-        let format = if method == Method::PATCH { MERGE } else { JSON };
-        match self.send(method.clone(), &path, format, body).await {
+        match self.call(method.clone(), namespace, kind, name, body).await {
             Ok(object) => Some(object),
             Err(kube::Error::Api(status)) if status.code == 404 => None,
-            Err(error) => panic!("{method} {path}: {error}"),
+            Err(error) => panic!("{method} {kind} {namespace}/{name}: {error}"),
         }
+    }
+
+    pub(super) async fn call(
+        &self,
+        method: Method,
+        namespace: &str,
+        kind: &str,
+        name: &str,
+        body: &Value,
+    ) -> kube::Result<Value> {
+        let path = format!("{}/{name}", collection(namespace, kind));
+        let format = if method == Method::PATCH { MERGE } else { JSON };
+        self.send(method, &path, format, body).await
     }
 
     async fn send(
@@ -98,7 +115,7 @@ fn collection(namespace: &str, kind: &str) -> String {
         "Ingress" | "IngressClass" => "apis/networking.k8s.io",
         "EndpointSlice" => "apis/discovery.k8s.io",
         "Lease" => "apis/coordination.k8s.io",
-        "Deployment" | "ReplicaSet" | "StatefulSet" => "apis/apps",
+        "ControllerRevision" | "Deployment" | "ReplicaSet" | "StatefulSet" => "apis/apps",
         _ if kind.contains("Role") => "apis/rbac.authorization.k8s.io",
         _ => "api",
     };

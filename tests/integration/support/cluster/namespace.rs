@@ -51,6 +51,11 @@ impl Namespace {
         self.api.list(&self.name, kind).await
     }
 
+    /// Those with a label, written as in `app=shop`.
+    pub async fn select(&self, kind: &str, label: &str) -> Vec<Value> {
+        self.api.select(&self.name, kind, label).await
+    }
+
     /// A merge patch. `name` may end in a subresource, as in `shop/status`.
     pub async fn patch(&self, kind: &str, name: &str, patch: Value) {
         self.api.patch(&self.name, kind, name, &patch).await;

@@ -39,6 +39,16 @@ impl Release {
         Self { name, home, template, kubeconfig }
     }
 
+    /// Changes some values, for the replicas that are started afterwards.
+    pub async fn upgrade(&mut self, values: Value) {
+        let (Self { name, home, .. }, dir) = (&*self, Dir::new());
+        let file = format!("--values={}", dir.write("values.json", &values.to_string()).display());
+        let words = ["upgrade", name, "config/helm/splitway", "--namespace", &home.name, &file];
+        let options = ["--reuse-values", "--disable-openapi-validation"];
+        program("helm", &[&words[..], &options].concat()).await.success();
+        self.template = home.get("Deployment", name).await["spec"]["template"].take();
+    }
+
     /// Starts a replica as the Deployment would, and waits until it is ready.
     pub async fn start(&self) -> Replica {
         self.start_with(&[]).await

@@ -1,0 +1,8 @@
+//! Rollouts of Deployments and StatefulSets, against their real controllers and under load.
+//! Every replica runs under the chart's RBAC.
+
+mod commands;
+mod deployment;
+mod examples;
+mod rig;
+mod stateful_set;

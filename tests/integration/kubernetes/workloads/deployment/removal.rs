@@ -1,0 +1,67 @@
+//! Taking the annotation away, or the whole namespace.
+
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+
+use super::{RATE, halves, lingering};
+use crate::kubernetes::workloads::rig::{App, Rig, quick, says};
+
+#[tokio::test]
+#[ignore = "needs a control plane; tests/run starts one"]
+async fn removing_the_annotation_in_any_phase_leaves_an_ordinary_deployment() {
+    let rig = Rig::start(2).await;
+    let cases = [
+        ("pending", "pending", 2),
+        ("progressing", "progressing", 4),
+        ("single", "progressing", 1),
+        ("awaiting", "awaiting_approval", 2),
+        ("paused", "paused", 2),
+        ("promoted", "promoted", 2),
+        ("undone", "rolled_back", 2),
+    ];
+    let stories = cases.map(|(name, phase, size)| removed_in(rig.deployment(name), phase, size));
+    join_all(stories).await;
+    rig.fleet.assert_no_api_errors().await;
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane; tests/run starts one"]
+async fn a_namespace_is_deleted_in_mid_rollout() {
+    let rig = Rig::start(1).await;
+    let (cluster, app) = (&rig.cluster, rig.deployment("shop"));
+    let mut manifest = app.careful("v1", 1, &lingering(50));
+    // The namespace's controller looks again after half of this.
+    manifest["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = json!(2);
+    app.create(&manifest).await;
+    app.enters("progressing").await;
+
+    cluster.delete("Namespace", &cluster.name).await;
+    let look = async || cluster.find("Namespace", &cluster.name).await;
+    tokio::join!(
+        app.wait("the namespace to go", look, Option::is_none),
+        app.until("the rollout to go", Value::is_null),
+    );
+}
+
+async fn removed_in(app: App<'_>, phase: &str, replicas: usize) {
+    let rollout = match phase {
+        "awaiting_approval" => quick(json!([{"weight": 50, "approve": true}])),
+        "promoted" => halves(),
+        _ => lingering(50),
+    };
+    app.start(replicas, &rollout).await;
+    let load = app.load(RATE).await;
+    app.enters(phase).await;
+
+    app.set_rollout(&Value::Null).await;
+    if phase != "promoted" {
+        let warning = app.event("RolloutReleased").await;
+        let words = if phase == "rolled_back" { "though it was rolled back" } else { "unjudged" };
+        assert!(warning["type"] == "Warning" && says(&warning["message"], words), "{warning:#}");
+    }
+    app.rig.kubelet.let_ready(&app.image("v2"));
+    app.is_let_go("v2", replicas).await;
+    app.rig.fleet.forgets(app.name).await;
+    load.settles_on("v2", 20).await;
+    load.finish().await;
+}
