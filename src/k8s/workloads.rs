@@ -28,6 +28,8 @@ pub(crate) struct Snapshot<'a> {
     /// `None` once the annotation is removed.
     pub(crate) settings: Option<&'a Arc<Rollout>>,
     pub(crate) stored: Option<&'a State>,
+    /// There is a state, and nothing may be built on its absence.
+    pub(crate) is_unreadable: bool,
     /// Some route leads to its pods.
     pub(crate) is_routed: bool,
 }
@@ -114,6 +116,10 @@ impl Snapshot<'_> {
             (Shape::Deployment(spec), None) => deployment::let_go(self, spec),
             (Shape::StatefulSet(spec), None) => stateful_set::let_go(self, spec),
         };
+        if self.is_unreadable && self.settings.is_some() {
+            actions.retain(|action| self.holds(action));
+            return actions;
+        }
         // Each write to the workload needs the version that the last one left.
         let shown = declared.map(|(state, _)| Status::new(self.name, &state));
         let shown = shown.map(|it| (it.phase.label().to_owned(), it.reason.unwrap_or_default()));
@@ -127,16 +133,30 @@ impl Snapshot<'_> {
     /// What any replica writes. The workload's own controller does not wait for a leader, and could
     /// finish a release in the time that an election takes.
     pub(crate) fn urgent_actions(&self, now: i64) -> Vec<Action> {
-        if self.declare().is_none_or(|declaration| self.state(&declaration).run != 0) {
-            return Vec::new();
-        }
-        let mut actions = self.actions(now);
-        actions.retain(|action| match action {
-            Action::Pause | Action::Mark { on: true, .. } => true,
-            Action::Partition(_) => !self.workload.is_held,
+        // Past the start, this replica's state may be behind a leader that has let go.
+        let is_new = self.declare().is_some_and(|declaration| self.state(&declaration).run == 0);
+        let is_urgent = |action: &Action| match action {
+            _ if is_new => true,
+            Action::Partition(partition) => {
+                self.workload.is_held && *partition == stateful_set::FROZEN
+            }
+            _ => self.workload.is_held && *action == Action::Pause,
+        };
+        self.actions(now)
+            .into_iter()
+            .filter(|action| self.holds(action) && is_urgent(action))
+            .collect()
+    }
+
+    /// It only keeps the workload's own controller from going on.
+    fn holds(&self, action: &Action) -> bool {
+        match (action, &self.workload.shape) {
+            (Action::Pause | Action::Mark { on: true, .. }, _) => true,
+            (Action::Partition(new), Shape::StatefulSet(spec)) => {
+                !self.workload.is_held || *new > spec.partition
+            }
             _ => false,
-        });
-        actions
+        }
     }
 
     pub(crate) fn budget(&self, now: i64) -> Option<Budget> {

@@ -150,8 +150,8 @@ impl Machine {
         // Once traffic is moving for good, there is no baseline, and nothing more is counted.
         let verdict =
             if self.state.stage == Stage::Promoting { Ok(()) } else { self.weigh(settings, facts) };
-        let stop =
-            verdict.and(self.not_superseded(facts)).and_then(|()| self.walk(settings, facts));
+        let stop = verdict
+            .and_then(|()| self.give_way(facts).unwrap_or_else(|| self.walk(settings, facts)));
         let (min_step, deadline) =
             (settings.min_step(self.state.step), settings.deadline(self.state.step));
         let progress = &mut self.state.progress;

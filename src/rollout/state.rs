@@ -184,6 +184,9 @@ impl State {
             former.retain(|other| other != name);
             former.push(name.clone());
         }
+        if let Some(before) = before.filter(|before| before.went_back()) {
+            former.retain(|name| *name != before.baseline);
+        }
         former.drain(..former.len().saturating_sub(MOST_FORMER));
         let proven = before.filter(|before| !before.has_unproven_standby());
         let baseline = proven.map(|before| match before.stage {
@@ -271,7 +274,16 @@ impl State {
 
     /// The baseline that came before this one.
     pub(crate) fn last_good_before(&self, baseline: &Name) -> Option<&Name> {
-        self.former.iter().chain([&self.baseline]).rfind(|name| *name != baseline)
+        let known = self.former.iter().chain([&self.baseline]).filter(|_| !self.went_back());
+        known.rev().find(|name| *name != baseline)
+    }
+
+    /// A workload has returned to an earlier revision, which speaks against the one that it left.
+    fn went_back(&self) -> bool {
+        self.sizing.is_some()
+            && self.stage == Stage::Promoted
+            && self.baseline != self.canary
+            && self.former.contains(&self.canary)
     }
 
     /// Whether the two differ in more than progress.

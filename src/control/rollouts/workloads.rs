@@ -79,8 +79,7 @@ impl Control {
     /// and remove those that it no longer names after.
     pub(crate) fn set_workload(&mut self, name: &Name, workload: Option<Workload>) {
         let (book, subject) = (&mut self.rollouts, workload.map(|it| Subject::Workload(it.into())));
-        if !book.entries.contains_key(name)
-            && subject.as_ref().and_then(Subject::release).is_none()
+        if !book.entries.contains_key(name) && subject.as_ref().and_then(Subject::release).is_none()
         {
             return;
         }

@@ -135,6 +135,7 @@ impl Workloads {
             pods,
             settings: entry.reading.settings.as_ref(),
             stored: rollouts.get(&entry.name).0,
+            is_unreadable: rollouts.get(&entry.name).1.is_some(),
             is_routed: entry.is_routed,
         })
     }

@@ -123,8 +123,16 @@ impl Remote {
 
 fn wanted_revision(name: &Name, workload: &Workload, sets: &[ReplicaSet]) -> Option<Name> {
     let (sets, pods) = (sets.iter().collect(), Vec::new());
-    let snapshot =
-        Snapshot { name, workload, sets, pods, settings: None, stored: None, is_routed: true };
+    let snapshot = Snapshot {
+        name,
+        workload,
+        sets,
+        pods,
+        settings: None,
+        stored: None,
+        is_unreadable: false,
+        is_routed: true,
+    };
     snapshot.wanted_revision().cloned()
 }
 

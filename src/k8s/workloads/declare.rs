@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Declaration, Shape, Snapshot};
+use super::{Declaration, ReplicaSet, Shape, Snapshot};
 use crate::model::{Name, Origin, Release, Rollout};
 use crate::rollout::{Fleet, Stage};
 
@@ -18,6 +18,10 @@ impl Snapshot<'_> {
         let outgoing = self.stored.filter(|stored| match wanted {
             _ if stored.stage == Stage::Removing => false,
             Some(wanted) if id(wanted) == stored.id => false,
+            // Both of its sides were replaced while Splitway was away.
+            Some(_) if !self.can_serve(&stored.baseline) && !self.can_serve(&stored.canary) => {
+                false
+            }
             Some(_) => stored.stage != Stage::Promoted && stored.may_have_canary_traffic(),
             None => true,
         });
@@ -65,7 +69,13 @@ impl Snapshot<'_> {
             Shape::StatefulSet(spec) => spec.update_revision.as_ref(),
             Shape::Deployment(spec) => {
                 let same = self.sets.iter().filter(|set| set.template == spec.template);
-                Some(&same.min_by_key(|set| (set.created, &set.name))?.revision)
+                // Unpaused by someone else, its controller makes a twin of a marked one. That takes
+                // its place only if it has had the time to replace the old pods too.
+                let has_old =
+                    self.sets.iter().any(|it| it.template != spec.template && it.replicas > 0);
+                let is_replaced =
+                    |set: &ReplicaSet| set.is_marked && !(has_old && set.replicas > 0);
+                Some(&same.min_by_key(|set| (is_replaced(set), set.created, &set.name))?.revision)
             }
         }
     }
@@ -81,6 +91,10 @@ impl Snapshot<'_> {
         if known == Some(to) {
             return (to, Origin::Workload);
         }
+        // With nothing on record, a revision that has most of the ready pods is past judging.
+        if known.is_none() && !self.workload.is_held && self.most_ready(None) == Some(to) {
+            return (to, Origin::Workload);
+        }
         let from =
             known.filter(|known| self.can_serve(known)).or_else(|| self.most_ready(Some(to)));
         let Some(from) = from else {
@@ -93,6 +107,13 @@ impl Snapshot<'_> {
             self.obstacle().or_else(|| self.deadlock()).filter(|_| same_run.is_none())
         {
             return (to, Origin::Unjudged(why));
+        }
+        // A canary starts with no traffic, which would flood the few old pods that an update has left.
+        let is_unbegun =
+            !self.workload.is_held && same_run.is_none_or(|it| it.stage == Stage::Starting);
+        let (old, new) = (self.ready_pods(from), self.ready_pods(to));
+        if is_unbegun && new > old.max(1) && 3 * old < 2 * u64::from(self.workload.replicas) {
+            return (to, Origin::Unjudged("most of its ready pods were new ones already"));
         }
         (from, Origin::Workload)
     }
@@ -108,6 +129,10 @@ impl Snapshot<'_> {
         is_held
             || set.is_some_and(|set| set.replicas > 0)
             || self.pods.iter().any(|pod| pod.revision == *revision && !pod.is_leaving)
+    }
+
+    fn ready_pods(&self, revision: &Name) -> u64 {
+        self.pods.iter().filter(|pod| pod.revision == *revision && pod.is_ready()).count() as u64
     }
 
     fn most_ready(&self, but: Option<&Name>) -> Option<&Name> {
@@ -137,11 +162,9 @@ impl Snapshot<'_> {
                 (true, spec.max_surge, spec.paused_by_user)
             }
             Shape::Deployment(spec) => (false, spec.max_unavailable, spec.paused_by_user),
-            Shape::StatefulSet(spec) => (
-                false,
-                settings.max_unavailable(replicas),
-                spec.partition > 0 && !self.workload.is_held,
-            ),
+            Shape::StatefulSet(spec) => {
+                (false, settings.max_unavailable(replicas), spec.partitioned_by_user)
+            }
         };
         Fleet {
             replicas,

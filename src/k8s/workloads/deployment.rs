@@ -49,10 +49,9 @@ pub(super) fn follow(
         // The surge has to be somewhere, and the baseline needs no more than `replicas`.
         _ => fleet.pods_wanted(state).max(spec.max_surge.min(fleet.replicas - 1)),
     };
-    if let Some(canary) =
-        canary.filter(|it| !it.is_marked && wanted > 0 && wanted.max(present) >= fleet.replicas)
-    {
-        // Against rule 2: with another template, it is not the template's ReplicaSet.
+    if let Some(canary) = canary.filter(|canary| !canary.is_marked && wanted > 0) {
+        // Against rule 2, which an autoscaler can bring about at any moment: with another template,
+        // it is not the template's ReplicaSet.
         return vec![Action::Mark { set: canary.name.clone(), on: true }];
     }
     let is_stray = |set: &&&ReplicaSet| ![&state.baseline, &state.canary].contains(&&set.revision);
@@ -97,7 +96,14 @@ fn scale(set: &ReplicaSet, replicas: u32) -> Action {
 
 /// Makes it an ordinary Deployment again. With a mark left on, its controller would start the template anew.
 pub(super) fn let_go(snapshot: &Snapshot, spec: &Deployment) -> Vec<Action> {
-    let marked = snapshot.sets.iter().filter(|set| set.is_marked);
+    // Where it has done so already, it would now start again with the older of the two.
+    let has_twin = |set: &ReplicaSet| {
+        snapshot
+            .sets
+            .iter()
+            .any(|it| !it.is_marked && it.replicas > 0 && it.template == set.template)
+    };
+    let marked = snapshot.sets.iter().filter(|set| set.is_marked && !has_twin(set));
     let unmark: Vec<_> =
         marked.map(|set| Action::Mark { set: set.name.clone(), on: false }).collect();
     let let_go =

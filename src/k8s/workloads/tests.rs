@@ -2,6 +2,7 @@
 
 mod cluster;
 mod controllers;
+mod safeguards;
 mod world;
 
 use rand::rngs::SmallRng;

@@ -36,13 +36,23 @@ impl Machine {
         }
     }
 
-    pub(super) fn not_superseded(&self, facts: &Facts) -> Result<(), Stop> {
-        match facts.fleet.is_some_and(|fleet| fleet.is_superseded)
-            && self.state.stage != Stage::Promoting
+    /// Ends a release that the workload has moved on from. `None` if it has not.
+    pub(super) fn give_way(&mut self, facts: &Facts) -> Option<Result<(), Stop>> {
+        facts.fleet.filter(|fleet| fleet.is_superseded && self.state.stage != Stage::Promoting)?;
+        let why = "the workload has changed again";
+        if facts.baseline.ready > 0
+            || facts.canary.ready == 0
+            || self.state.weight() == Percent::NONE
         {
-            true => Err(Stop::Fail(Cause::Superseded, "the workload has changed again".to_owned())),
-            false => Ok(()),
+            return Some(Err(Stop::Fail(Cause::Superseded, why.to_owned())));
         }
+        let canary = &self.state.canary;
+        let sentence = format!(
+            "Revision `{canary}` was not judged to the end: {why}, and it alone has ready pods, so it is the next baseline."
+        );
+        self.enter(Stage::Promoted);
+        self.decide(Kind::NotJudged, sentence);
+        Some(Ok(()))
     }
 
     /// Waits for the pods that `aim` needs. If the baseline must shrink first, moves as much traffic

@@ -106,8 +106,9 @@ impl World {
         Status::new(&self.name, self.state()).order(verb)
     }
 
-    fn snapshot(&self) -> Snapshot<'_> {
+    pub(super) fn snapshot(&self) -> Snapshot<'_> {
         Snapshot {
+            is_unreadable: false,
             name: &self.name,
             workload: &self.cluster.workload,
             sets: self.cluster.sets.iter().collect(),

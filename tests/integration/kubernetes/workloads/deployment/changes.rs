@@ -32,6 +32,7 @@ async fn applying_again_neither_fights_nor_restarts_a_rollout() {
         applied_repeatedly(rig.deployment("client"), format!("{apply} --openapi-patch=false")),
         applied_repeatedly(rig.deployment("server"), format!("{apply} --server-side")),
         applied_repeatedly(rig.deployment("helm"), helm.to_owned()),
+        a_lifted_pause_is_put_back(rig.deployment("lifted")),
     );
 }
 
@@ -45,6 +46,22 @@ async fn a_new_image_supersedes_the_canary(app: App<'_>) {
     app.has_sizes(&[("v1", 3), ("v3", 2)]).await;
     app.set_rollout(&halves()).await;
     app.is_promoted("v3", 4).await;
+    load.finish().await;
+}
+
+/// As an apply of a manifest with `paused: false` does.
+async fn a_lifted_pause_is_put_back(app: App<'_>) {
+    app.start(4, &lingering(50)).await;
+    let load = app.load(RATE).await;
+    app.set_image("v2").await;
+    let before = app.gets("v2", 50.0).await;
+    app.patch(json!({"spec": {"paused": false}})).await;
+    app.wait("the pause", async || app.object().await, |it| it["spec"]["paused"] == true).await;
+    app.set_rollout(&halves()).await;
+    let is_promoted = |status: &Value| status["phase"] == "promoted";
+    let after = app.until("the promotion", is_promoted).await;
+    assert_eq!((&after["run"], &after["canary"]), (&before["run"], &before["canary"]));
+    app.is_let_go("v2", 4).await;
     load.finish().await;
 }
 
