@@ -37,10 +37,8 @@ async fn a_namespace_is_deleted_in_mid_rollout() {
 
     cluster.delete("Namespace", &cluster.name).await;
     let look = async || cluster.find("Namespace", &cluster.name).await;
-    tokio::join!(
-        app.wait("the namespace to go", look, Option::is_none),
-        app.until("the rollout to go", Value::is_null),
-    );
+    // The replica's own Role goes with the namespace, so it may never hear of the rest.
+    app.wait("the namespace to go", look, Option::is_none).await;
 }
 
 async fn removed_in(app: App<'_>, phase: &str, replicas: usize) {
