@@ -1,14 +1,22 @@
 //! Certificates, and the rustls configurations made from them.
 
+mod any_chain;
+mod authority;
 mod client;
+mod der;
+mod describe;
 mod identity;
 mod server;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{Arc, LazyLock};
 
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 
+pub(crate) use authority::Authority;
 pub(crate) use client::Client;
+pub(crate) use describe::{Described, describe};
 pub(crate) use identity::{Identity, IdentityError};
 pub(crate) use server::{Certificate, CertificateStore, server_config};
 

@@ -17,7 +17,11 @@ mod http1;
 mod http2;
 mod outbound;
 mod pool;
+mod preference;
+mod retry;
 mod socket;
+#[cfg(test)]
+mod tests;
 mod upload;
 
 pub(crate) use backend::{Backend, BackendStats};
@@ -26,6 +30,7 @@ pub(crate) use download::Download;
 pub(crate) use endpoint::Endpoint;
 pub(crate) use failure::Failure;
 pub(crate) use outbound::Outbound;
+pub(crate) use preference::{Preference, endpoint_tag};
 pub(crate) use socket::{Stream, Transport};
 pub(crate) use upload::Upload;
 

@@ -1,15 +1,16 @@
-//! TLS towards backends. A backend's certificate is always verified.
+//! TLS towards backends.
 
 use std::hash::{Hash, Hasher};
 use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};
 
-use rustls::client::Resumption;
+use rustls::client::{Resumption, WantsClientCert};
 use rustls::pki_types::ServerName;
 use rustls::sign::SingleCertAndKey;
-use rustls::{ClientConfig, RootCertStore};
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::any_chain::AnyChain;
 use super::{Identity, identity};
 
 #[derive(Clone, Debug)]
@@ -35,12 +36,28 @@ impl Client {
         server_name: Option<ServerName<'static>>,
         identity: Option<Identity>,
     ) -> Result<Self, String> {
+        let builder = builder()?.with_root_certificates(ca_pem.map_or_else(system_roots, roots)?);
+        Ok(Self::build(builder, Some(ca_pem), server_name, identity))
+    }
+
+    /// Encrypts, but takes any certificate.
+    pub(crate) fn unverified(
+        server_name: Option<ServerName<'static>>,
+        identity: Option<Identity>,
+    ) -> Result<Self, String> {
+        let builder = builder()?.dangerous().with_custom_certificate_verifier(AnyChain::new());
+        Ok(Self::build(builder, None, server_name, identity))
+    }
+
+    /// `trusted` tells one verifier from another.
+    fn build(
+        builder: ConfigBuilder<ClientConfig, WantsClientCert>,
+        trusted: Option<Option<&[u8]>>,
+        server_name: Option<ServerName<'static>>,
+        identity: Option<Identity>,
+    ) -> Self {
         let mut digest = Xxh3Default::new();
-        (ca_pem, identity.as_ref().map(|identity| &identity.0.cert)).hash(&mut digest);
-        let builder = ClientConfig::builder_with_provider(super::provider())
-            .with_safe_default_protocol_versions()
-            .map_err(|error| error.to_string())?
-            .with_root_certificates(ca_pem.map_or_else(system_roots, roots)?);
+        (trusted, identity.as_ref().map(|identity| &identity.0.cert)).hash(&mut digest);
         let mut config = match identity {
             Some(identity) => {
                 builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity.0)))
@@ -54,12 +71,12 @@ impl Client {
             config.alpn_protocols = vec![protocol.to_vec()];
             Arc::new(config)
         };
-        Ok(Self {
+        Self {
             http1: offering(b"http/1.1"),
             http2: offering(b"h2"),
             server_name,
             digest: digest.finish(),
-        })
+        }
     }
 
     pub(crate) fn config(&self, http2: bool) -> Arc<ClientConfig> {
@@ -69,6 +86,12 @@ impl Client {
     pub(crate) fn server_name(&self, endpoint: IpAddr) -> ServerName<'static> {
         self.server_name.clone().unwrap_or_else(|| endpoint.into())
     }
+}
+
+fn builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, String> {
+    ClientConfig::builder_with_provider(super::provider())
+        .with_safe_default_protocol_versions()
+        .map_err(|error| error.to_string())
 }
 
 fn roots(pem: &[u8]) -> Result<Arc<RootCertStore>, String> {

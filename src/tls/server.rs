@@ -10,6 +10,7 @@ use rustls::server::{ClientHello, NoServerSessionStorage, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
 use super::Identity;
+use super::any_chain::AnyChain;
 use crate::model::Host;
 
 /// An identity, and the server names that it is shown for. `Host::Any` makes it the default.
@@ -48,6 +49,12 @@ impl CertificateStore {
         store
     }
 
+    /// Whether one is for this host, and not merely the default.
+    pub(crate) fn names(&self, host: &str) -> bool {
+        self.exact.contains_key(host)
+            || host.split_once('.').is_some_and(|(_, parent)| self.wildcard.contains_key(parent))
+    }
+
     /// `may_serve` says whether a server name may get the wildcard certificate of a tenant.
     pub(crate) fn resolve(
         &self,
@@ -71,15 +78,24 @@ impl CertificateStore {
 }
 
 /// A configuration that asks `resolve` at each handshake, so that it outlives every reload.
+///
+/// One that `is_mutual` asks for a certificate, and leaves it to an `Authority` to judge.
 pub(crate) fn server_config(
     resolve: impl Fn(&ClientHello<'_>) -> Option<Arc<CertifiedKey>> + Send + Sync + 'static,
+    is_mutual: bool,
 ) -> Result<Arc<ServerConfig>, rustls::Error> {
-    let mut config = ServerConfig::builder_with_provider(super::provider())
-        .with_safe_default_protocol_versions()?
-        .with_no_client_auth()
-        .with_cert_resolver(Arc::new(Resolver(resolve)));
+    let builder = ServerConfig::builder_with_provider(super::provider())
+        .with_safe_default_protocol_versions()?;
+    let builder = if is_mutual {
+        builder.with_client_cert_verifier(AnyChain::new())
+    } else {
+        builder.with_no_client_auth()
+    };
+    let mut config = builder.with_cert_resolver(Arc::new(Resolver(resolve)));
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec(), b"http/1.0".to_vec()];
-    // Tickets resume a session on any worker, without a cache behind a shared mutex.
+    // Tickets resume a session on any worker, without a cache behind a shared mutex. Each
+    // configuration has its own keys, so a session that was never asked for a certificate cannot
+    // resume where one is wanted.
     config.ticketer = Ticketer::new()?;
     config.session_storage = Arc::new(NoServerSessionStorage {});
     Ok(Arc::new(config))

@@ -7,7 +7,7 @@ use arc_swap::ArcSwap;
 use rand::seq::{IndexedRandom, IteratorRandom};
 
 use super::budget::Budget;
-use super::{Endpoint, Transport};
+use super::{Endpoint, Preference, Transport};
 use crate::model::Name;
 use crate::telemetry::{Counter, PerWorker};
 
@@ -53,6 +53,10 @@ impl Backend {
             .any(|endpoint| endpoint.is_usable() && !tried.contains(&endpoint.address))
     }
 
+    pub(super) fn has_willing_endpoint_but(&self, tried: &[SocketAddr]) -> bool {
+        self.pick(None, tried, |_| ()).is_some()
+    }
+
     /// An address that stays, with its transport, is the same endpoint, with its connections, load and health.
     pub(crate) fn set_endpoints(&self, addresses: &[SocketAddr], transport: &Arc<Transport>) {
         let old = self.endpoints();
@@ -69,12 +73,14 @@ impl Backend {
         old.into_values().for_each(|endpoint| endpoint.retire());
     }
 
-    /// Gives `take` the less loaded of two random usable endpoints that were not `tried`.
+    /// Gives `take` a usable endpoint that was not `tried`: the one that `preference` ranks
+    /// highest, or else the less loaded of two random ones.
     ///
     /// If there is none, an ejected one is better than a certain failure. One that fails its
     /// health check has said that it wants no requests.
     pub(super) fn pick<T>(
         &self,
+        preference: Option<&Preference>,
         tried: &[SocketAddr],
         take: impl FnOnce(&Arc<Endpoint>) -> T,
     ) -> Option<T> {
@@ -83,9 +89,13 @@ impl Backend {
             !tried.contains(&endpoint.address) && !endpoint.fails_check()
         };
         let good = |endpoint: &&Arc<Endpoint>| allowed(endpoint) && endpoint.is_usable();
-        let chosen = match &endpoints[..] {
-            [only] => Some(only).filter(allowed),
-            all => {
+        let chosen = match (&endpoints[..], preference) {
+            ([only], _) => Some(only).filter(allowed),
+            (all, Some(preference)) => all
+                .iter()
+                .filter(allowed)
+                .max_by_key(|endpoint| (endpoint.is_usable(), preference.rank(endpoint.tag))),
+            (all, None) => {
                 let rng = &mut rand::rng();
                 let less_loaded =
                     |a: &&Arc<Endpoint>, b: &&Arc<Endpoint>| a.in_flight().cmp(&b.in_flight());

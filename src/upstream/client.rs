@@ -1,24 +1,21 @@
 //! Sends a request to a backend: picks an endpoint, and tries another where that is safe.
 
 use std::cell::{Cell, RefCell};
-use std::net::SocketAddr;
+use std::mem::replace;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderMap, Response};
+use http::{HeaderMap, Response, StatusCode};
 use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 
 use super::exchange::{self, Attempt};
 use super::pool::{Lease, Pool};
+use super::retry::{Next, Tried};
 use super::{Backend, Download, Endpoint, Failure, Outbound};
+use crate::model::RetryOn;
 use crate::telemetry::{Reason, Throttle, WorkerId};
-
-/// Attempts that may cost a request time or a backend work.
-const ATTEMPTS: usize = 3;
-/// A refused connection costs neither, and many endpoints may have gone at once.
-const ATTEMPTS_WITH_REFUSALS: usize = 12;
 
 /// One worker's connections to all endpoints.
 pub(crate) struct Client {
@@ -29,16 +26,6 @@ pub(crate) struct Client {
     /// The map of a request that is done with, which the next answer fills.
     spare_headers: Cell<HeaderMap>,
     log: Throttle,
-}
-
-/// The failed attempts of one request.
-#[derive(Default)]
-struct Tried {
-    /// Those that the next attempt avoids.
-    endpoints: Vec<SocketAddr>,
-    unreachable: Vec<SocketAddr>,
-    costly: usize,
-    stumbled: bool,
 }
 
 impl Client {
@@ -58,71 +45,105 @@ impl Client {
         request: &Outbound<'_>,
     ) -> Result<Response<Download>, Failure> {
         let stats = backend.stats.get(self.worker);
-        let mut lease = backend.pick(&[], |endpoint| self.lease(endpoint)).ok_or_else(|| {
+        let first = backend.pick(request.preference.as_ref(), &[], |endpoint| self.lease(endpoint));
+        let mut lease = first.ok_or_else(|| {
             Failure::new(Reason::NoEndpoint, "the backend has no usable endpoint")
         })?;
         stats.requests.increment();
         stats.budget.earn();
-        let (mut tried, mut reuse) = (Tried::default(), true);
+        // Boxed, and made when it is first needed, so that every request's future does not carry the room.
+        let mut tried = request.retries.and_then(|retries| retries.within).map(Tried::within);
+        let mut reuse = true;
         loop {
             let mut attempt =
                 Attempt { request, pool: &lease, stats, spare_headers: &self.spare_headers, reuse };
-            let failure = match attempt.run().await {
+            match attempt.run().await {
                 Ok(response) => {
                     if lease.endpoint.answered() && self.log.admit().is_some() {
                         let endpoint = lease.endpoint.address;
                         tracing::info!(backend = &*backend.name, %endpoint, "endpoint is back");
                     }
-                    return Ok(exchange::accept(response, request, lease, tried.stumbled));
+                    let status = response.status();
+                    if request
+                        .retries
+                        .is_some_and(|retries| retries.on.contains(&RetryOn::Status(status)))
+                        && let tried = tried.get_or_insert_default()
+                        && let Some(next) =
+                            self.after_answer(backend, request, &lease, status, tried)
+                    {
+                        tried.hide(response, replace(&mut lease, next), request.upload);
+                        reuse = true;
+                        continue;
+                    }
+                    let stumbled = tried.is_some_and(|tried| tried.stumbled);
+                    return Ok(exchange::accept(response, request, lease, stumbled));
                 }
-                Err(failure) => failure.at(lease.endpoint.address),
-            };
-            tried.stumbled |= self.blame(backend, &lease.endpoint, &failure, attempt.reuse);
-            // The other idle connections of an endpoint that just dropped one are suspect too.
-            reuse = failure.reason != Reason::ConnectionLost;
-            lease =
-                self.next_attempt(backend, request, lease, &failure, &mut tried).ok_or(failure)?;
+                Err(failure) => {
+                    let failure = failure.at(lease.endpoint.address);
+                    let stale = attempt.reuse && failure.may_be_stale();
+                    let tried = tried.get_or_insert_default();
+                    tried.stumbled |= self.blame(backend, &lease.endpoint, &failure, stale);
+                    // The other idle connections of an endpoint that just dropped one are suspect too.
+                    reuse = failure.reason != Reason::ConnectionLost;
+                    match self.after_failure(backend, request, lease, &failure, stale, tried) {
+                        Some(next) => lease = next,
+                        None => return tried.give_up(request, failure),
+                    }
+                }
+            }
         }
     }
 
+    /// The next attempt after a status that the route lists.
     #[cold]
-    fn next_attempt(
+    fn after_answer(
+        &self,
+        backend: &Backend,
+        request: &Outbound,
+        last: &Lease,
+        status: StatusCode,
+        tried: &mut Tried,
+    ) -> Option<Lease> {
+        // An answer in hand is a better bet than an ejected endpoint.
+        let allowed = tried.answered(request, last.endpoint.address)
+            && backend.has_usable_endpoint_but(&tried.endpoints)
+            && self.afford(backend);
+        let next = allowed.then(|| self.another(backend, request, tried))??;
+        tried.stumbled |= status.is_server_error();
+        backend.stats.get(self.worker).retries.increment();
+        Some(next)
+    }
+
+    #[cold]
+    fn after_failure(
         &self,
         backend: &Backend,
         request: &Outbound,
         last: Lease,
         failure: &Failure,
+        stale: bool,
         tried: &mut Tried,
     ) -> Option<Lease> {
-        let stats = backend.stats.get(self.worker);
-        // Those that merely lost a connection get another turn when the others turn out to be gone.
-        if failure.could_not_connect() {
-            tried.unreachable.push(last.endpoint.address);
-            tried.endpoints.clone_from(&tried.unreachable);
-        } else {
-            tried.endpoints.push(last.endpoint.address);
-        }
-        tried.costly += usize::from(failure.reason != Reason::ConnectFailed);
-        let lost = failure.reason == Reason::ConnectionLost;
-        let safe = (failure.never_left() || lost && request.method.is_idempotent())
-            && request.upload.can_restart();
-        if !safe || tried.costly >= ATTEMPTS || tried.unreachable.len() >= ATTEMPTS_WITH_REFUSALS {
+        let next = tried.failed(backend, request, last.endpoint.address, failure, stale)?;
+        if !failure.never_left() && !self.afford(backend) {
             return None;
         }
-        if lost && !stats.budget.spend() {
-            stats.retries_denied.increment();
-            return None;
-        }
-        // A new connection to an endpoint that dropped an old one is a better bet than an ejected endpoint.
-        let again =
-            !failure.could_not_connect() && !backend.has_usable_endpoint_but(&tried.endpoints);
-        let next = if again {
-            last
-        } else {
-            backend.pick(&tried.endpoints, |endpoint| self.lease(endpoint))?
+        let next = match next {
+            Next::Same => last,
+            Next::Another => self.another(backend, request, tried)?,
         };
-        stats.retries.increment();
+        backend.stats.get(self.worker).retries.increment();
         Some(next)
+    }
+
+    /// Pays for repeating a request that may have loaded the backend.
+    fn afford(&self, backend: &Backend) -> bool {
+        let stats = backend.stats.get(self.worker);
+        let allowed = stats.budget.spend();
+        if !allowed {
+            stats.retries_denied.increment();
+        }
+        allowed
     }
 
     /// True if the endpoint is at fault.
@@ -132,7 +153,7 @@ impl Client {
         backend: &Backend,
         endpoint: &Endpoint,
         failure: &Failure,
-        reused: bool,
+        stale: bool,
     ) -> bool {
         if !failure.blames_endpoint() {
             return false;
@@ -140,8 +161,6 @@ impl Client {
         let stats = backend.stats.get(self.worker);
         stats.failures.increment();
         // A pooled connection that closes as a request sets out says nothing of the endpoint.
-        let stale =
-            reused && matches!(failure.reason, Reason::ConnectionLost | Reason::StreamRefused);
         if !stale && endpoint.failed(failure.could_not_connect()) {
             stats.ejections.increment();
             if self.log.admit().is_some() {
@@ -150,6 +169,10 @@ impl Client {
             }
         }
         !stale
+    }
+
+    fn another(&self, backend: &Backend, request: &Outbound, tried: &Tried) -> Option<Lease> {
+        backend.pick(request.preference.as_ref(), &tried.endpoints, |endpoint| self.lease(endpoint))
     }
 
     fn lease(&self, endpoint: &Arc<Endpoint>) -> Lease {

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 use tokio::time::Instant;
 
-use super::Transport;
+use super::{Transport, endpoint_tag};
 
 /// Exchanges in a row that must break before an endpoint which accepts connections is ejected.
 const STRIKES: u32 = 5;
@@ -18,6 +18,7 @@ const LONGEST_EJECTION_MS: u64 = 10_000;
 #[derive(Debug)]
 pub(crate) struct Endpoint {
     pub(crate) address: SocketAddr,
+    pub(super) tag: u64,
     pub(super) transport: Arc<Transport>,
     in_flight: AtomicU32,
     fails_check: AtomicBool,
@@ -33,6 +34,7 @@ impl Endpoint {
     pub(super) fn new(address: SocketAddr, transport: Arc<Transport>) -> Self {
         Self {
             address,
+            tag: endpoint_tag(address),
             transport,
             in_flight: AtomicU32::new(0),
             fails_check: AtomicBool::new(false),

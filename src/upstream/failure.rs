@@ -41,6 +41,11 @@ impl Failure {
         matches!(self.reason, Reason::ConnectFailed | Reason::ConnectTimeout | Reason::TlsFailed)
     }
 
+    /// On a pooled connection, this is how one that closed as the request set out looks.
+    pub(super) fn may_be_stale(&self) -> bool {
+        matches!(self.reason, Reason::ConnectionLost | Reason::StreamRefused)
+    }
+
     pub(super) fn blames_endpoint(&self) -> bool {
         matches!(self.reason.status().as_u16(), 502 | 504)
     }

@@ -87,6 +87,8 @@ async fn probe(endpoint: &Arc<Endpoint>, check: &HealthCheck) -> Option<Result<(
         expects_continue: false,
         upgrade: false,
         waits: Waits { connect: limit, response: limit, stall: limit, stream_idle: limit },
+        preference: None,
+        retries: None,
     };
     let (pool, stats, spare_headers) =
         (Rc::new(Pool::new(endpoint.clone())), BackendStats::default(), Cell::default());

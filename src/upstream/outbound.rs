@@ -1,7 +1,7 @@
 use http::{HeaderMap, HeaderValue, Method};
 
-use super::Upload;
-use crate::model::Waits;
+use super::{Preference, Upload};
+use crate::model::{Retries, Waits};
 
 /// A request for a backend. It is only ever borrowed, so a retry needs no copy.
 pub(crate) struct Outbound<'a> {
@@ -18,4 +18,8 @@ pub(crate) struct Outbound<'a> {
     /// It asks to switch protocols.
     pub(crate) upgrade: bool,
     pub(crate) waits: Waits,
+    /// Left out: the less loaded of two endpoints.
+    pub(crate) preference: Option<Preference>,
+    /// Left out: only what is certain to be safe.
+    pub(crate) retries: Option<&'a Retries>,
 }
