@@ -1,6 +1,7 @@
 //! The one writer of the table. Sources tell it what they declare; it changes as little as it can.
 
 mod backend;
+mod gates;
 pub(crate) mod pilot;
 mod rollouts;
 mod routes;

@@ -17,6 +17,7 @@ mod config;
 mod split;
 mod tls;
 
+mod guard;
 mod rollout;
 mod upstream;
 

@@ -4,9 +4,12 @@
 //! sentences that say what to write instead; the source adds the place.
 
 mod backend;
+mod balancing;
 mod condition;
 mod cookie;
+mod detours;
 mod edits;
+mod guards;
 pub(crate) mod hop;
 mod host;
 mod local;
@@ -19,6 +22,7 @@ mod route;
 mod service;
 mod settings;
 mod sticky;
+mod template;
 #[cfg(test)]
 mod tests;
 mod units;
@@ -26,20 +30,26 @@ mod url;
 mod weights;
 
 pub(crate) use backend::{Address, HealthCheck, Protocol};
+pub(crate) use balancing::{Affinity, Balance, Balancing, Retries, RetryOn};
 pub(crate) use condition::{Audience, Cidr, Condition, Field, Override, Test};
 pub(crate) use cookie::CookieSettings;
-pub(crate) use edits::{HeaderEdits, Mirror, Redirect, Rewrite};
+pub(crate) use detours::{Detours, Hsts, HttpsRedirect};
+pub(crate) use edits::{Editable, HeaderEdits, Mirror, Redirect, Rewrite};
+pub(crate) use guards::{
+    AuthUrl, BasicAuth, ClientCertificate, ClientLimits, Cors, ForwardAuth, Guards, Tokens, Verify,
+};
 pub(crate) use host::{Host, split_port};
 pub(crate) use local::is_local;
 pub(crate) use name::Name;
 pub(crate) use parse::{OneOrMany, did_you_mean};
-pub(crate) use path::{PathMatch, PathType, RoutePath, Target, spelling};
+pub(crate) use path::{PathMatch, PathType, RoutePath, Target, WholeTarget, spelling};
 pub(crate) use percent::{Amount, Percent};
 pub(crate) use rollout::{Approval, Check, Moment, Origin, Otherwise, Release, Rollout, Webhook};
 pub(crate) use route::{Division, Match, Policy, Route, Rule, StandIn, Variant};
 pub(crate) use service::{FromFile, Port, ServiceRef};
 pub(crate) use settings::{Limits, RouteTimeouts, Settings, Shutdown, Timeouts, Trust, Waits};
 pub(crate) use sticky::{KeySource, Sticky};
+pub(crate) use template::{Location, Piece, Template};
 pub(crate) use units::{Period, Size};
 pub(crate) use url::Url;
 pub(crate) use weights::Weights;

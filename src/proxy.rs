@@ -5,21 +5,25 @@
 
 mod accept;
 mod access;
+mod affinity;
 mod body;
 mod cache;
 mod connection;
 mod forwarded;
+mod guard;
 mod handle;
 mod http1;
 mod http2;
 mod inbound;
 mod mirror;
+mod own;
 mod record;
 mod redirect;
 mod request_body;
 mod rewind;
 mod route;
 mod socket;
+mod template;
 mod tunnel;
 mod witness;
 mod worker;
@@ -53,6 +57,8 @@ pub(crate) struct Options {
 struct Shared {
     options: Options,
     tls: Arc<ServerConfig>,
+    /// The same, but it asks the client for a certificate.
+    mutual_tls: Arc<ServerConfig>,
     requests_in_flight: AtomicU32,
     /// Once set, the time that connections are given to finish.
     stop: watch::Receiver<Option<Duration>>,
@@ -67,14 +73,17 @@ pub(crate) struct Proxy {
 
 impl Proxy {
     pub(crate) fn start(options: Options, listeners: Vec<Listener>) -> io::Result<Self> {
-        let live = options.live.clone();
-        let tls = tls::server_config(move |hello| live.table.load().certificate(hello));
+        let [tls, mutual_tls] = [false, true].map(|is_mutual| {
+            let live = options.live.clone();
+            tls::server_config(move |hello| live.table.load().certificate(hello), is_mutual)
+        });
         let (stop, stopped) = watch::channel(None);
         let workers = WorkerId::all(options.workers);
         let shared = Arc::new(Shared {
             options,
             requests_in_flight: AtomicU32::new(0),
             tls: tls.map_err(io::Error::other)?,
+            mutual_tls: mutual_tls.map_err(io::Error::other)?,
             stop: stopped,
         });
 

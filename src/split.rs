@@ -13,7 +13,7 @@ pub(crate) use division::{Division, Part, Parts, Side};
 pub(crate) use request::{RandomId, RequestView};
 
 use self::division::{Divisions, User};
-use crate::model::{self, Condition, KeySource, Sticky};
+use crate::model::{self, Affinity, Balance, Condition, KeySource, Sticky};
 
 /// One rule's overrides, stickiness and weights, ready to decide for a request.
 #[derive(Debug)]
@@ -23,6 +23,9 @@ pub(crate) struct Splitter {
     sticky: Sticky,
     divisions: Divisions,
     fails_over: bool,
+    fallback: Option<u16>,
+    /// The issued cookie names an endpoint too, after a dot.
+    cookie_has_endpoint: bool,
 }
 
 /// A variant, as an index into the rule's variants, and how it was chosen.
@@ -74,7 +77,17 @@ impl Splitter {
             None => Sticky::default(),
         };
         let fails_over = !rule.policy.no_failover;
-        Self { assigner, overrides: overrides.collect(), sticky, divisions, fails_over }
+        let fallback = rule.variants.iter().position(|it| Some(&it.name) == rule.fallback.as_ref());
+        let balance = rule.policy.balancing.as_ref().and_then(|balancing| balancing.by.as_ref());
+        Self {
+            assigner,
+            overrides: overrides.collect(),
+            sticky,
+            divisions,
+            fails_over,
+            fallback: fallback.and_then(|index| index.try_into().ok()),
+            cookie_has_endpoint: balance == Some(&Balance::Affinity(Affinity::Persistent)),
+        }
     }
 
     pub(crate) fn divisions(&self) -> &[Division] {
@@ -116,11 +129,13 @@ impl Splitter {
 
     /// Whether a request could ever go to another variant than its own.
     pub(crate) fn may_fail_over(&self) -> bool {
-        self.fails_over && self.assigner.live() > 1 || !self.divisions.0.is_empty()
+        self.fails_over && self.assigner.live() > 1
+            || !self.divisions.0.is_empty()
+            || self.fallback.is_some()
     }
 
     /// Where this user goes among the variants that are `usable`: to the other side of a rollout,
-    /// or else to another variant of the split. An override goes nowhere else.
+    /// to another variant of the split, or else to the fallback. An override goes nowhere else.
     pub(crate) fn fail_over(
         &self,
         choice: &Choice,
@@ -132,14 +147,15 @@ impl Splitter {
         let usable = |other| other != choice.variant && usable(other);
         let descend =
             |drawn| self.divisions.descend(0, drawn, choice.user, self.fails_over, &usable);
-        let drawn = match descend(choice.drawn) {
-            Some(_) => choice.drawn,
-            None if self.fails_over => {
-                self.assigner.assign_among(choice.user.key, |other| descend(other).is_some())?
-            }
-            None => return None,
-        };
-        let (variant, parts) = descend(drawn)?;
+        let among_others =
+            || self.assigner.assign_among(choice.user.key, |other| descend(other).is_some());
+        let candidates = [
+            Some(choice.drawn),
+            self.fails_over.then(among_others).flatten(),
+            self.fallback.map(usize::from),
+        ];
+        let (drawn, (variant, parts)) =
+            candidates.into_iter().flatten().find_map(|it| Some((it, descend(it)?)))?;
         Some(Choice { variant, parts, drawn, instead_of: Some(choice.variant), ..*choice })
     }
 
@@ -161,7 +177,10 @@ impl Splitter {
                 KeySource::Field(field) => request.find(field, |value| !value.is_empty()),
                 KeySource::Ip => Some(Cow::Owned(request.client.to_string().into_bytes())),
                 KeySource::SetCookie(name) => {
-                    request.cookies(name).find(|id| !id.is_empty()).map(Cow::Borrowed)
+                    let ends = |byte: &u8| self.cookie_has_endpoint && *byte == b'.';
+                    let mut ids =
+                        request.cookies(name).filter_map(|value| value.split(ends).next());
+                    ids.find(|id| !id.is_empty()).map(Cow::Borrowed)
                 }
             };
             if let Some(value) = value {

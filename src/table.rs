@@ -4,6 +4,8 @@
 //! or path comes or goes. Each [`Rule`] holds its weights and settings in a cell of its own, and
 //! each backend its endpoints, so those changes cost the same however many routes there are.
 
+mod clients;
+mod gate;
 mod index;
 mod route;
 
@@ -15,8 +17,10 @@ use arc_swap::ArcSwap;
 use rustls::server::ClientHello;
 use rustls::sign::CertifiedKey;
 
+pub(crate) use gate::{Clients, Gate};
 pub(crate) use route::{Plan, Route, Rule, Series, Variant};
 
+use self::clients::ClientHosts;
 use self::index::Index;
 use crate::model::{Match, Name, PathType, Settings, spelling};
 use crate::rollout::Status;
@@ -39,6 +43,7 @@ pub(crate) struct Table {
     certificates: Arc<CertificateStore>,
     pub(crate) settings: Arc<Settings>,
     index: Index,
+    client_hosts: ClientHosts,
 }
 
 /// The rule that takes a request, and which of its matches did.
@@ -57,7 +62,26 @@ impl Table {
         settings: Arc<Settings>,
     ) -> Self {
         let index = Index::new(&routes);
-        Self { routes, certificates, settings, index }
+        Self { client_hosts: ClientHosts::new(&routes), routes, certificates, settings, index }
+    }
+
+    pub(crate) fn has_certificate_for(&self, authority: &str) -> bool {
+        self.certificates.names(&index::host_of(authority))
+    }
+
+    pub(crate) fn ever_asks_for_certificates(&self) -> bool {
+        !self.client_hosts.is_empty()
+    }
+
+    /// Whether a handshake for this name must ask the client for its certificate.
+    pub(crate) fn asks_for_certificate(&self, server_name: &str) -> bool {
+        let name = server_name.trim_end_matches('.');
+        self.client_hosts.asks(name, self.index.owner(name).is_some())
+    }
+
+    /// The guard that another route has put on all of this host.
+    pub(crate) fn clients_of(&self, matched: &Match) -> Option<&Arc<Clients>> {
+        self.client_hosts.of_whole(&matched.host)
     }
 
     /// A tenant's wildcard certificate is not shown for a host that belongs to someone else.
@@ -93,6 +117,11 @@ impl Table {
         }
         let matched = &found.matched.path;
         let rest = match matched.kind {
+            PathType::Regex => {
+                let respelled =
+                    Some(spelling::with_plain_start(&canonical)).filter(|path| path != written);
+                return Ok(Found { respelled, ..found });
+            }
             PathType::Exact => "",
             PathType::Prefix | PathType::Fallback => {
                 spelling::after_segments(&resolved, matched.text().matches('/').count())

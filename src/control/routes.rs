@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 
+use super::gates;
 use crate::model::{self, Name};
 use crate::rollout::Trial;
 use crate::split::Splitter;
-use crate::table::{Plan, Route, Rule, Series, Variant};
+use crate::table::{Gate, Plan, Route, Rule, Series, Variant};
 use crate::upstream::Backend;
 
 /// How many former variants of a route keep their counters: enough that a scrape sees their last
@@ -26,6 +27,11 @@ pub(super) fn update(
         current: Vec::new(),
         former: old.map(|old| old.series.load().to_vec()).unwrap_or_default(),
     };
+    let old_plans: Vec<_> =
+        old.iter().flat_map(|old| &old.rules).map(|rule| rule.plan.load_full()).collect();
+    // The rules of a route have the same guards, and share what those have counted.
+    let mut last_gate: Option<Arc<Gate>> = old_plans.iter().find_map(|plan| plan.gate.clone());
+    let mut is_gate_new = false;
     let mut plans = Vec::with_capacity(declared.rules.len());
     for (index, rule) in declared.rules.iter().enumerate() {
         let splitter = Splitter::new(rule);
@@ -42,18 +48,29 @@ pub(super) fn update(
             }
         });
         let mut variants: Box<[Variant]> = variants.collect();
-        if let Some(old_rule) = old.and_then(|old| old.rules.get(index)) {
-            keep_observing(&old_rule.plan.load().variants, &mut variants);
+        if let Some(old) = old_plans.get(index) {
+            keep_observing(&old.variants, &mut variants);
         }
         let (route, policy) = (declared.name.clone(), rule.policy.clone());
         let mirror = rule.mirror.as_ref().map(|mirror| (backend(&mirror.to), mirror.share));
-        let own_series = policy.redirect.as_ref().map(|_| series.claim(&Name::none()));
+        let gate = policy.guards.as_ref().map(|guards| {
+            let same = last_gate.clone().filter(|gate| is_gate_new && gate.guards == *guards);
+            let gate = same.unwrap_or_else(|| {
+                Arc::new(gates::build(guards, last_gate.as_deref(), &mut backend))
+            });
+            (last_gate, is_gate_new) = (Some(gate.clone()), true);
+            gate
+        });
+        let answers_itself =
+            policy.redirect.is_some() || policy.detours.is_some() || gate.is_some();
+        let own_series = answers_itself.then(|| series.claim(&Name::none()));
         plans.push(Plan {
             route,
             variants,
             splitter,
             trials: rule.divisions.iter().map(|it| trial(&it.rollout).zip(it.slow_after)).collect(),
             policy,
+            gate,
             mirror,
             own_series,
             main: rule.main.as_ref().map(|main| rule.label(main).clone()),
@@ -62,9 +79,12 @@ pub(super) fn update(
     let series = series.finish();
 
     let matches = declared.rules.iter().map(|rule| &rule.matches);
-    if let Some(old) =
-        old.filter(|old| old.rules.iter().map(|rule| &rule.matches).eq(matches.clone()))
-    {
+    // The table also lists the hosts that ask for client certificates.
+    let clients = |plan: &Plan| plan.clients().map(Arc::as_ptr);
+    let asks_the_same = zip(&old_plans, &plans).all(|(old, new)| clients(old) == clients(new));
+    if let Some(old) = old.filter(|old| {
+        asks_the_same && old.rules.iter().map(|rule| &rule.matches).eq(matches.clone())
+    }) {
         old.series.store(series);
         zip(&old.rules, plans).for_each(|(rule, plan)| rule.plan.store(Arc::new(plan)));
         return None;

@@ -173,6 +173,16 @@ impl<'de> Deserialize<'de> for Audience {
 #[derive(Clone, Debug)]
 pub(crate) struct Pattern(Regex);
 
+impl Pattern {
+    pub(crate) fn is_match(&self, value: &[u8]) -> bool {
+        self.0.is_match(value)
+    }
+
+    pub(super) fn regex(&self) -> &Regex {
+        &self.0
+    }
+}
+
 impl PartialEq for Pattern {
     fn eq(&self, other: &Self) -> bool {
         self.0.as_str() == other.0.as_str()
@@ -218,6 +228,12 @@ impl FromStr for Cidr {
 
 deserialize_from_str!(Cidr, "an address range such as \"10.0.0.0/8\"");
 
+impl fmt::Display for Cidr {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
 impl fmt::Display for Field {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
@@ -237,7 +253,7 @@ impl fmt::Display for Condition {
                 write!(f, "{field} matches {:?}", pattern.0.as_str())
             }
             Self::Cidr(ranges) => {
-                let ranges: Vec<_> = ranges.iter().map(|range| range.0.to_string()).collect();
+                let ranges: Vec<_> = ranges.iter().map(ToString::to_string).collect();
                 write!(f, "the client is in {}", ranges.join(" or "))
             }
         }

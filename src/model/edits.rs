@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use serde::Deserialize;
 
 use super::parse::deserialize_from_str;
-use super::{Host, Name, OneOrMany, PathMatch, Target, spelling};
+use super::{Host, Location, Name, OneOrMany, PathMatch, Target, WholeTarget, spelling};
 
 /// Applied in this order: remove, set, add.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -69,7 +69,8 @@ impl TryFrom<WrittenHeaderEdits> for HeaderEdits {
 }
 
 /// The name of a header that does not frame a message or steer a connection.
-struct Editable(HeaderName);
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Editable(pub(crate) HeaderName);
 
 impl FromStr for Editable {
     type Err = String;
@@ -93,21 +94,24 @@ deserialize_from_str!(Editable, "a header name");
 pub(crate) enum PathEdit {
     /// Takes the place of what the route matched.
     Prefix(Target),
-    Whole(Target),
+    Whole(WholeTarget),
 }
 
 impl PathEdit {
-    fn new(prefix: Option<Target>, path: Option<Target>) -> Result<Option<Self>, String> {
+    fn new(prefix: Option<Target>, path: Option<WholeTarget>) -> Result<Option<Self>, String> {
         match (prefix, path) {
             (Some(_), Some(_)) => Err("give `prefix` or `path`, not both".to_owned()),
             (prefix, path) => Ok(prefix.map(Self::Prefix).or(path.map(Self::Whole))),
         }
     }
 
-    /// `path` starts with what was `matched`, in the route's own spelling.
+    /// `path` starts with what was `matched`, in the route's own spelling. The result may have a query.
     pub(crate) fn apply(&self, path: &str, matched: &PathMatch) -> String {
         match (self, path.strip_prefix(matched.text()).unwrap_or_default()) {
-            (Self::Whole(new), _) => new.as_str().to_owned(),
+            (Self::Whole(new), _) => spelling::with_plain_start(&format!(
+                "/{}",
+                matched.expand(&new.0, path).trim_start_matches('/')
+            )),
             (Self::Prefix(new), rest) => {
                 spelling::with_plain_start(&format!("{}{rest}", new.as_str().trim_end_matches('/')))
             }
@@ -126,7 +130,7 @@ pub(crate) struct Rewrite {
 #[serde(deny_unknown_fields, expecting = "a table such as { prefix = \"/v2\" }")]
 struct WrittenRewrite {
     prefix: Option<Target>,
-    path: Option<Target>,
+    path: Option<WholeTarget>,
     host: Option<HostHeader>,
 }
 
@@ -164,7 +168,24 @@ pub(crate) struct Redirect {
     pub(crate) host: Option<Host>,
     pub(crate) port: Option<NonZeroU16>,
     pub(crate) path: Option<PathEdit>,
+    /// In place of all of the above.
+    pub(crate) url: Option<Location>,
     pub(crate) status: StatusCode,
+}
+
+impl Redirect {
+    pub(crate) const TO_HTTPS: Self = Self {
+        https: Some(true),
+        host: None,
+        port: None,
+        path: None,
+        url: None,
+        status: StatusCode::PERMANENT_REDIRECT,
+    };
+
+    pub(super) fn to_host(host: Host) -> Self {
+        Self { https: None, host: Some(host), ..Self::TO_HTTPS }
+    }
 }
 
 #[derive(Deserialize)]
@@ -174,7 +195,8 @@ struct WrittenRedirect {
     host: Option<Host>,
     port: Option<NonZeroU16>,
     prefix: Option<Target>,
-    path: Option<Target>,
+    path: Option<WholeTarget>,
+    url: Option<Location>,
     status: Option<u16>,
 }
 
@@ -182,7 +204,7 @@ impl TryFrom<WrittenRedirect> for Redirect {
     type Error = String;
 
     fn try_from(written: WrittenRedirect) -> Result<Self, String> {
-        let WrittenRedirect { scheme, host, port, prefix, path, status } = written;
+        let WrittenRedirect { scheme, host, port, prefix, path, url, status } = written;
         let https = match scheme.map(|scheme| scheme.trim().to_ascii_lowercase()).as_deref() {
             None => None,
             Some("http") => Some(false),
@@ -199,13 +221,16 @@ impl TryFrom<WrittenRedirect> for Redirect {
             .filter(|status| matches!(status.as_u16(), 301..=303 | 307 | 308))
             .ok_or("a redirect's `status` is 301, 302, 303, 307 or 308")?;
         let path = PathEdit::new(prefix, path)?;
-        if https.is_none() && host.is_none() && port.is_none() && path.is_none() {
-            return Err(
-                "the redirect changes nothing: give `scheme`, `host`, `port`, `prefix` or `path`"
-                    .to_owned(),
-            );
+        match (https.is_none() && host.is_none() && port.is_none() && path.is_none(), &url) {
+            (true, None) => {
+                return Err("the redirect changes nothing: give `url`, `scheme`, `host`, `port`, `prefix` or `path`".to_owned());
+            }
+            (false, Some(_)) => {
+                return Err("a redirect takes `url` or its parts, not both".to_owned());
+            }
+            _ => {}
         }
-        Ok(Self { https, host, port, path, status })
+        Ok(Self { https, host, port, path, url, status })
     }
 }
 

@@ -22,6 +22,14 @@ impl Host {
     }
 }
 
+impl Host {
+    /// The same name with `www.`, or without it.
+    pub(crate) fn www_twin(&self) -> Option<Self> {
+        let Self::Exact(name) = self else { return None };
+        name.strip_prefix("www.").map_or_else(|| format!("www.{name}").parse(), str::parse).ok()
+    }
+}
+
 impl FromStr for Host {
     type Err = String;
 

@@ -39,7 +39,7 @@ impl<T: FromStr<Err = String>> de::Visitor<'_> for Text<T> {
     }
 }
 
-/// A string or a number, as text.
+/// A string, a number or a boolean, as text.
 pub(super) struct Scalar(pub(super) String);
 
 impl<'de> Deserialize<'de> for Scalar {
@@ -55,6 +55,10 @@ impl<'de> Deserialize<'de> for Scalar {
 
             fn visit_str<E: de::Error>(self, text: &str) -> Result<String, E> {
                 Ok(text.trim().to_owned())
+            }
+
+            fn visit_bool<E: de::Error>(self, value: bool) -> Result<String, E> {
+                Ok(value.to_string())
             }
 
             fn visit_i64<E: de::Error>(self, value: i64) -> Result<String, E> {

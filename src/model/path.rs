@@ -1,10 +1,13 @@
 pub(crate) mod spelling;
 
+use std::cmp::Ordering;
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::condition::Pattern;
 use super::parse::deserialize_from_str;
 
 /// How a route's path is compared. The order is the precedence.
@@ -19,6 +22,8 @@ pub(crate) enum PathType {
     #[default]
     #[serde(alias = "Prefix")]
     Prefix,
+    /// It matches from the start of the path. Against a prefix or another, the longer as written wins.
+    Regex,
     /// Whatever no other route takes: an Ingress's default backend.
     Fallback,
 }
@@ -68,6 +73,26 @@ impl Target {
     }
 }
 
+/// The same, perhaps with a query and with `$1` for a capture.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct WholeTarget(pub(crate) Box<str>);
+
+impl FromStr for WholeTarget {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let rooted = if text.starts_with('$') { format!("/{text}") } else { text.to_owned() };
+        match rooted.replace('?', "").parse::<Target>() {
+            Ok(_) => Ok(Self(text.into())),
+            Err(_) => Err(format!(
+                "{text:?} is not a path: start it with `/`, and escape spaces and non-ASCII"
+            )),
+        }
+    }
+}
+
+deserialize_from_str!(WholeTarget, "a path such as \"/v2\"");
+
 impl FromStr for Target {
     type Err = String;
 
@@ -91,6 +116,35 @@ pub(crate) struct PathMatch {
     pub(crate) kind: PathType,
     /// A prefix has no final slash, so the prefix `/` is empty.
     text: Arc<str>,
+    compiled: Compiled,
+}
+
+/// It follows from the text, so comparisons leave it out.
+#[derive(Clone, Debug, Default)]
+struct Compiled(Option<Arc<Pattern>>);
+
+impl PartialEq for Compiled {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Compiled {}
+
+impl Ord for Compiled {
+    fn cmp(&self, _: &Self) -> Ordering {
+        Ordering::Equal
+    }
+}
+
+impl PartialOrd for Compiled {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Hash for Compiled {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
 impl PathMatch {
@@ -98,9 +152,59 @@ impl PathMatch {
         let text = match kind {
             PathType::Exact => path,
             PathType::Fallback => "".into(),
+            PathType::Regex => {
+                return Self::regex(&regex::escape(&path)).unwrap_or_else(|_| Self::fallback());
+            }
             PathType::Prefix => path.trim_end_matches('/').into(),
         };
-        Self { kind, text }
+        Self { kind, text, compiled: Compiled::default() }
+    }
+
+    /// `(?i)` in front makes it ignore case.
+    pub(crate) fn regex(text: &str) -> Result<Self, String> {
+        // Alone first, so that a stray `)` cannot undo the anchor, and errors quote what was written.
+        text.parse::<Pattern>()?;
+        let compiled = Compiled(Some(Arc::new(format!("^(?:{text})").parse()?)));
+        Ok(Self { kind: PathType::Regex, text: text.into(), compiled })
+    }
+
+    /// False for any kind but a regular expression.
+    pub(crate) fn matches_by_regex(&self, path: &str) -> bool {
+        self.compiled.0.as_ref().is_some_and(|pattern| pattern.is_match(path.as_bytes()))
+    }
+
+    /// Puts what a regular expression captured of `path` in place of `$1` to `$9`.
+    pub(super) fn expand(&self, target: &str, path: &str) -> String {
+        let Some(captures) =
+            self.compiled.0.as_ref().and_then(|it| it.regex().captures(path.as_bytes()))
+        else {
+            return target.to_owned();
+        };
+        let mut pieces = target.split('$');
+        let mut out = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            match piece.bytes().next().filter(u8::is_ascii_digit) {
+                Some(digit) => {
+                    let captured = captures.get(usize::from(digit - b'0')).map(|it| it.as_bytes());
+                    out.extend([
+                        &*String::from_utf8_lossy(captured.unwrap_or_default()),
+                        &piece[1..],
+                    ]);
+                }
+                None => out.extend(["$", piece]),
+            }
+        }
+        out
+    }
+
+    /// The length that decides between a regular expression and a prefix.
+    pub(crate) fn rank(&self) -> usize {
+        self.text.strip_prefix("(?i)").unwrap_or(&self.text).len()
+    }
+
+    /// It does not take everything.
+    pub(crate) fn is_specific(&self) -> bool {
+        !self.text.is_empty() && !self.matches_by_regex("/")
     }
 
     pub(crate) fn fallback() -> Self {

@@ -3,8 +3,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{
-    Audience, CookieSettings, HeaderEdits, Host, Mirror, Name, Override, PathMatch, PathType,
-    Percent, Redirect, Release, Rewrite, RouteTimeouts, Size, Sticky,
+    Audience, Balancing, CookieSettings, Detours, Guards, HeaderEdits, Host, Hsts, Mirror, Name,
+    Override, PathMatch, PathType, Percent, Redirect, Release, Rewrite, RouteTimeouts, Size,
+    Sticky,
 };
 
 /// What users name, watch and steer. Its counters are per variant, across its rules.
@@ -29,6 +30,8 @@ pub(crate) struct Rule {
     pub(crate) policy: Arc<Policy>,
     /// The variant that the path itself names, where others are added to it.
     pub(crate) main: Option<Name>,
+    /// The variant that serves while the chosen one and all others have no usable endpoint.
+    pub(crate) fallback: Option<Name>,
     /// Variants that a rollout may call on, and that are otherwise left out.
     pub(crate) spares: Vec<Variant>,
     /// `control` adds these, for rollouts. They apply in order, after the split.
@@ -36,6 +39,24 @@ pub(crate) struct Rule {
 }
 
 impl Rule {
+    /// Sends the hosts' twins, with or without `www.`, to them.
+    pub(crate) fn www_redirects<'a>(
+        hosts: impl IntoIterator<Item = &'a Host>,
+        policy: &Policy,
+    ) -> Vec<Self> {
+        let redirect = |host: &Host| {
+            let matched = Match {
+                host: host.www_twin()?,
+                path: PathMatch::new(PathType::Prefix, Default::default()),
+            };
+            let redirect = Some(Box::new(Redirect::to_host(host.clone())));
+            let policy =
+                Arc::new(Policy { redirect, hsts: policy.hsts.clone(), ..Policy::default() });
+            Some(Self { matches: vec![matched], policy, ..Self::default() })
+        };
+        hosts.into_iter().filter_map(redirect).collect()
+    }
+
     /// The name that users see. A workload's sides are renamed only here, so that nobody is drawn anew.
     pub(crate) fn label<'a>(&'a self, variant: &'a Name) -> &'a Name {
         let labelled = self.divisions.iter().filter_map(|it| Some((it, it.labels.as_ref()?)));
@@ -105,6 +126,10 @@ pub(crate) struct Policy {
     pub(crate) rewrite: Option<Box<Rewrite>>,
     pub(crate) redirect: Option<Box<Redirect>>,
     pub(crate) private_while_split: bool,
+    pub(crate) detours: Option<Box<Detours>>,
+    pub(crate) hsts: Option<Arc<Hsts>>,
+    pub(crate) balancing: Option<Box<Balancing>>,
+    pub(crate) guards: Option<Arc<Guards>>,
 }
 
 impl Match {
@@ -120,6 +145,7 @@ impl fmt::Display for Match {
         match self.path.kind {
             PathType::Exact => f.write_str(" (exact)"),
             PathType::Prefix => Ok(()),
+            PathType::Regex => f.write_str(" (regex)"),
             PathType::Fallback => f.write_str(" (default backend)"),
         }
     }

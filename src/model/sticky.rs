@@ -19,7 +19,7 @@ pub(crate) enum KeySource {
 }
 
 impl Sticky {
-    const COOKIE: &str = "splitway";
+    pub(crate) const COOKIE: &str = "splitway";
 
     /// What a split of users does when `sticky` is left out.
     pub(crate) fn by_issued_cookie() -> Self {

@@ -10,13 +10,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::StatusCode;
+use rustls::server::Acceptor;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
-use tokio_rustls::TlsAcceptor;
+use tokio_rustls::LazyConfigAcceptor;
 use tokio_util::either::Either;
 
 use super::accept::Arrival;
 use super::forwarded::Peer;
+use super::guard::Presented;
 use super::http1::{self, Framing};
 use super::http2;
 use super::rewind::Rewind;
@@ -34,6 +36,8 @@ const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n";
 pub(super) struct Connection {
     pub(super) worker: Rc<Worker>,
     pub(super) peer: Peer,
+    /// `None` unless the handshake asked for a certificate.
+    pub(super) presented: Option<Box<Presented>>,
     /// As they were when the connection was accepted.
     pub(super) settings: Arc<Settings>,
     pub(super) accepted: Instant,
@@ -125,11 +129,12 @@ async fn open(
         return Err(None);
     }
     let negotiated = timeout_at(accepted + patience(tls), negotiate(worker, tcp, tls)).await;
-    let (stream, http2) = negotiated.map_err(io::Error::from)??;
+    let (stream, http2, presented) = negotiated.map_err(io::Error::from)??;
 
     let connection = Connection {
         worker: worker.clone(),
         peer: Peer::new(addresses[0], addresses[1], tls),
+        presented,
         accepted,
         over_limit,
         framing: (!http2).then(RefCell::default),
@@ -156,20 +161,29 @@ async fn read_proxy_header(tcp: &mut Rewind<TcpStream>) -> io::Result<Option<[So
     }
 }
 
-/// The stream to serve, and whether it speaks HTTP/2.
+/// The stream to serve, whether it speaks HTTP/2, and the client's certificate if that was asked for.
 async fn negotiate(
     worker: &Worker,
     mut tcp: Rewind<TcpStream>,
     tls: bool,
-) -> io::Result<(Stream, bool)> {
+) -> io::Result<(Stream, bool, Option<Box<Presented>>)> {
     if tls {
-        let stream = TlsAcceptor::from(worker.shared.tls.clone()).accept(tcp).await?;
+        let start = LazyConfigAcceptor::new(Acceptor::default(), tcp).await?;
+        let asks = {
+            let table = worker.table();
+            table.ever_asks_for_certificates()
+                && table
+                    .asks_for_certificate(start.client_hello().server_name().unwrap_or_default())
+        };
+        let config = if asks { &worker.shared.mutual_tls } else { &worker.shared.tls };
+        let stream = start.into_stream(config.clone()).await?;
+        let presented = asks.then(|| Presented::new(stream.get_ref().1.peer_certificates()));
         let http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-        return Ok((Rewind::new(Either::Right(Box::new(stream))), http2));
+        return Ok((Rewind::new(Either::Right(Box::new(stream))), http2, presented));
     }
     while tcp.peeked().len() < HTTP2_PREFACE.len() && HTTP2_PREFACE.starts_with(tcp.peeked()) {
         tcp.peek_more().await?;
     }
     let http2 = tcp.peeked().starts_with(HTTP2_PREFACE);
-    Ok((tcp.map(Either::Left), http2))
+    Ok((tcp.map(Either::Left), http2, None))
 }

@@ -22,7 +22,7 @@ const VARIANT: &str = "x-splitway-variant";
 pub(super) struct Peer {
     pub(super) ip: IpAddr,
     pub(super) local: SocketAddr,
-    tls: bool,
+    pub(super) tls: bool,
     ip_text: Box<str>,
     port_text: Box<str>,
 }
@@ -121,7 +121,7 @@ impl<'a> Added<'a> {
             (VARIANT, variant.as_bytes()),
         ] {
             let sent = origin.trusted && headers.contains_key(name);
-            if !sent && !edits.is_some_and(|edits| edits.replaces(name)) {
+            if !sent && !value.is_empty() && !edits.is_some_and(|edits| edits.replaces(name)) {
                 added.push(name, value);
             }
         }

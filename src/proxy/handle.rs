@@ -1,20 +1,23 @@
 //! What happens to one request: route, forward, answer.
 
 use std::convert::Infallible;
+use std::mem::replace;
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::rc::Rc;
 
-use http::header::{ALLOW, CONNECTION, CONTENT_TYPE, RETRY_AFTER, SET_COOKIE};
+use http::header::{CONNECTION, SET_COOKIE, STRICT_TRANSPORT_SECURITY};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 
 use super::body::{AnswerBody, Content};
-use super::cache;
 use super::connection::Connection;
+use super::own::Own;
 use super::record::Record;
-use super::route::{Routed, Unrouted, route};
+use super::route::{Routed, Unrouted, resume, route};
 use super::tunnel::Tunnel;
-use crate::split::{RandomId, Why};
+use super::{affinity, cache};
+use crate::split::Why;
 use crate::telemetry::Reason;
 use crate::upstream::{Download, Failure};
 
@@ -28,20 +31,29 @@ pub(super) fn handle(
     let connection = connection.clone();
     async move {
         let mut stall = connection.settings.timeouts.stall.0;
+        if let Err(Unrouted::Held(_)) = &routed
+            && let Err(Unrouted::Held(held)) = replace(&mut routed, Err(Reason::AuthFailed.into()))
+        {
+            routed =
+                Box::pin(resume(&connection, *held, &mut record)).await.map_err(Unrouted::Answered);
+        }
+        let mut served_by = None;
         let mut response = match &mut routed {
             Ok(routed) => {
                 stall = routed.waits.stall;
                 let outcome = forward(&connection, routed, &mut record).await;
+                if routed.attachment.is_some() {
+                    served_by = outcome.as_ref().ok().map(|answer| answer.body().endpoint());
+                }
                 answer(&connection, routed, outcome, &mut record)
             }
-            Err(unrouted) => answer_alone(unrouted, &mut record),
+            Err(Unrouted::Answered(own)) => own.response(None, &mut record),
+            Err(Unrouted::Held(_)) => Own::from(Reason::AuthFailed).response(None, &mut record),
         };
-        if let Some(edits) = record.plan().and_then(|plan| plan.policy.response_headers.as_ref()) {
-            edits.apply(response.headers_mut());
-        }
+        decorate(&mut record, response.headers_mut());
         if let Ok(routed) = &mut routed {
             // After the route's edits, which must not make such an answer public again.
-            keep_users_apart(routed, response.headers_mut());
+            keep_users_apart(routed, served_by, response.headers_mut());
             connection.worker.client.recycle(std::mem::take(&mut routed.request.headers));
         }
         if is_head && let Content::Own(text) = response.body_mut() {
@@ -105,7 +117,7 @@ fn answer(
 ) -> Response<Content> {
     let response = match outcome {
         Ok(response) => response,
-        Err(failure) => return refuse(failure.reason, Some(&failure), record),
+        Err(failure) => return Own::from(failure.reason).response(Some(&failure), record),
     };
     record.reached(Some(response.body().endpoint()));
     if record.witness.is_watching() {
@@ -117,48 +129,36 @@ fn answer(
     }
     let (mut head, download) = response.into_parts();
     let Some(tunnel) = Tunnel::new(download, routed.waits.stream_idle) else {
-        return refuse(Reason::InvalidResponse, None, record);
+        return Own::from(Reason::InvalidResponse).response(None, record);
     };
     connection.tunnel.set(Some(tunnel));
     head.headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
     Response::from_parts(head, Content::Own(""))
 }
 
-#[cold]
-fn answer_alone(unrouted: &Unrouted, record: &mut Record) -> Response<Content> {
-    match unrouted {
-        Unrouted::Refused(reason) => refuse(*reason, None, record),
-        Unrouted::Answered(status, header) => {
-            let mut response = Response::new(Content::Own(""));
-            *response.status_mut() = *status;
-            response.headers_mut().extend([(**header).clone()]);
-            response
-        }
+/// Adds what the route adds to every answer. Its own edits have the last word.
+fn decorate(record: &mut Record, headers: &mut HeaderMap) {
+    if let Some(pass) = &mut record.pass {
+        pass.stamp(headers);
     }
-}
-
-#[cold]
-fn refuse(reason: Reason, failure: Option<&Failure>, record: &mut Record) -> Response<Content> {
-    record.failed(reason, failure);
-    let mut response = Response::new(Content::Own(reason.text()));
-    *response.status_mut() = reason.status();
-    let mut set =
-        |name, value| drop(response.headers_mut().insert(name, HeaderValue::from_static(value)));
-    set(CONTENT_TYPE, "text/plain; charset=utf-8");
-    match reason {
-        Reason::MethodNotAllowed => set(ALLOW, "GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS"),
-        // A proxy in front may disagree about where the next request begins.
-        Reason::BadFraming => set(CONNECTION, "close"),
-        Reason::TooManyConnections | Reason::TooManyRequests => set(RETRY_AFTER, "1"),
-        _ => {}
+    let Some(policy) = record.plan().map(|plan| &*plan.policy) else { return };
+    if let Some(hsts) = policy.hsts.as_ref().filter(|_| record.https) {
+        headers.insert(STRICT_TRANSPORT_SECURITY, hsts.0.clone());
     }
-    response
+    if let Some(edits) = &policy.response_headers {
+        edits.apply(headers);
+    }
 }
 
 /// Issues the visitor's cookie, and keeps shared caches from showing one user's answer to another.
-fn keep_users_apart(routed: &Routed, headers: &mut HeaderMap) {
+fn keep_users_apart(routed: &Routed, served_by: Option<SocketAddr>, headers: &mut HeaderMap) {
     let Routed { plan, choice, .. } = routed;
-    let issued = matches!(choice.why, Why::NewVisitor(id) if issue_cookie(routed, id, headers));
+    let attached = routed.attachment.as_ref().and_then(|attachment| attachment.cookie(served_by));
+    let issued = match (&attached, &choice.why) {
+        (Some(value), _) => issue_cookie(routed, value, headers),
+        (None, Why::NewVisitor(id)) => issue_cookie(routed, id.as_str(), headers),
+        (None, _) => false,
+    };
     let differs_by_user = || plan.splitter.is_split() || matches!(choice.why, Why::Override(_));
     if issued
         || plan.policy.private_while_split && differs_by_user() && !cache::is_immutable(headers)
@@ -169,10 +169,10 @@ fn keep_users_apart(routed: &Routed, headers: &mut HeaderMap) {
 
 fn issue_cookie(
     Routed { plan, origin, .. }: &Routed,
-    id: RandomId,
+    value: &str,
     headers: &mut HeaderMap,
 ) -> bool {
-    let Some(name) = plan.splitter.sticky().issued_cookie() else { return false };
+    let name = affinity::cookie_name(plan);
     let sets_it = |cookie: &HeaderValue| {
         cookie.as_bytes().strip_prefix(name.as_bytes()).is_some_and(|rest| rest.starts_with(b"="))
     };
@@ -180,6 +180,6 @@ fn issue_cookie(
     if headers.get_all(SET_COOKIE).iter().any(sets_it) {
         return false;
     }
-    let cookie = HeaderValue::try_from(plan.policy.cookie.render(name, id.as_str(), origin.https));
+    let cookie = HeaderValue::try_from(plan.policy.cookie.render(name, value, origin.https));
     cookie.map(|cookie| headers.append(SET_COOKIE, cookie)).is_ok()
 }

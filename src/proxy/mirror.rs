@@ -72,7 +72,7 @@ pub(super) fn start(
 async fn send(connection: &Connection, copy: &Routed, backend: &Backend) -> Result<(), Failure> {
     let mut added = copy.added(&connection.peer, &backend.name);
     added.push(HEADER, b"true");
-    let request = Outbound { expects_continue: false, ..copy.outbound(&added) };
+    let request = Outbound { expects_continue: false, retries: None, ..copy.outbound(&added) };
     let mut answer = connection.worker.client.send(backend, &request).await?.into_body();
     // Reading it keeps the connection for the next copy. An endless one must not keep its slot.
     let discard = async { while let Some(Ok(_)) = answer.frame().await {} };

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::access::Entry;
 use super::connection::Connection;
+use super::guard::Pass;
 use super::witness::Witness;
 use crate::split::Choice;
 use crate::table::{Plan, Series};
@@ -29,6 +30,8 @@ pub(super) struct Record {
     /// On all workers, when this one began.
     pub(super) others_in_flight: u32,
     pub(super) witness: Witness,
+    pub(super) pass: Option<Box<Pass>>,
+    pub(super) https: bool,
     pub(super) started: Instant,
     /// Its plan, and the variant there unless the route answered itself.
     assigned: Option<(Arc<Plan>, Option<usize>)>,
@@ -47,6 +50,8 @@ impl Record {
             entry: None,
             others_in_flight,
             witness: Witness::default(),
+            pass: None,
+            https: false,
             started,
             assigned: None,
         }

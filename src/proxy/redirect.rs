@@ -1,10 +1,59 @@
-use http::HeaderValue;
+//! The redirects that a route answers with.
+
+use http::{HeaderValue, StatusCode};
 
 use super::inbound::Inbound;
-use crate::model::{PathMatch, Redirect, split_port};
+use super::own::Own;
+use super::template::Subject;
+use crate::model::{HttpsRedirect, PathMatch, Policy, Redirect, split_port};
+use crate::table::Table;
+
+/// A certificate's issuer comes over plain HTTP, before there is a certificate.
+const ACME: &str = "/.well-known/acme-challenge/";
+
+pub(super) fn check(
+    policy: &Policy,
+    table: &Table,
+    subject: &Subject,
+    path: &str,
+    matched: &PathMatch,
+) -> Result<(), Own> {
+    let Subject { request, https, .. } = *subject;
+    let follow = |redirect: &Redirect| {
+        let location = match &redirect.url {
+            Some(url) => subject.location(url),
+            None => location(redirect, request, https, path, matched),
+        };
+        location.map_or(Ok(()), |location| Err(Own::redirect(redirect.status, location)))
+    };
+    if let Some(detours) = &policy.detours {
+        let needs_https = || match detours.to_https {
+            HttpsRedirect::Never => false,
+            HttpsRedirect::WithCertificate => table.has_certificate_for(request.host()),
+            HttpsRedirect::Always => true,
+        };
+        if !https && !path.starts_with(ACME) && needs_https() {
+            follow(&Redirect::TO_HTTPS)?;
+        }
+        if let Some(root) =
+            detours.root.as_ref().filter(|_| path == "/").and_then(|root| subject.location(root))
+        {
+            return Err(Own::redirect(StatusCode::FOUND, root));
+        }
+    }
+    policy.redirect.as_deref().map_or(Ok(()), follow)
+}
+
+/// Adds the request's query to a target, which may have one of its own.
+pub(super) fn with_query(target: String, query: Option<&str>) -> String {
+    match query {
+        Some(query) => format!("{target}{}{query}", if target.contains('?') { '&' } else { '?' }),
+        None => target,
+    }
+}
 
 /// Where the request is sent, or `None` if it is there already.
-pub(super) fn location(
+fn location(
     redirect: &Redirect,
     request: &Inbound,
     https: bool,
@@ -20,8 +69,7 @@ pub(super) fn location(
             .filter(|&port| port != usual_port)
             .map(|port| format!(":{port}"))
             .unwrap_or_default();
-        let query = request.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
-        format!("{scheme}://{host}{port}{path}{query}")
+        with_query(format!("{scheme}://{host}{port}{path}"), request.uri.query())
     };
     let new_https = redirect.https.unwrap_or(https);
     let target = url(

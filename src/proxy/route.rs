@@ -1,23 +1,26 @@
-//! Decides what to do with a request. Nothing here waits.
+//! Decides what to do with a request. Only authentication waits.
 
 use std::rc::Rc;
 use std::sync::Arc;
 
-use http::header::{ALLOW, LOCATION, MAX_FORWARDS};
-use http::{HeaderName, HeaderValue, Method, Request, StatusCode};
+use http::header::{ALLOW, MAX_FORWARDS};
+use http::{HeaderValue, Method, Request, StatusCode};
 use http_body::Body;
 use hyper::body::Incoming;
 
 use super::access::Entry;
+use super::affinity::Attachment;
 use super::connection::Connection;
 use super::forwarded::{Added, Origin, Peer};
 use super::inbound::Inbound;
+use super::own::Own;
 use super::record::Record;
 use super::request_body::RequestBody;
-use super::{mirror, redirect};
-use crate::model::{Limits, Waits};
-use crate::split::{Choice, RequestView};
-use crate::table::{Found, Plan};
+use super::template::Subject;
+use super::{guard, mirror, redirect};
+use crate::model::{Limits, Match, PathMatch, PathType, Settings, Waits, spelling};
+use crate::split::Choice;
+use crate::table::{Found, Plan, Table};
 use crate::telemetry::Reason;
 use crate::upstream::{Outbound, Upload};
 
@@ -32,18 +35,29 @@ pub(super) struct Routed {
     pub(super) plan: Arc<Plan>,
     pub(super) choice: Choice,
     pub(super) waits: Waits,
+    pub(super) attachment: Option<Box<Attachment>>,
 }
 
-/// A request that goes to no backend.
+/// A request that has its rule, and no variant yet.
+pub(super) struct Located {
+    pub(super) request: Inbound,
+    pub(super) origin: Origin,
+    pub(super) plan: Arc<Plan>,
+    body: Incoming,
+    /// The path to send on, where it is not the client's spelling.
+    respelled: Option<String>,
+}
+
+/// A request that goes to no backend, or not yet.
 pub(super) enum Unrouted {
-    Refused(Reason),
-    /// An empty answer, with this header.
-    Answered(StatusCode, Box<(HeaderName, HeaderValue)>),
+    Answered(Own),
+    /// It must be authenticated first.
+    Held(Box<(Located, PathMatch)>),
 }
 
-impl From<Reason> for Unrouted {
-    fn from(reason: Reason) -> Self {
-        Self::Refused(reason)
+impl<T: Into<Own>> From<T> for Unrouted {
+    fn from(own: T) -> Self {
+        Self::Answered(own.into())
     }
 }
 
@@ -72,20 +86,59 @@ pub(super) fn route(
     }
 
     let Found { rule, matched, respelled } = table.find(request.host(), request.path())?;
-    let plan = rule.plan.load_full();
-    let (policy, path) = (&*plan.policy, respelled.as_deref().unwrap_or(request.path()));
-    if let Some(redirect) = &policy.redirect
-        && let Some(location) =
-            redirect::location(redirect, &request, origin.https, path, &matched.path)
-    {
-        record.assign(&plan, None);
-        return Err(Unrouted::Answered(redirect.status, Box::new((LOCATION, location))));
+    record.https = origin.https;
+    let mut located = Located { request, origin, plan: rule.plan.load_full(), body, respelled };
+    if located.plan.own_series.is_some() || table.ever_asks_for_certificates() {
+        screen(connection, &table, matched, &mut located, record)?;
+        if located.plan.gate.as_ref().is_some_and(|gate| guard::asks_who(&gate.guards)) {
+            return Err(Unrouted::Held(Box::new((located, matched.path.clone()))));
+        }
     }
-    let view = RequestView {
-        headers: &request.headers,
-        query: request.uri.query(),
-        client: origin.client,
-    };
+    Ok(assign(connection, settings, located, &matched.path, record)?)
+}
+
+/// Redirects, and the guards that need no waiting.
+fn screen(
+    connection: &Connection,
+    table: &Table,
+    matched: &Match,
+    Located { request, origin, plan, respelled, .. }: &mut Located,
+    record: &mut Record,
+) -> Result<(), Own> {
+    record.assign(plan, None);
+    let subject = Subject { request, client: origin.client, https: origin.https };
+    let path = respelled.as_deref().unwrap_or(request.path());
+    redirect::check(&plan.policy, table, &subject, path, &matched.path)?;
+    if let Some(clients) = table.clients_of(matched) {
+        guard::check_certificate(connection, clients, request, origin)?;
+    }
+    plan.gate
+        .as_ref()
+        .map_or(Ok(()), |gate| guard::admit(connection, gate, request, origin, record))
+}
+
+/// Goes on with a request that was held. What authentication adds to it can decide its variant.
+pub(super) async fn resume(
+    connection: &Rc<Connection>,
+    (mut located, matched): (Located, PathMatch),
+    record: &mut Record,
+) -> Result<Routed, Own> {
+    guard::authenticate(connection, &mut located, record).await?;
+    assign(connection, &connection.worker.table().settings, located, &matched, record)
+}
+
+/// Chooses the variant, and makes the request ready for it.
+#[inline(always)]
+fn assign(
+    connection: &Rc<Connection>,
+    settings: &Settings,
+    Located { mut request, origin, plan, body, respelled }: Located,
+    matched: &PathMatch,
+    record: &mut Record,
+) -> Result<Routed, Own> {
+    let (policy, worker) = (&*plan.policy, &connection.worker);
+    let subject = Subject { request: &request, client: origin.client, https: origin.https };
+    let view = subject.view();
     let drawn = plan.splitter.choose(&view).ok_or(Reason::NoRoute)?;
     let choice = plan.fail_over(&drawn).map_or(drawn, |other| {
         record.witness.follow(&plan, &drawn, worker.id);
@@ -97,10 +150,17 @@ pub(super) fn route(
         return Err(Reason::BodyTooLarge.into());
     }
 
-    let rewritten = policy
-        .rewrite
-        .as_ref()
-        .and_then(|rewrite| Some(rewrite.path.as_ref()?.apply(path, &matched.path)));
+    let balance = policy.balancing.as_ref().and_then(|balancing| balancing.by.as_ref());
+    let attachment = balance.and_then(|balance| Attachment::new(balance, &plan, &subject, &choice));
+
+    let edit = policy.rewrite.as_ref().and_then(|rewrite| rewrite.path.as_ref());
+    let rewritten =
+        edit.map(|edit| edit.apply(respelled.as_deref().unwrap_or(request.path()), matched));
+    // `/static(.*)` into `/files/$1` would take `/static../secret` out of `/files`.
+    let climbs = |target: &String| target.split('?').next().is_some_and(spelling::can_climb);
+    if matched.kind == PathType::Regex && rewritten.as_ref().is_some_and(climbs) {
+        return Err(Reason::BadPath.into());
+    }
     // The target of `GET http://host?query` has no slash of its own.
     let pathless = || {
         request
@@ -109,21 +169,24 @@ pub(super) fn route(
             .and(request.uri.path_and_query())
             .is_some_and(|target| !target.as_str().starts_with(['/', '*']))
     };
-    let target =
-        rewritten.or(respelled).or_else(|| pathless().then(|| "/".to_owned())).map(|path| {
-            match request.uri.query() {
-                Some(query) => format!("{path}?{query}").into(),
-                None => path.into(),
-            }
-        });
+    let target = rewritten.or(respelled).or_else(|| pathless().then(|| "/".to_owned()));
+    let target = target.map(|target| redirect::with_query(target, request.uri.query()).into());
     count_this_hop(&mut request)?;
     if let Some(edits) = &policy.request_headers {
         edits.apply(&mut request.headers);
     }
     request.upgrade.take_if(|_| !body.is_end_stream());
     let waits = policy.timeouts.resolve(&settings.timeouts, request.is_grpc);
-    let mut routed =
-        Routed { request, target, origin, upload: Upload::default(), plan, choice, waits };
+    let mut routed = Routed {
+        request,
+        target,
+        origin,
+        upload: Upload::default(),
+        plan,
+        choice,
+        waits,
+        attachment,
+    };
 
     let mirror = routed
         .plan
@@ -149,7 +212,7 @@ fn admit(connection: &Connection, record: &Record, limits: &Limits) -> Result<()
 }
 
 /// RFC 9110, section 7.6.2. `TRACE` is not echoed, since that would show a script its cookies.
-fn count_this_hop(request: &mut Inbound) -> Result<(), Unrouted> {
+fn count_this_hop(request: &mut Inbound) -> Result<(), Own> {
     if !matches!(request.method, Method::OPTIONS | Method::TRACE) {
         return Ok(());
     }
@@ -161,10 +224,7 @@ fn count_this_hop(request: &mut Inbound) -> Result<(), Unrouted> {
             } else {
                 StatusCode::METHOD_NOT_ALLOWED
             };
-            return Err(Unrouted::Answered(
-                status,
-                Box::new((ALLOW, HeaderValue::from_static("OPTIONS"))),
-            ));
+            return Err(Own::empty(status).with(ALLOW, HeaderValue::from_static("OPTIONS")));
         }
         Some(hops) => *left = (hops - 1).into(),
         None => {}
@@ -200,6 +260,8 @@ impl Routed {
             expects_continue: request.expects_continue,
             upgrade: request.upgrade.is_some(),
             waits: self.waits,
+            preference: self.attachment.as_ref().map(|attachment| attachment.preference),
+            retries: plan.policy.balancing.as_ref().and_then(|it| it.retries.as_ref()),
         }
     }
 }

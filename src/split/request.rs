@@ -25,7 +25,7 @@ impl<'a> RequestView<'a> {
     }
 
     /// The first of the field's values that is `wanted`.
-    pub(super) fn find(
+    pub(crate) fn find(
         &self,
         field: &Field,
         wanted: impl Fn(&[u8]) -> bool,
@@ -46,7 +46,7 @@ impl<'a> RequestView<'a> {
     }
 
     /// The values of one cookie. HTTP/2 clients spread their cookies over several headers.
-    pub(super) fn cookies(&self, name: &str) -> impl Iterator<Item = &'a [u8]> {
+    pub(crate) fn cookies(&self, name: &str) -> impl Iterator<Item = &'a [u8]> {
         let pairs = self
             .headers
             .get_all(COOKIE)

@@ -23,7 +23,8 @@ struct Paths {
     /// Sorted by `Entry::key`.
     entries: Vec<Entry>,
     /// Bounds the work that a path of many segments can cause.
-    longest: usize,
+    longest: u32,
+    has_regex: bool,
     /// The tenant that the host belongs to.
     owner: Option<Arc<str>>,
 }
@@ -48,7 +49,9 @@ impl Index {
                     Host::Wildcard(parent) => index.wildcard.entry(parent.clone()).or_default(),
                     Host::Any => &mut index.any,
                 };
-                paths.longest = paths.longest.max(matched.path.text().len());
+                paths.longest =
+                    paths.longest.max(matched.path.text().len().try_into().unwrap_or(u32::MAX));
+                paths.has_regex |= matched.path.kind == PathType::Regex;
                 paths.owner = paths.owner.take().or_else(|| tenant.clone());
                 paths.entries.push(Entry {
                     matched: matched.clone(),
@@ -115,12 +118,28 @@ impl Paths {
             let at = self.entries.binary_search_by(|entry| entry.key().cmp(&(kind, text)));
             Some(&self.entries[at.ok()?]).filter(&allowed)
         };
-        let segment_ends = (0..=path.len().min(self.longest))
+        let segment_ends = (0..=path.len().min(self.longest as usize))
             .rev()
             .filter(|&end| path.as_bytes().get(end).is_none_or(|&next| next == b'/'));
         let mut prefixes = segment_ends.map(|end| &path[..end]);
-        get(PathType::Exact, path)
-            .or_else(|| prefixes.find_map(|prefix| get(PathType::Prefix, prefix)))
+        get(PathType::Exact, path).or_else(|| {
+            let prefix = prefixes.find_map(|prefix| get(PathType::Prefix, prefix));
+            if self.has_regex { self.find_regex(path, prefix, &allowed) } else { prefix }
+        })
+    }
+
+    /// The longest expression that matches, unless the `prefix` that does is as long.
+    fn find_regex<'a>(
+        &'a self,
+        path: &str,
+        prefix: Option<&'a Entry>,
+        allowed: impl Fn(&&Entry) -> bool,
+    ) -> Option<&'a Entry> {
+        self.entries.iter().filter(allowed).fold(prefix, |best, entry| {
+            let is_longer =
+                best.is_none_or(|best| entry.matched.path.rank() > best.matched.path.rank());
+            if is_longer && entry.matched.path.matches_by_regex(path) { Some(entry) } else { best }
+        })
     }
 }
 
@@ -131,7 +150,7 @@ impl Entry {
 }
 
 /// The host of `host:port`, in the form that routes are kept in.
-fn host_of(authority: &str) -> Cow<'_, str> {
+pub(super) fn host_of(authority: &str) -> Cow<'_, str> {
     let host = &authority[..split_port(authority.as_bytes()).0.len()];
     let host = host.strip_suffix('.').unwrap_or(host);
     let in_brackets = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));

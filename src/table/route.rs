@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 
+use super::{Clients, Gate};
 use crate::model::{Match, Name, Policy};
 use crate::rollout::Trial;
 use crate::split::{Choice, RequestView, Splitter};
@@ -41,11 +42,12 @@ pub(crate) struct Plan {
     /// For each of the splitter's divisions, if it is judged.
     pub(crate) trials: Box<[Option<Judged>]>,
     pub(crate) policy: Arc<Policy>,
+    pub(crate) gate: Option<Arc<Gate>>,
     /// The backend that gets copies, and of which share of the requests.
     pub(crate) mirror: Option<(Arc<Backend>, f64)>,
     /// The variant that the path itself names, where others are added to it.
     pub(crate) main: Option<Name>,
-    /// Counts redirects, which belong to no variant.
+    /// Counts redirects and what guards refuse, which belong to no variant.
     pub(crate) own_series: Option<Arc<Series>>,
 }
 
@@ -67,6 +69,10 @@ pub(crate) struct Variant {
 }
 
 impl Plan {
+    pub(crate) fn clients(&self) -> Option<&Arc<Clients>> {
+        self.gate.as_ref()?.clients.as_ref()
+    }
+
     /// The variant that a request would get.
     pub(crate) fn choose(&self, request: &RequestView) -> Option<Choice> {
         let choice = self.splitter.choose(request)?;

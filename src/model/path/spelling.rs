@@ -64,6 +64,14 @@ pub(crate) fn canonical(path: &str) -> Option<String> {
     Some(out)
 }
 
+/// Whether some server would find a `.` or `..` segment in a path that was put together from parts.
+pub(crate) fn can_climb(path: &str) -> bool {
+    let has_dots = |path: &String| without_dot_segments(path) != **path;
+    !is_plain(path)
+        && canonical(path)
+            .is_none_or(|it| has_dots(&it) || other_readings(&it).iter().any(has_dots))
+}
+
 /// What else a server may take a canonical path for: some read an escaped slash or a backslash as
 /// a slash, and some drop what follows a `;` in a segment, before or after they do that.
 pub(crate) fn other_readings(canonical: &str) -> Vec<String> {

@@ -1,0 +1,40 @@
+//! Turns a route's guards into a gate, keeping what the last version had learned.
+
+use std::sync::Arc;
+
+use crate::guard::Passwords;
+use crate::model::{Guards, Name};
+use crate::table::{Clients, Gate};
+use crate::tls::Authority;
+use crate::upstream::Backend;
+
+pub(super) fn build(
+    guards: &Arc<Guards>,
+    old: Option<&Gate>,
+    backend: impl FnOnce(&Name) -> Arc<Backend>,
+) -> Gate {
+    let passwords = guards.basic_auth.as_ref().and_then(|auth| match old {
+        Some(old) if old.guards.basic_auth == guards.basic_auth => old.passwords.clone(),
+        _ => Passwords::parse(&auth.htpasswd).ok().map(Arc::new),
+    });
+    let clients = guards.client_certificate.as_ref().map(|settings| {
+        let same = old.and_then(|old| old.clients.clone()).filter(|old| old.settings == *settings);
+        same.unwrap_or_else(|| {
+            Arc::new(Clients {
+                authority: Authority::new(&settings.pem).ok(),
+                settings: settings.clone(),
+            })
+        })
+    });
+    Gate {
+        guards: guards.clone(),
+        limiter: old.map(|old| old.limiter.clone()).unwrap_or_default(),
+        passwords,
+        clients,
+        auth_backend: guards
+            .forward_auth
+            .as_ref()
+            .and_then(|auth| auth.backend.as_ref())
+            .map(backend),
+    }
+}

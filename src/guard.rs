@@ -1,0 +1,7 @@
+//! What a route's guards keep between requests. The proxy puts them to use.
+
+mod limiter;
+mod passwords;
+
+pub(crate) use limiter::{Limiter, Seat};
+pub(crate) use passwords::{Passwords, Refused};

@@ -1,0 +1,98 @@
+//! Who may use a route.
+//!
+//! Some guards name a file or a Secret. Their source reads it and fills it in; until then they let nobody pass.
+
+mod auth;
+mod cors;
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use http::StatusCode;
+use serde::{Deserialize, Deserializer, de};
+
+pub(crate) use self::auth::{AuthUrl, BasicAuth, ForwardAuth};
+pub(crate) use self::cors::{Cors, Tokens};
+use super::condition::Pattern;
+use super::{Cidr, Location, OneOrMany};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Guards {
+    /// Left out: everyone who is not denied.
+    pub(crate) allow: Option<OneOrMany<Cidr>>,
+    pub(crate) deny: OneOrMany<Cidr>,
+    pub(crate) client_certificate: Option<ClientCertificate>,
+    pub(crate) client_limits: Option<ClientLimits>,
+    pub(crate) cors: Option<Cors>,
+    pub(crate) basic_auth: Option<BasicAuth>,
+    pub(crate) forward_auth: Option<ForwardAuth>,
+}
+
+/// For each client address, on one replica.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table such as { per_second = 10 }")]
+pub(crate) struct ClientLimits {
+    pub(crate) per_second: Option<NonZeroU32>,
+    pub(crate) per_minute: Option<NonZeroU32>,
+    /// How many times a rate may come at once.
+    pub(crate) burst: u16,
+    /// Requests in flight.
+    pub(crate) connections: Option<NonZeroU32>,
+    pub(crate) exempt: OneOrMany<Cidr>,
+    #[serde(deserialize_with = "refusal")]
+    pub(crate) status: StatusCode,
+}
+
+impl Default for ClientLimits {
+    fn default() -> Self {
+        let (per_second, per_minute, connections, exempt) = Default::default();
+        Self {
+            per_second,
+            per_minute,
+            burst: 5,
+            connections,
+            exempt,
+            status: StatusCode::TOO_MANY_REQUESTS,
+        }
+    }
+}
+
+fn refusal<'de, D: Deserializer<'de>>(input: D) -> Result<StatusCode, D::Error> {
+    let status = Some(u16::deserialize(input)?).filter(|status| (400..600).contains(status));
+    let status = status.and_then(|status| StatusCode::from_u16(status).ok());
+    status.ok_or_else(|| de::Error::custom("a refusal's `status` is from 400 to 599"))
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as { ca = \"clients.crt\" }")]
+pub(crate) struct ClientCertificate {
+    /// A file, or a Secret with `ca.crt` and perhaps `ca.crl`.
+    pub(crate) ca: String,
+    /// What that holds: certificates and revocation lists.
+    #[serde(skip)]
+    pub(crate) pem: Arc<[u8]>,
+    #[serde(default)]
+    pub(crate) verify: Verify,
+    /// The most intermediate certificates between the client's and the CA's.
+    pub(crate) intermediates: Option<u8>,
+    /// The subject, as RFC 4514 writes it, must match.
+    pub(crate) subject: Option<Pattern>,
+    /// The backend gets the whole certificate too.
+    #[serde(default)]
+    pub(crate) forward: bool,
+    pub(crate) error_page: Option<Location>,
+    /// It guards every other route of its hosts too.
+    #[serde(default)]
+    pub(crate) whole_host: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Verify {
+    #[default]
+    Required,
+    /// A client may come without a certificate, but not with a bad one.
+    Optional,
+    /// The backend decides, from the headers.
+    Report,
+}

@@ -1,0 +1,112 @@
+//! Which other sites' scripts may read a route's answers.
+
+use std::str::FromStr;
+
+use http::{HeaderName, HeaderValue};
+use serde::Deserialize;
+
+use crate::model::parse::deserialize_from_str;
+use crate::model::{OneOrMany, Period};
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as { origins = [\"https://example.com\"] }")]
+pub(crate) struct Cors {
+    pub(crate) origins: OneOrMany<AllowedOrigin>,
+    /// Left out: whatever a preflight asks for.
+    pub(crate) methods: Option<Tokens>,
+    pub(crate) headers: Option<Tokens>,
+    pub(crate) expose: Option<Tokens>,
+    #[serde(default)]
+    pub(crate) credentials: bool,
+    pub(crate) max_age: Option<Period<true>>,
+}
+
+impl Cors {
+    pub(crate) fn allows_any(&self) -> bool {
+        self.origins.0.contains(&AllowedOrigin::Any)
+    }
+
+    pub(crate) fn allows(&self, origin: &str) -> bool {
+        let origin = origin.to_ascii_lowercase();
+        self.origins.0.iter().any(|allowed| match allowed {
+            AllowedOrigin::Any => true,
+            AllowedOrigin::Exact(own) => *own == origin,
+            AllowedOrigin::Subdomain { scheme, rest } => {
+                let label = origin.strip_prefix(scheme).and_then(|it| it.strip_suffix(rest));
+                label.is_some_and(|it| {
+                    !it.is_empty() && it.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-')
+                })
+            }
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum AllowedOrigin {
+    Any,
+    Exact(String),
+    /// What stands before and after the `*`, which is one label.
+    Subdomain {
+        scheme: String,
+        rest: String,
+    },
+}
+
+impl FromStr for AllowedOrigin {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let origin = text.trim_end_matches('/').to_ascii_lowercase();
+        let is_made_of = |part: &str, others: &[u8]| {
+            !part.is_empty()
+                && part.bytes().all(|b| b.is_ascii_alphanumeric() || others.contains(&b))
+        };
+        match origin.split_once("://") {
+            None if origin == "*" => Ok(Self::Any),
+            None if origin == "null" => Ok(Self::Exact(origin)),
+            Some((scheme, host))
+                if is_made_of(scheme, b"+-.")
+                    && is_made_of(host.trim_start_matches("*."), b"-._:[]") =>
+            {
+                Ok(match host.strip_prefix('*') {
+                    Some(rest) => {
+                        Self::Subdomain { scheme: format!("{scheme}://"), rest: rest.to_owned() }
+                    }
+                    None => Self::Exact(origin),
+                })
+            }
+            _ => Err(format!(
+                "{text:?} is not an origin: write it like \"https://example.com\", \"https://*.example.com\" or \"*\""
+            )),
+        }
+    }
+}
+
+deserialize_from_str!(AllowedOrigin, "an origin such as \"https://example.com\"");
+
+/// Names of methods or headers, as one header's value.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "OneOrMany<Token>")]
+pub(crate) struct Tokens(pub(crate) HeaderValue);
+
+struct Token(String);
+
+impl FromStr for Token {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let valid = HeaderName::from_str(text).map(|_| Self(text.to_owned()));
+        valid.map_err(|_| format!("{text:?} is not the name of a method or a header"))
+    }
+}
+
+deserialize_from_str!(Token, "the name of a method or a header");
+
+impl TryFrom<OneOrMany<Token>> for Tokens {
+    type Error = http::header::InvalidHeaderValue;
+
+    fn try_from(OneOrMany(tokens): OneOrMany<Token>) -> Result<Self, Self::Error> {
+        let tokens: Vec<_> = tokens.into_iter().map(|token| token.0).collect();
+        tokens.join(", ").try_into().map(Self)
+    }
+}

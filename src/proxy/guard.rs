@@ -1,0 +1,128 @@
+//! A route's guards. Those that need no waiting come first, so that they shield the others.
+
+mod basic;
+mod certificate;
+mod cors;
+mod forward;
+
+use std::net::IpAddr;
+
+use http::header::{AUTHORIZATION, RETRY_AFTER, SET_COOKIE, VARY};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+pub(super) use self::certificate::{Presented, check as check_certificate};
+use super::connection::Connection;
+use super::forwarded::Origin;
+use super::inbound::Inbound;
+use super::own::Own;
+use super::record::Record;
+use super::route::Located;
+use crate::guard::Seat;
+use crate::model::{Cidr, Editable, Guards};
+use crate::table::Gate;
+use crate::telemetry::Reason;
+
+/// What guards leave with a request until it ends.
+#[derive(Default)]
+pub(super) struct Pass {
+    _seat: Option<Seat>,
+    headers: Vec<(HeaderName, HeaderValue)>,
+    /// The route alone says who may read its answers.
+    has_cors: bool,
+}
+
+impl Pass {
+    /// Adds to the answer, whoever gave it.
+    pub(super) fn stamp(&mut self, headers: &mut HeaderMap) {
+        if self.has_cors {
+            cors::remove_grants(headers);
+        }
+        for (name, value) in self.headers.drain(..) {
+            match name {
+                SET_COOKIE | VARY => drop(headers.append(name, value)),
+                _ => drop(headers.insert(name, value)),
+            }
+        }
+    }
+}
+
+#[cold]
+pub(super) fn admit(
+    connection: &Connection,
+    gate: &Gate,
+    request: &mut Inbound,
+    origin: &Origin,
+    record: &mut Record,
+) -> Result<(), Own> {
+    let guards = &*gate.guards;
+    if !is_listed(guards, origin.client) {
+        return Err(Reason::Forbidden.into());
+    }
+    if let Some(clients) = &gate.clients {
+        certificate::check(connection, clients, request, origin)?;
+    }
+    let pass = record.pass.get_or_insert_default();
+    if let Some(cors) = &guards.cors {
+        pass.has_cors = true;
+        cors::apply(cors, request, &mut pass.headers)?;
+    }
+    if let Some(limits) = &guards.client_limits {
+        let over = || {
+            let refusal = Own { status: limits.status, ..Reason::ClientOverLimit.into() };
+            refusal.with(RETRY_AFTER, HeaderValue::from_static("1"))
+        };
+        pass._seat =
+            Some(gate.limiter.admit(limits, origin.client, record.started).ok_or_else(over)?);
+    }
+    Ok(())
+}
+
+fn is_listed(guards: &Guards, client: IpAddr) -> bool {
+    !Cidr::any_contains(&guards.deny.0, client)
+        && guards.allow.as_ref().is_none_or(|allowed| Cidr::any_contains(&allowed.0, client))
+}
+
+pub(super) fn asks_who(guards: &Guards) -> bool {
+    guards.basic_auth.is_some() || guards.forward_auth.is_some()
+}
+
+/// Each of the two must agree.
+pub(super) async fn authenticate(
+    connection: &Connection,
+    located: &mut Located,
+    record: &mut Record,
+) -> Result<(), Own> {
+    let Some(gate) = located.plan.gate.clone() else { return Ok(()) };
+    if let Some(auth) = &gate.guards.basic_auth {
+        basic::check(auth, gate.passwords.as_ref(), &located.request.headers).await?;
+    }
+    let vouched = match &gate.guards.forward_auth {
+        Some(auth) => Some((auth, forward::ask(connection, &gate, auth, located, record).await?)),
+        None => None,
+    };
+    // The password was for the proxy.
+    if gate.guards.basic_auth.is_some() {
+        located.request.headers.remove(AUTHORIZATION);
+    }
+    if let Some((auth, answer)) = vouched {
+        for Editable(name) in &auth.response_headers.0 {
+            remove_with_lookalikes(&mut located.request.headers, name.as_str());
+            located
+                .request
+                .headers
+                .extend(answer.get_all(name).iter().map(|it| (name.clone(), it.clone())));
+        }
+    }
+    Ok(())
+}
+
+/// CGI, PHP and WSGI servers read `x_user` as `x-user`.
+fn remove_with_lookalikes(headers: &mut HeaderMap, name: &str) {
+    let name = name.replace('_', "-");
+    let same = |other: &&HeaderName| {
+        other.as_str().len() == name.len() && other.as_str().replace('_', "-") == name
+    };
+    for other in headers.keys().filter(same).cloned().collect::<Vec<_>>() {
+        headers.remove(other);
+    }
+}

@@ -1,0 +1,64 @@
+//! The answers that the proxy gives itself.
+
+use http::header::{ALLOW, CONNECTION, CONTENT_TYPE, LOCATION, RETRY_AFTER};
+use http::{HeaderName, HeaderValue, Response, StatusCode};
+
+use super::body::Content;
+use super::record::Record;
+use crate::telemetry::Reason;
+use crate::upstream::Failure;
+
+pub(super) struct Own {
+    pub(super) status: StatusCode,
+    /// `None` where nothing is wrong, as in a redirect.
+    pub(super) reason: Option<Reason>,
+    pub(super) headers: Vec<(HeaderName, HeaderValue)>,
+}
+
+impl From<Reason> for Own {
+    #[cold]
+    fn from(reason: Reason) -> Self {
+        let own = Self { reason: Some(reason), ..Self::empty(reason.status()) };
+        let (name, value) = match reason {
+            Reason::MethodNotAllowed => (ALLOW, "GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS"),
+            // A proxy in front may disagree about where the next request begins. And a misdirected
+            // request needs a new handshake.
+            Reason::BadFraming | Reason::Misdirected => (CONNECTION, "close"),
+            Reason::TooManyConnections | Reason::TooManyRequests => (RETRY_AFTER, "1"),
+            _ => return own,
+        };
+        own.with(name, HeaderValue::from_static(value))
+    }
+}
+
+impl Own {
+    pub(super) fn empty(status: StatusCode) -> Self {
+        Self { status, reason: None, headers: Vec::new() }
+    }
+
+    pub(super) fn redirect(status: StatusCode, location: HeaderValue) -> Self {
+        Self::empty(status).with(LOCATION, location)
+    }
+
+    pub(super) fn with(mut self, name: HeaderName, value: HeaderValue) -> Self {
+        self.headers.push((name, value));
+        self
+    }
+
+    #[cold]
+    pub(super) fn response(
+        &self,
+        failure: Option<&Failure>,
+        record: &mut Record,
+    ) -> Response<Content> {
+        let mut response = Response::new(Content::Own(self.reason.map_or("", Reason::text)));
+        *response.status_mut() = self.status;
+        if let Some(reason) = self.reason {
+            record.failed(reason, failure);
+            let text = HeaderValue::from_static("text/plain; charset=utf-8");
+            response.headers_mut().insert(CONTENT_TYPE, text);
+        }
+        response.headers_mut().extend(self.headers.iter().cloned());
+        response
+    }
+}

@@ -1,0 +1,43 @@
+//! The hosts whose clients are asked for a certificate.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{Clients, Route};
+use crate::model::Host;
+
+/// With the guard that holds for the whole host, if there is one.
+#[derive(Debug, Default)]
+pub(super) struct ClientHosts(HashMap<Host, Option<Arc<Clients>>>);
+
+impl ClientHosts {
+    pub(super) fn new(routes: &[Arc<Route>]) -> Self {
+        let mut hosts = HashMap::<_, Option<_>>::new();
+        for rule in routes.iter().flat_map(|route| &route.rules) {
+            let plan = rule.plan.load();
+            let Some(clients) = plan.clients() else { continue };
+            for matched in &rule.matches {
+                let whole = hosts.entry(matched.host.clone()).or_default();
+                if clients.settings.whole_host && matched.host != Host::Any {
+                    whole.get_or_insert_with(|| clients.clone());
+                }
+            }
+        }
+        Self(hosts)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// A route for any host does not make a browser prompt on a host that has routes of its own.
+    pub(super) fn asks(&self, server_name: &str, has_own_routes: bool) -> bool {
+        let wildcard = server_name.split_once('.').map(|(_, parent)| Host::Wildcard(parent.into()));
+        let wider = wildcard.into_iter().chain([Host::Any]).filter(|_| !has_own_routes);
+        wider.chain([Host::Exact(server_name.into())]).any(|host| self.0.contains_key(&host))
+    }
+
+    pub(super) fn of_whole(&self, host: &Host) -> Option<&Arc<Clients>> {
+        if self.is_empty() { None } else { self.0.get(host)?.as_ref() }
+    }
+}
