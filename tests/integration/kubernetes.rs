@@ -4,6 +4,7 @@ mod canaries;
 mod certificates;
 mod conflicts;
 mod laptop;
+mod nginx;
 mod objects;
 mod release_tools;
 mod replicas;

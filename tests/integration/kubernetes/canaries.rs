@@ -161,27 +161,15 @@ async fn canaries_belong_to_one_path_which_may_have_several_and_health_is_each_v
 
 #[tokio::test]
 #[ignore = "needs a control plane; tests/run starts one"]
-async fn an_unsupported_guard_closes_its_route_and_other_annotations_are_only_reported() {
+async fn a_canary_is_no_way_into_a_closed_route() {
     let tenant = Tenant::with(&["v1", "v2"]).await;
     let [main, canary] =
         pair("shop", &[("canary-weight", "100"), ("canary-by-header", "x-canary")]);
-    let site = |name: &str| ingress(name, &[&format!("open.test/{name} v1")]);
-    tenant
-        .apply([
-            main.clone().nginx("auth-type", "basic").nginx("auth-secret", "users"),
-            canary,
-            ingress("open", &["open.test/ v1"]).nginx("proxy-buffer-size", "8k"),
-            site("office").nginx("whitelist-source-range", "10.0.0.0/8"),
-            site("snippet").nginx("configuration-snippet", "deny all;"),
-        ])
-        .await;
+    tenant.apply([main.clone().nginx("configuration-snippet", "deny all;"), canary]).await;
     let proxy = tenant.serve(&[]).await;
-    let closed = ["shop.test/", "open.test/office", "open.test/snippet"].map(|url| (url, "503"));
-    assert_outcomes(&proxy, &closed).await;
+    assert_outcomes(&proxy, &[("shop.test/", "503")]).await;
     assert_eq!(outcome(&proxy, visit("shop.test/").header("x-canary", "always")).await, "503");
-    assert_outcomes(&proxy, &[("open.test/", "v1")]).await;
-    tenant.warned("shop", "RouteClosed", "auth-type").await;
-    tenant.warned("open", "IgnoredAnnotation", "proxy-buffer-size").await;
+    tenant.warned("shop", "RouteClosed", "configuration-snippet").await;
 
     tenant.apply([main]).await;
     until_outcome(&proxy, "shop.test/", "v2").await;

@@ -80,6 +80,10 @@ pub fn secret(name: &str, certificate: &Certificate) -> Value {
     core("Secret", name).with("type", "kubernetes.io/tls").with("stringData", data)
 }
 
+pub fn opaque_secret(name: &str, data: Value) -> Value {
+    core("Secret", name).with("stringData", data)
+}
+
 pub fn class(name: &str, controller: &str) -> Value {
     json!({
         "apiVersion": "networking.k8s.io/v1",

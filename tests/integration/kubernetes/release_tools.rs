@@ -78,7 +78,7 @@ async fn a_release_by_argo_rollouts_ends_with_the_stable_service_on_the_new_pods
     tenant.service_of("stable", &[tenant.pod("next")]).await;
     tenant.apply([step("0")]).await;
     tenant.until_weight(&proxy, "shop", "next", 0.0).await;
-    until("the new pods", async || count(&sample(&proxy, "shop.test/", 40).await, "next") == 40)
+    until("the new pods", async || count(&client.sample(40, |_| get("/")).await, "next") == 40)
         .await;
     assert_eq!(proxy.routes().await["problems"], json!([]));
 }

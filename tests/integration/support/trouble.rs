@@ -1,6 +1,6 @@
 //! Endpoints that cannot be reached, and the proxy's account of what went wrong.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
@@ -15,9 +15,13 @@ pub struct Port {
 
 impl Port {
     pub fn closed() -> Self {
+        Self::closed_at(Ipv4Addr::LOCALHOST)
+    }
+
+    pub fn closed_at(address: Ipv4Addr) -> Self {
         let socket = TcpSocket::new_v4().unwrap();
         socket.set_reuseaddr(true).unwrap();
-        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        socket.bind((address, 0).into()).unwrap();
         Self { address: socket.local_addr().unwrap(), socket }
     }
 
@@ -34,7 +38,11 @@ pub struct BlackHole {
 
 impl BlackHole {
     pub async fn new() -> Self {
-        let Port { address, socket } = Port::closed();
+        Self::at(Ipv4Addr::LOCALHOST).await
+    }
+
+    pub async fn at(address: Ipv4Addr) -> Self {
+        let Port { address, socket } = Port::closed_at(address);
         let listener = socket.listen(0).unwrap();
         Self { address, _held: (listener, TcpStream::connect(address).await.unwrap()) }
     }
