@@ -1,33 +1,44 @@
 //! One Ingress in; its route and its faults out.
 
 mod foreign;
-mod nginx;
+mod guards;
+pub(super) mod nginx;
 mod reader;
 mod rollout;
 mod rules;
 mod settings;
+mod shape;
 mod splits;
 mod traefik;
 mod workload;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-pub(crate) use self::foreign::is_guard;
 pub(crate) use self::nginx::{Canary, is_canary};
 use self::reader::Reader;
 pub(crate) use self::rollout::parse as parse_rollout;
+pub(crate) use self::shape::{Shape, is_guard, secrets_of, shape};
 pub(crate) use self::splits::parse as parse_splits;
 pub(crate) use self::workload::{
     WorkloadReading, parse as parse_workload_rollout, read as read_workload,
 };
-use super::objects::{Ingress, Key, LastGood, Service};
+use super::objects::{Ingress, Key, LastGood, Service, Use};
 use crate::model::{Match, Name, Port, Route};
 use crate::rollout::{Order, State};
 
 /// The reason of an Event for a setting that cannot be served.
 pub(crate) const INVALID: &str = "InvalidSetting";
+/// That for an annotation that has no meaning here, or that the operator lists as safe to ignore.
+pub(crate) const IGNORED: &str = "IgnoredAnnotation";
+/// That for an annotation without which the route behaves differently.
+pub(crate) const UNSUPPORTED: &str = "UnsupportedAnnotation";
+/// That for a guard that cannot be served.
+pub(crate) const ROUTE_CLOSED: &str = "RouteClosed";
 /// That for a rollout whose stored state cannot be read.
 pub(crate) const UNREADABLE: &str = "UnreadableState";
+
+/// A backend that never has an endpoint.
+pub(crate) const CLOSED: &str = "splitway/closed";
 
 /// Of a split; also the most overrides of an Ingress, and canaries of a path.
 const MOST_VARIANTS: usize = 32;
@@ -43,6 +54,14 @@ pub(crate) trait Surroundings {
     fn has_mistyped_key(&self, ingress: &Key) -> bool;
     /// The last that could be read, and why the present one cannot be.
     fn rollout_state(&self, ingress: &Key) -> (Option<&State>, Option<&String>);
+    /// One that [`secrets_of`] names.
+    fn secret(&self, key: &Key) -> Result<&BTreeMap<String, Vec<u8>>, String>;
+    /// Fails for a TLS Secret that cannot be used, and a URL that the operator's policy refuses outright.
+    fn check_use(&self, used: &Use) -> Result<(), String>;
+    /// Whether it gets ingress-nginx's defaults.
+    fn is_nginx_class(&self, ingress: &Ingress) -> bool;
+    /// By its full name.
+    fn safe_to_ignore(&self, annotation: &str) -> bool;
     /// The oldest first.
     fn canaries(&self, namespace: &str, matched: &Match) -> Vec<&Canary>;
 }
@@ -62,7 +81,7 @@ pub(crate) struct Translation {
     /// The Services that it depends on, whether they exist or not.
     pub(crate) reads: Vec<Key>,
     /// The backends of its route.
-    pub(crate) uses: Vec<(Key, Port)>,
+    pub(crate) uses: Vec<Use>,
 }
 
 pub(crate) fn backend_name(service: &Key, port: &Port) -> Name {
@@ -90,6 +109,7 @@ pub(crate) fn ingress(
             tenant: None,
             rules,
             release,
+            aliases: ingress.shaped.as_ref().and_then(|shaped| shaped.aliases.clone()),
         });
     }
     let mut out = reader.finish();

@@ -1,23 +1,36 @@
-//! ingress-nginx's canaries and cookie affinity. `docs/ingress-nginx.md` says where Splitway differs.
+//! ingress-nginx's annotations. Each becomes a part of a general setting, and is read as that.
 
-use serde_json::json;
+mod canary;
+mod compile;
+mod idle;
+pub(in crate::k8s) mod table;
+mod unserved;
+mod values;
+mod variables;
 
-use super::INVALID;
-use super::reader::{Destination, Reader};
+use std::sync::{Arc, LazyLock};
+
+use http::HeaderValue;
+use serde_json::Value;
+
+pub(crate) use self::canary::{Canary, is_canary};
+use self::compile::Parts;
+use self::table::{ROWS, Row};
+pub(super) use self::unserved::may_guard;
+pub(super) use self::values::boolean;
+use super::reader::{Proof, Reader};
+use super::settings::{KEYS, Settings, Written};
+use super::{IGNORED, INVALID, guards, shape};
 use crate::k8s::objects::{Ingress, Path};
-use crate::model::{Condition, CookieSettings, Field, Match, Sticky, Test, did_you_mean};
+use crate::model::{Hsts, HttpsRedirect, PathType, Size};
 
-const PREFIX: &str = "nginx.ingress.kubernetes.io/";
-const CANARY_SETTINGS: [&str; 7] = [
-    "canary",
-    "canary-weight",
-    "canary-weight-total",
-    "canary-by-header",
-    "canary-by-header-value",
-    "canary-by-header-pattern",
-    "canary-by-cookie",
-];
+pub(super) const PREFIX: &str = "nginx.ingress.kubernetes.io/";
 
+static HSTS: LazyLock<Arc<Hsts>> = LazyLock::new(|| {
+    Arc::new(Hsts(HeaderValue::from_static("max-age=31536000; includeSubDomains")))
+});
+
+/// Names without the prefix, and their texts.
 fn own(ingress: &Ingress) -> impl Iterator<Item = (&str, &str)> {
     ingress
         .annotations
@@ -25,191 +38,114 @@ fn own(ingress: &Ingress) -> impl Iterator<Item = (&str, &str)> {
         .filter_map(|(name, text)| Some((name.strip_prefix(PREFIX)?, text.trim())))
 }
 
-pub(super) fn boolean(text: &str) -> Result<bool, String> {
-    match &*text.trim().to_ascii_lowercase() {
-        "true" | "t" | "1" => Ok(true),
-        "false" | "f" | "0" => Ok(false),
-        _ => Err(format!("{text:?} is not `true` or `false`")),
+/// A blank annotation counts as none.
+pub(super) fn text<'a>(ingress: &'a Ingress, name: &str) -> Option<&'a str> {
+    own(ingress).find(|(own, text)| *own == name && !text.is_empty()).map(|(_, text)| text)
+}
+
+/// The paths that a `rewrite-target` leaves alone.
+#[derive(Default)]
+pub(super) struct Unrewritten(Option<Box<str>>);
+
+impl Unrewritten {
+    /// nginx skips a path that equals the target: the common `/` to `/` would drop every path.
+    pub(super) fn contains(&self, path: &Path) -> bool {
+        let path = &path.matched.path;
+        self.0.as_deref().is_some_and(|target| {
+            path.kind == PathType::Fallback || path.written().trim_start_matches("(?i)") == target
+        })
     }
 }
 
-/// Where `canary` is mistyped, its other settings tell, so that a canary does not turn into a rival.
-pub(crate) fn is_canary(ingress: &Ingress) -> bool {
-    let has_settings = || own(ingress).any(|(name, _)| name.starts_with("canary-"));
-    own(ingress)
-        .any(|(name, text)| name == "canary" && boolean(text).unwrap_or_else(|_| has_settings()))
-}
-
-/// Flagger and Argo Rollouts blank an annotation to take it away.
-fn read<T>(
-    reader: &mut Reader,
-    name: &str,
-    parse: impl Fn(&str) -> Result<T, String>,
-) -> Option<T> {
-    let (full_name, parse) =
-        (format!("{PREFIX}{name}"), |_: &Reader, text: &str, _| parse(text.trim()));
-    match own(reader.ingress).find(|(own, _)| *own == name) {
-        Some((_, "")) => None,
-        Some(_) => reader.annotation(&full_name, parse),
-        // The unknown one may be this one, mistyped.
-        None => {
-            unknown_canary_setting(reader.ingress).and_then(|_| reader.keep(&full_name, "", parse))
+/// Fills in the settings that `splitway.io/*` has left out.
+pub(super) fn apply(reader: &mut Reader, settings: &mut Settings, paths: &[&Path]) -> Unrewritten {
+    let mut unrewritten = Unrewritten::default();
+    if own(reader.ingress).next().is_some() {
+        canary::report_stray_settings(reader);
+        unserved::report(reader, settings);
+        let parts = read(reader, settings);
+        if parts.get("rewrite-target").is_some() {
+            unrewritten.0 = reader.served(&format!("{PREFIX}rewrite-target"));
         }
-    }
-}
-
-fn unknown_canary_setting(ingress: &Ingress) -> Option<&str> {
-    own(ingress)
-        .map(|(name, _)| name)
-        .find(|name| name.starts_with("canary") && !CANARY_SETTINGS.contains(name))
-}
-
-/// What a canary Ingress adds to the paths that it joins.
-#[derive(Debug)]
-pub(crate) struct Canary {
-    paths: Box<[Path]>,
-    /// From 0 to 100.
-    pub(super) percent: f64,
-    pub(super) by_header: Vec<Pin>,
-    pub(super) by_cookie: Vec<Pin>,
-}
-
-#[derive(Debug)]
-pub(super) struct Pin {
-    pub(super) when: Condition,
-    /// Or else to the main Service.
-    pub(super) to_canary: bool,
-}
-
-impl Canary {
-    pub(super) fn read(reader: &mut Reader) -> Self {
-        let number = |text: &str| {
-            let number = text
-                .trim_end_matches('%')
-                .trim()
-                .parse()
-                .ok()
-                .filter(|number: &f64| number.is_finite() && *number >= 0.0);
-            number.ok_or_else(|| format!("{text:?} is not a weight: write it like 10 or 0.5"))
-        };
-        if let Some(name) = unknown_canary_setting(reader.ingress) {
-            let advice = did_you_mean(name, CANARY_SETTINGS);
-            reader.fault(INVALID, format!("unknown annotation `{PREFIX}{name}`: {advice}"));
-        }
-        read(reader, "canary", boolean);
-        let weight = read(reader, "canary-weight", number).unwrap_or(0.0);
-        let total = read(reader, "canary-weight-total", number).unwrap_or(0.0).max(100.0);
-        let header = read(reader, "canary-by-header", Field::header);
-        let value = read(reader, "canary-by-header-value", |text| Ok(Test::Equals(text.into())));
-        let pattern =
-            read(reader, "canary-by-header-pattern", |text| text.parse().map(Test::Matches));
-        let cookie = read(reader, "canary-by-cookie", Field::cookie);
-
-        let always_or_never = |field: Field| {
-            let pin = |(word, to_canary): (&str, _)| Pin {
-                when: Condition::Field(field.clone(), Test::Equals(word.into())),
-                to_canary,
-            };
-            Vec::from([("always", true), ("never", false)].map(pin))
-        };
-        // A pattern that has never been valid must not turn `always` back on.
-        let has_pattern = own(reader.ingress)
-            .any(|(name, text)| name == "canary-by-header-pattern" && !text.is_empty());
-        let by_header = match (header, value.or(pattern)) {
-            (Some(header), Some(test)) => {
-                vec![Pin { when: Condition::Field(header, test), to_canary: true }]
-            }
-            (Some(header), None) if !has_pattern => always_or_never(header),
-            _ => Vec::new(),
-        };
-
-        for path in &reader.ingress.paths {
-            let has_main = reader
-                .cluster
-                .server_of(&path.matched)
-                .is_some_and(|main| main.namespace == reader.key.namespace);
-            if let Err(fault) = reader.check(&path.into()) {
-                reader.fault("InvalidBackend", fault);
-            } else if !has_main && !path.matched.is_last_resort() {
-                reader.fault(
-                    "NoMainIngress",
-                    format!(
-                        "no Ingress of this namespace serves {}, so its canary gets nothing",
-                        path.matched
-                    ),
-                );
+        for key in KEYS {
+            if !settings.has(key) && !shape::KEYS.contains(&key) {
+                set(reader, settings, key, &parts, paths);
             }
         }
-        let (paths, percent) = (reader.ingress.paths.clone(), (weight * 100.0 / total).min(100.0));
-        Self {
-            paths,
-            percent,
-            by_header,
-            by_cookie: cookie.map(always_or_never).unwrap_or_default(),
-        }
     }
-
-    pub(super) fn destination(&self, matched: &Match) -> Option<Destination> {
-        self.paths.iter().find(|path| path.matched == *matched).map(Into::into)
+    if reader.cluster.is_nginx_class(reader.ingress) {
+        add_defaults(settings);
     }
+    unrewritten
 }
 
-/// Cookie affinity keeps a user on a variant.
-pub(super) fn affinity(reader: &mut Reader) -> Option<(Sticky, CookieSettings)> {
-    let is_cookie = |text: &str| {
-        if text.eq_ignore_ascii_case("cookie") {
-            Ok(())
+fn read(reader: &mut Reader, settings: &mut Settings) -> Parts {
+    let (mut parts, mut idle) = (Parts::default(), Vec::new());
+    for row in ROWS {
+        let (Some(parse), Some(text)) = (row.parse, text(reader.ingress, row.name)) else {
+            continue;
+        };
+        // `affinity` gives three settings and `backend-protocol` two, so one does not beat them.
+        if settings.has(row.setting) && !matches!(row.name, "affinity" | "backend-protocol") {
+            idle.push(format!("{} (beside `splitway.io/{}`)", row.name, row.setting));
+        } else if let Some(why) = idle::why(row, reader.ingress) {
+            idle.push(format!("{} ({why})", row.name));
         } else {
-            Err("the only kind is `cookie`".to_owned())
-        }
-    };
-    read(reader, "affinity", is_cookie)?;
-    let named = |name: &str| {
-        serde_json::from_value(json!([format!("set-cookie:{name}")]))
-            .map_err(|error| error.to_string())
-    };
-    let sticky =
-        read(reader, "session-cookie-name", named).or_else(|| named("INGRESSCOOKIE").ok())?;
-
-    let mut cookie = json!({ "max_age": "session" });
-    for (name, key) in [
-        ("expires", "max_age"),
-        ("max-age", "max_age"),
-        ("path", "path"),
-        ("domain", "domain"),
-        ("samesite", "same_site"),
-        ("secure", "secure"),
-    ] {
-        let value = read(reader, &format!("session-cookie-{name}"), |text| {
-            let value = match key {
-                "max_age" => json!(format!(
-                    "{}s",
-                    text.parse::<u64>()
-                        .map_err(|_| format!("{text:?} is not a number of seconds"))?
-                        .min(400 * 86_400)
-                )),
-                "secure" => json!(boolean(text)?),
-                "same_site" => json!(text.to_ascii_lowercase()),
-                _ => json!(text),
+            let name = format!("{PREFIX}{}", row.name);
+            let value = if row.guards() {
+                let parsed = reader.guard(&name, text, |_, text| parse(text));
+                parsed.map_err(|closes| break_setting(settings, &mut parts, row, closes)).ok()
+            } else if shape::KEYS.contains(&row.setting) {
+                reader.once(&name, text, |_, text| parse(text))
+            } else {
+                reader.annotation(&name, |_, text, _| parse(text.trim()))
             };
-            serde_json::from_value::<CookieSettings>(json!({ key: value }))
-                .map(|_| value)
-                .map_err(|error| error.to_string())
-        });
-        if let Some(value) = value {
-            cookie[key] = value;
+            parts.add(row, value.unwrap_or(Value::Null));
         }
     }
-    Some((sticky, serde_json::from_value(cookie).ok()?))
+    if !idle.is_empty() {
+        reader.fault(IGNORED, format!("these annotations have no effect: {}", idle.join(", ")));
+    }
+    parts
 }
 
-pub(super) fn report_stray_canary_settings(reader: &mut Reader) {
-    if own(reader.ingress).any(|(name, _)| name.starts_with("canary-"))
-        && own(reader.ingress).all(|(name, _)| name != "canary")
-    {
-        reader.fault(
-            INVALID,
-            format!("its canary settings have no effect without `{PREFIX}canary: \"true\"`"),
-        );
+fn break_setting(settings: &mut Settings, parts: &mut Parts, row: &Row, closes: bool) {
+    // A lesser part that the operator lets go leaves the rest of its guard in force.
+    if closes || compile::needed(row.setting).contains(&row.name) {
+        parts.give_up(row.setting);
     }
+    if closes && row.setting == "client_certificate" {
+        settings.closes_host = true;
+    }
+}
+
+fn set(reader: &mut Reader, settings: &mut Settings, key: &str, parts: &Parts, paths: &[&Path]) {
+    let (name, error) = match parts.compile(key) {
+        Ok(None) => return,
+        Ok(Some(value)) => {
+            match settings.set(key, Written::Value(&value), reader, paths, Proof::Served) {
+                Ok(()) => return,
+                Err(error) => (parts.answerable_for(key), error),
+            }
+        }
+        Err(missing) => {
+            (missing, "it is missing, and the annotations beside it need it".to_owned())
+        }
+    };
+    let name = format!("{PREFIX}{name}");
+    if !guards::KEYS.contains(&key) && key != "tls" {
+        reader.fault(INVALID, format!("{name}: {error} (it is ignored)"));
+    } else if reader.close(&name, &error) && key == "client_certificate" {
+        settings.closes_host = true;
+    }
+}
+
+fn add_defaults(settings: &mut Settings) {
+    if !settings.has("https_redirect") {
+        settings.detours.to_https = HttpsRedirect::WithCertificate;
+    }
+    if !settings.has("hsts") {
+        settings.policy.hsts = Some(HSTS.clone());
+    }
+    settings.policy.max_body_size.get_or_insert(Size(1 << 20));
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{INVALID, Surroundings, Translation, backend_name};
-use crate::k8s::objects::{Ingress, Key, LastGood, Path, Service};
+use super::{IGNORED, INVALID, ROUTE_CLOSED, Surroundings, Translation};
+use crate::k8s::objects::{Ingress, Key, LastGood, Path, Reach, Service, Use};
 use crate::model::{Name, Port};
 
 pub(super) const LONGEST_SETTING: usize = 16 << 10;
@@ -19,6 +19,10 @@ pub(super) struct Reader<'a> {
     pub(super) ingress: &'a Ingress,
     pub(super) cluster: &'a dyn Surroundings,
     pub(super) out: Translation,
+    /// A guard cannot be served, so the route answers 503.
+    pub(super) is_closed: bool,
+    /// How the route's Services are spoken to, if not as they say themselves.
+    pub(super) reach: Option<Box<Reach>>,
     memory: [Option<&'a LastGood>; 2],
     reads: RefCell<BTreeSet<Key>>,
 }
@@ -62,6 +66,8 @@ impl<'a> Reader<'a> {
             ingress,
             cluster,
             out: Translation::default(),
+            is_closed: false,
+            reach: None,
             memory,
             reads: RefCell::default(),
         }
@@ -88,11 +94,7 @@ impl<'a> Reader<'a> {
         let text = trimmed(text);
         let proof =
             if self.remembered(name).any(|good| good == text) { Proof::Served } else { Proof::New };
-        let parsed = match text.len() {
-            0..=LONGEST_SETTING => parse(self, text, proof),
-            _ => Err(format!("it is longer than {} KiB", LONGEST_SETTING >> 10)),
-        };
-        let error = match parsed {
+        let error = match bounded(text).and_then(|text| parse(self, text, proof)) {
             Ok(value) => {
                 self.out.last_good.push((name.into(), text.into()));
                 return Some(value);
@@ -107,6 +109,49 @@ impl<'a> Reader<'a> {
             self.fault(INVALID, format!("{name}: {error} ({outcome})"));
         }
         kept
+    }
+
+    /// Reads a setting that has no last good value.
+    pub(super) fn once<T>(
+        &mut self,
+        name: &str,
+        text: &str,
+        parse: impl FnOnce(&Self, &str) -> Result<T, String>,
+    ) -> Option<T> {
+        let parsed = bounded(trimmed(text)).and_then(|text| parse(self, text));
+        parsed.map_err(|error| self.fault(INVALID, format!("{name}: {error} (it is ignored)"))).ok()
+    }
+
+    /// Reads a guard. An older value might let in whom the new one is meant to keep out, so a
+    /// broken one closes the route. The error is the outcome of [`Self::close`].
+    pub(super) fn guard<T>(
+        &mut self,
+        name: &str,
+        text: &str,
+        parse: impl FnOnce(&Self, &str) -> Result<T, String>,
+    ) -> Result<T, bool> {
+        let parsed = bounded(trimmed(text)).and_then(|text| parse(self, text));
+        parsed.map_err(|error| self.close(name, &error))
+    }
+
+    /// Closes the route because of an annotation. False if the operator lists it as safe to ignore.
+    pub(super) fn close(&mut self, name: &str, why: &str) -> bool {
+        if self.cluster.safe_to_ignore(name) {
+            self.fault(IGNORED, format!("{name}: {why} (it is listed as safe to ignore)"));
+            return false;
+        }
+        self.fault(ROUTE_CLOSED, format!("{name}: {why} (the route answers 503)"));
+        self.is_closed = true;
+        true
+    }
+
+    /// The text that is served for a setting that has been read: its own, or its last good one.
+    pub(super) fn served(&self, name: &str) -> Option<Box<str>> {
+        self.out
+            .last_good
+            .iter()
+            .find(|(own, _)| **own == *name)
+            .map(|(_, text)| text.trim().into())
     }
 
     /// The setting's last good value, in place of the `broken` text.
@@ -138,6 +183,19 @@ impl<'a> Reader<'a> {
         service
     }
 
+    /// Reads `name`, or `namespace/name` in the Ingress's own namespace.
+    pub(super) fn secret_key(&self, written: &str) -> Result<Key, String> {
+        let own = &self.key.namespace;
+        let key = match written.contains('/') {
+            true => written.parse::<Key>()?,
+            false => format!("{own}/{}", written.trim()).parse()?,
+        };
+        if key.namespace != *own {
+            return Err(format!("the Secret {key} is of another namespace: copy it to {own}"));
+        }
+        Ok(key)
+    }
+
     /// Reads `service` or `service:port`. Without a port it is the path's, or else the Service's only one.
     pub(super) fn destination(
         &self,
@@ -166,6 +224,25 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// The same, but a Service that lacks the path's port is reached at its first.
+    pub(super) fn fallback(
+        &self,
+        written: &str,
+        path: &Path,
+        proof: Proof,
+    ) -> Result<Destination, String> {
+        let mut destination = self.destination(written, path, Proof::Served)?;
+        let service = self.service(&destination.service).filter(|_| !written.contains(':'));
+        let lacking = service.filter(|service| service.port(&destination.port).is_none());
+        if let Some(first) = lacking.and_then(|service| service.ports.first()) {
+            destination.port = Port::Number(first.number);
+        }
+        match self.check(&destination) {
+            Err(error) if proof == Proof::New => Err(error),
+            _ => Ok(destination),
+        }
+    }
+
     pub(super) fn check(&self, destination: &Destination) -> Result<(), String> {
         self.service(&destination.service);
         self.cluster.check_backend(&self.key.sibling(&destination.service), &destination.port)
@@ -181,8 +258,9 @@ impl<'a> Reader<'a> {
     /// The backend for a destination of the route.
     pub(super) fn backend(&mut self, destination: &Destination) -> Name {
         let service = self.key.sibling(&destination.service);
-        let name = backend_name(&service, &destination.port);
-        self.out.uses.push((service, destination.port.clone()));
+        let used = Use::Service(service, destination.port.clone(), self.reach.clone());
+        let name = used.backend_name();
+        self.out.uses.push(used);
         name
     }
 
@@ -192,6 +270,13 @@ impl<'a> Reader<'a> {
         self.out.reads = Vec::from_iter(self.reads.into_inner());
         self.out.reads.shrink_to_fit();
         self.out
+    }
+}
+
+fn bounded(text: &str) -> Result<&str, String> {
+    match text.len() {
+        0..=LONGEST_SETTING => Ok(text),
+        _ => Err(format!("it is longer than {} KiB", LONGEST_SETTING >> 10)),
     }
 }
 

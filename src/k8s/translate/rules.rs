@@ -1,18 +1,19 @@
 //! Puts an Ingress's paths, weights and settings together into rules.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::nginx::Unrewritten;
 use super::reader::{CONFIGMAP, Destination, Proof, Reader};
 use super::settings::{self, Settings};
 use super::splits::{self, Split, Splits, have_one_service};
-use super::{Canary, INVALID, MOST_VARIANTS, foreign, nginx, rollout, traefik};
+use super::{CLOSED, Canary, INVALID, MOST_VARIANTS, foreign, guards, nginx, rollout, traefik};
 use crate::k8s::objects::Path;
-use crate::model::{Match, Mirror, Name, Override, Policy, Release, Rule, Variant};
+use crate::model::{
+    Guards, Match, Mirror, Name, Override, PathMatch, Policy, Release, Rule, Variant,
+};
 
 const ACME: &str = "/.well-known/acme-challenge/";
-/// A backend that never has an endpoint.
-const CLOSED: &str = "splitway/closed";
 
 /// Where one path's requests go.
 struct Draft {
@@ -36,9 +37,11 @@ pub(super) fn build(
     paths.iter().for_each(|path| groups.entry(&path.matched).or_default().push(path));
     let mut groups: Vec<_> = groups.into_values().collect();
 
-    nginx::report_stray_canary_settings(reader);
-    let open = foreign::may_open(reader);
+    foreign::report(reader);
     let mut settings = settings::read(reader, &paths);
+    let unrewritten = nginx::apply(reader, &mut settings, &paths);
+    let open = !reader.is_closed;
+    reader.reach = settings::unless_default(&mut settings.reach).map(Box::new);
     let resolve = |reader: &Reader, text: &str, proof| splits::resolve(text, reader, &paths, proof);
     let from_map = match weights {
         Some(text) => reader.setting(CONFIGMAP, text, resolve),
@@ -49,18 +52,29 @@ pub(super) fn build(
     };
     settings.splits.extend(from_map.unwrap_or_default());
     let from_traefik = traefik::read(reader, &groups);
-    let mut builder = Builder::new(reader, settings, have_one_service(&paths));
+    let mut builder = Builder::new(reader, settings, unrewritten, have_one_service(&paths));
 
     groups.retain(|group| is_ours(reader, &group[0].matched));
     for group in &groups {
         let rule = if open {
             builder.rule(reader, group, &from_traefik)
         } else {
-            plain(group[0], Name::of_object(CLOSED))
+            Rule { policy: builder.policy.clone(), ..plain(group[0], Name::of_object(CLOSED)) }
         };
         builder.add(rule);
     }
     let release = rollout::read(reader, &paths, &mut builder.rules, open);
+    if open && !builder.rules.is_empty() {
+        let auth = builder.policy.guards.as_ref().and_then(|it| it.forward_auth.as_ref());
+        let service = auth.and_then(|auth| guards::service_of(auth, reader));
+        reader.out.uses.extend(service);
+    }
+    builder.guard_hosts(reader);
+    let mut twins = Rule::www_redirects(&reader.ingress.www_hosts, &builder.policy);
+    twins.retain(|rule| rule.matches.iter().all(|matched| is_ours(reader, matched)));
+    builder.rules.append(&mut twins);
+    // A solver speaks plain HTTP, whatever the site does.
+    reader.reach = None;
     for path in challenges {
         if is_ours(reader, &path.matched) {
             builder.add(plain(path, reader.backend(&path.into())));
@@ -89,40 +103,37 @@ fn is_ours(reader: &Reader, matched: &Match) -> bool {
 
 fn plain(path: &Path, backend: Name) -> Rule {
     let variants = vec![Variant { name: Name::of_object(&path.service), backend, weight: 1.0 }];
-    Rule {
-        matches: vec![path.matched.clone()],
-        variants,
-        overrides: Vec::new(),
-        mirror: None,
-        policy: Arc::default(),
-        main: None,
-        spares: Vec::new(),
-        divisions: Default::default(),
-    }
+    Rule { matches: vec![path.matched.clone()], variants, ..Rule::default() }
+}
+
+/// A closed route keeps only its guard of client certificates, which may cover the whole host.
+fn closed_policy(policy: &Policy) -> Policy {
+    let clients = policy.guards.as_ref().and_then(|guards| guards.client_certificate.clone());
+    let guards = clients.map(|it| Guards { client_certificate: Some(it), ..Guards::default() });
+    Policy { guards: guards.map(Arc::new), ..Policy::default() }
 }
 
 struct Builder {
     settings: Settings,
+    policy: Arc<Policy>,
+    /// Its variations, made when first needed: by whether a rule draws per request, and skips the rewrite.
+    variations: [[Option<Arc<Policy>>; 2]; 2],
+    unrewritten: Unrewritten,
     one_service: bool,
-    /// For Splitway's own weights, and for foreign ones.
-    policies: [Arc<Policy>; 2],
     overrides_used: Vec<bool>,
     faults: Vec<(&'static str, String)>,
     rules: Vec<Rule>,
 }
 
 impl Builder {
-    fn new(reader: &mut Reader, mut settings: Settings, one_service: bool) -> Self {
-        let mut policy = std::mem::take(&mut settings.policy);
-        if let Some((sticky, cookie)) = nginx::affinity(reader).filter(|_| policy.sticky.is_none())
-        {
-            policy.sticky = Some(sticky);
-            if policy.cookie == Default::default() {
-                policy.cookie = cookie;
-            }
-        }
-        let foreign =
-            Policy { sticky: Some(policy.sticky.clone().unwrap_or_default()), ..policy.clone() };
+    fn new(
+        reader: &Reader,
+        mut settings: Settings,
+        unrewritten: Unrewritten,
+        one_service: bool,
+    ) -> Self {
+        let policy = settings.take_policy();
+        let policy = if reader.is_closed { closed_policy(&policy) } else { policy };
         let has_rules = reader.ingress.paths.iter().any(|path| !path.matched.is_last_resort());
         // Many Ingresses have a default backend for their own hosts; only one can have it for all others.
         let claimed = reader
@@ -135,18 +146,61 @@ impl Builder {
         Self {
             overrides_used: vec![false; settings.overrides.len()],
             faults: conflicts.map(|fault| ("Conflict", fault)).collect(),
-            policies: [policy, foreign].map(Arc::new),
+            policy: Arc::new(policy),
+            variations: Default::default(),
+            unrewritten,
             settings,
             one_service,
             rules: Vec::new(),
         }
     }
 
+    /// A guard of the whole host needs a rule there, even if the Ingress serves no path of it.
+    fn guard_hosts(&mut self, reader: &Reader) {
+        let clients = self.policy.guards.as_ref().and_then(|it| it.client_certificate.as_ref());
+        if !clients.is_some_and(|clients| clients.whole_host) {
+            return;
+        }
+        let mut hosts: BTreeSet<_> = reader.ingress.hosts().collect();
+        self.rules.iter().flat_map(|rule| &rule.matches).for_each(|it| _ = hosts.remove(&it.host));
+        let matches =
+            hosts.into_iter().map(|host| Match { host: host.clone(), path: PathMatch::nothing() });
+        let matches: Vec<_> = matches.filter(|matched| is_ours(reader, matched)).collect();
+        if !matches.is_empty() {
+            self.rules.push(Rule {
+                matches,
+                policy: Arc::new(closed_policy(&self.policy)),
+                ..Rule::default()
+            });
+        }
+    }
+
+    fn policy(&mut self, path: &Path, foreign: bool) -> Arc<Policy> {
+        let per_request = foreign && self.policy.sticky.is_none();
+        let unrewritten = self.unrewritten.contains(path);
+        if !per_request && !unrewritten {
+            return self.policy.clone();
+        }
+        let vary = || {
+            let mut policy = Policy::clone(&self.policy);
+            if per_request {
+                policy.sticky = Some(Default::default());
+            }
+            if let Some(rewrite) = policy.rewrite.as_mut().filter(|_| unrewritten) {
+                rewrite.path = None;
+            }
+            policy.rewrite.take_if(|rewrite| **rewrite == Default::default());
+            Arc::new(policy)
+        };
+        let known = &mut self.variations[usize::from(per_request)][usize::from(unrewritten)];
+        known.get_or_insert_with(vary).clone()
+    }
+
     /// Paths that go the same way share a rule.
     fn add(&mut self, mut rule: Rule) {
         let same = |other: &&mut Rule| {
-            (&other.variants, &other.overrides, &other.mirror, &other.main)
-                == (&rule.variants, &rule.overrides, &rule.mirror, &rule.main)
+            (&other.variants, &other.overrides, &other.mirror, &other.main, &other.fallback)
+                == (&rule.variants, &rule.overrides, &rule.mirror, &rule.main, &rule.fallback)
                 && Arc::ptr_eq(&other.policy, &rule.policy)
         };
         match self.rules.iter_mut().find(same) {
@@ -205,6 +259,11 @@ impl Builder {
             let to = reader.destination(&mirror.to, path, Proof::Served).ok()?;
             Some(Mirror { to: reader.backend(&to), share: mirror.share })
         });
+        let fallback = self.settings.fallback.as_ref().and_then(|to| {
+            let to = reader.fallback(to, path, Proof::Served).ok()?;
+            self.faults.extend(reader.check(&to).err().map(|fault| ("InvalidBackend", fault)));
+            Some(draft.variant(&to, 0.0))
+        });
         let variants = draft.split.iter().map(|(to, weight)| Variant {
             name: to.variant.clone(),
             backend: reader.backend(to),
@@ -212,7 +271,7 @@ impl Builder {
         });
         let mut variants: Vec<_> = variants.collect();
         variants.sort_by(|a, b| a.name.cmp(&b.name));
-        let policy = self.policies[usize::from(draft.foreign)].clone();
+        let policy = self.policy(path, draft.foreign);
         Rule {
             matches: vec![path.matched.clone()],
             variants,
@@ -220,6 +279,7 @@ impl Builder {
             mirror,
             policy,
             main: Some(draft.own.variant),
+            fallback,
             spares: Vec::new(),
             divisions: Default::default(),
         }

@@ -1,18 +1,24 @@
 //! The `splitway.io/*` annotations: each is the file's setting of that name, in YAML.
 
 use std::borrow::Cow;
+use std::str::FromStr;
+use std::sync::Arc;
 
 use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Value, json};
 
 use super::reader::{Proof, Reader};
 use super::splits::{self, Splits};
-use super::{INVALID, MOST_VARIANTS};
-use crate::k8s::objects::{Ingress, Path};
+use super::{INVALID, MOST_VARIANTS, guards, shape};
+use crate::k8s::objects::{BackendTls, Ingress, Path, Reach, Use};
 use crate::k8s::store::rollouts::ORDER_ANNOTATION;
-use crate::model::{Mirror, Name, Override, Policy, did_you_mean};
+use crate::model::{
+    Balancing, ClientCertificate, Detours, Guards, Mirror, Name, OneOrMany, Override, Policy,
+    did_you_mean,
+};
 
 const PREFIX: &str = "splitway.io/";
-pub(super) const KEYS: [&str; 15] = [
+pub(super) const KEYS: [&str; 34] = [
     "split",
     "sticky",
     "salt",
@@ -27,15 +33,87 @@ pub(super) const KEYS: [&str; 15] = [
     "rewrite",
     "redirect",
     "private_while_split",
+    "path_type",
+    "aliases",
+    "www_redirect",
+    "https_redirect",
+    "root_redirect",
+    "hsts",
+    "balance",
+    "retries",
+    "fallback",
+    "protocol",
+    "tls",
+    "cluster_ip",
+    "allow",
+    "deny",
+    "client_limits",
+    "cors",
+    "basic_auth",
+    "forward_auth",
+    "client_certificate",
     "rollout",
 ];
 
 #[derive(Default)]
 pub(super) struct Settings {
+    /// [`Self::take_policy`] adds the next three to it.
     pub(super) policy: Policy,
+    pub(super) detours: Detours,
+    balancing: Balancing,
+    guards: Guards,
+    /// A guard of the whole host is broken.
+    pub(super) closes_host: bool,
     pub(super) splits: Splits,
     pub(super) overrides: Vec<Override>,
     pub(super) mirror: Option<Mirror>,
+    pub(super) fallback: Option<Name>,
+    pub(super) reach: Reach,
+    /// A bit for each of `KEYS` that has been given.
+    given: u64,
+}
+
+/// A setting's value, as its annotation holds it or as it was compiled from others.
+#[derive(Clone, Copy)]
+pub(super) enum Written<'a> {
+    Yaml(&'a str),
+    Value(&'a Value),
+}
+
+impl Written<'_> {
+    pub(super) fn parse<T: DeserializeOwned>(self) -> Result<T, String> {
+        match self {
+            Self::Yaml(text) => yaml(text),
+            Self::Value(value) => T::deserialize(value).map_err(|error| error.to_string()),
+        }
+    }
+
+    /// Also takes one line that is not YAML, or means something else there: `*.a.test, b.test`,
+    /// `::1`, or `header: x-user-id` with its stray space.
+    fn line<T: DeserializeOwned>(self) -> Result<T, String> {
+        match self {
+            Self::Yaml(text) if !text.trim_start().starts_with(['[', '-', '"', '\'']) => {
+                Written::Value(&text.into()).parse()
+            }
+            _ => self.parse(),
+        }
+    }
+
+    pub(super) fn list<T>(self) -> Result<OneOrMany<T>, String>
+    where
+        T: DeserializeOwned + FromStr<Err = String>,
+    {
+        self.line()
+    }
+
+    /// A table, where `true` stands for an empty one and `false` for none.
+    fn table<T: DeserializeOwned>(self) -> Result<Option<T>, String> {
+        match self.parse() {
+            Ok(false) => Ok(None),
+            Ok(true) => Written::Value(&json!({})).parse().map(Some),
+            Err(_) => self.parse().map(Some),
+        }
+    }
 }
 
 pub(super) fn yaml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
@@ -44,21 +122,41 @@ pub(super) fn yaml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
 
 /// `paths` are those that the settings apply to.
 pub(super) fn read(reader: &mut Reader, paths: &[&Path]) -> Settings {
-    for (key, _) in written(reader.ingress).filter(|(key, _)| !KEYS.contains(&&**key)) {
-        let advice = match &*key {
-            "host" | "path" | "path_type" | "backend" => {
-                "that is in the Ingress's rules".to_owned()
-            }
-            key => did_you_mean(key, KEYS),
-        };
-        reader.fault(INVALID, format!("unknown annotation `{PREFIX}{key}`: {advice} (until it is mended, removed settings stay in force)"));
-    }
-
     let mut settings = Settings::default();
     settings.policy.salt = (*reader.key.namespace).into();
+    for (key, text) in written(reader.ingress).filter(|(key, _)| !KEYS.contains(&&**key)) {
+        let advice = match &*key {
+            "host" | "path" | "backend" => "that is in the Ingress's rules".to_owned(),
+            key => did_you_mean(key, KEYS),
+        };
+        if !guards::may_be_meant(&key) {
+            reader.fault(INVALID, format!("unknown annotation `{PREFIX}{key}`: {advice} (until it is mended, removed settings stay in force)"));
+        } else if reader.close(&format!("{PREFIX}{key}"), &format!("it is unknown: {advice}")) {
+            settings.close_host_if_asked(text);
+        }
+    }
+
     // A rollout divides what the others give, so it is read once the rules are built.
     for key in KEYS.into_iter().filter(|key| *key != "rollout") {
-        one(reader, key, |reader, text, proof| settings.set(key, text, reader, paths, proof));
+        let (name, text) = (|| format!("{PREFIX}{key}"), text_of(reader.ingress, key));
+        let mut set = |reader: &Reader, text: &str, proof| {
+            settings.set(key, Written::Yaml(text), reader, paths, proof)
+        };
+        if shape::KEYS.contains(&key) {
+            text.and_then(|text| reader.once(&name(), text, |it, text| set(it, text, Proof::New)));
+        } else if !guards::KEYS.contains(&key) {
+            let is_served = one(reader, key, &mut set).is_some();
+            // To go on without it would send in the clear what was meant to be encrypted.
+            if let Some(text) = text.filter(|_| key == "tls" && !is_served) {
+                // It is reported anew, with that outcome.
+                reader.out.faults.pop();
+                let _ = reader.guard(&name(), text, |it, text| set(it, text, Proof::New));
+            }
+        } else if let Some(text) = text
+            && reader.guard(&name(), text, |it, text| set(it, text, Proof::New)) == Err(true)
+        {
+            settings.close_host_if_asked(text);
+        }
     }
     settings
 }
@@ -69,33 +167,75 @@ pub(super) fn one<T>(
     parse: impl FnMut(&Reader, &str, Proof) -> Result<T, String>,
 ) -> Option<T> {
     let has_unknown = || written(reader.ingress).any(|(key, _)| !KEYS.contains(&&*key));
-    match written(reader.ingress).find(|(own, _)| own == key) {
-        Some((_, text)) => reader.setting(&format!("{PREFIX}{key}"), text, parse),
+    match text_of(reader.ingress, key) {
+        Some(text) => reader.setting(&format!("{PREFIX}{key}"), text, parse),
         // The unknown one may be this one, mistyped.
         None if has_unknown() => reader.keep(&format!("{PREFIX}{key}"), "", parse),
         None => None,
     }
 }
 
-/// Each setting's key and text. Annotations are usually written with dashes, so those work too.
-fn written(ingress: &Ingress) -> impl Iterator<Item = (Cow<'_, str>, &str)> {
-    let settings = ingress.annotations.iter().filter(|(name, _)| **name != *ORDER_ANNOTATION);
-    settings.filter_map(|(name, text)| {
-        let key = name.strip_prefix(PREFIX)?;
-        let key = match key.contains(|letter: char| letter == '-' || letter.is_ascii_uppercase()) {
-            true => key.to_ascii_lowercase().replace('-', "_").into(),
-            false => key.into(),
-        };
-        Some((key, &**text))
+fn text_of<'a>(ingress: &'a Ingress, key: &str) -> Option<&'a str> {
+    written(ingress).find(|(own, _)| own == key).map(|(_, text)| text)
+}
+
+/// Each setting's key and text.
+pub(super) fn written(ingress: &Ingress) -> impl Iterator<Item = (Cow<'_, str>, &str)> {
+    ingress.annotations.iter().filter_map(|(name, text)| Some((key_of(name)?, &**text)))
+}
+
+/// Annotations are usually written with dashes, so those work too.
+pub(super) fn key_of(annotation: &str) -> Option<Cow<'_, str>> {
+    let key = annotation.strip_prefix(PREFIX).filter(|_| annotation != ORDER_ANNOTATION)?;
+    Some(match key.contains(|letter: char| letter == '-' || letter.is_ascii_uppercase()) {
+        true => key.to_ascii_lowercase().replace('-', "_").into(),
+        false => key.into(),
     })
 }
 
+fn bit(key: &str) -> u64 {
+    KEYS.iter().position(|own| *own == key).map_or(0, |place| 1 << place)
+}
+
+/// `None` for what is as it would be anyway, so that the route pays nothing for it.
+pub(super) fn unless_default<T: Default + PartialEq>(value: &mut T) -> Option<T> {
+    Some(std::mem::take(value)).filter(|value| *value != T::default())
+}
+
 impl Settings {
+    pub(super) fn has(&self, key: &str) -> bool {
+        self.given & bit(key) != 0
+    }
+
+    pub(super) fn take_policy(&mut self) -> Policy {
+        if self.closes_host {
+            // With no CA, it lets nobody into any route there.
+            let nobody = ClientCertificate { whole_host: true, ..ClientCertificate::default() };
+            self.guards.client_certificate = Some(nobody);
+        }
+        Policy {
+            detours: unless_default(&mut self.detours).map(Box::new),
+            balancing: unless_default(&mut self.balancing).map(Box::new),
+            guards: unless_default(&mut self.guards).map(Arc::new),
+            ..std::mem::take(&mut self.policy)
+        }
+    }
+
+    /// The text of a broken guard may not parse, so it is only searched.
+    fn close_host_if_asked(&mut self, text: &str) {
+        let is_off = |rest: &str| {
+            rest.split_once(':').is_some_and(|(_, value)| value.trim_start().starts_with("false"))
+        };
+        if text.split_once("whole").is_some_and(|(_, rest)| !is_off(rest)) {
+            self.closes_host = true;
+        }
+    }
+
     /// Changes nothing if it fails.
-    fn set(
+    pub(super) fn set(
         &mut self,
         key: &str,
-        text: &str,
+        written: Written,
         reader: &Reader,
         paths: &[&Path],
         proof: Proof,
@@ -104,28 +244,23 @@ impl Settings {
             paths.iter().try_for_each(|path| reader.destination(to, path, proof).map(drop))
         };
         let policy = &mut self.policy;
-        match key {
-            "salt" if text.is_empty() => policy.salt = "".into(),
-            _ if text.is_empty() => {
+        match (key, written) {
+            ("salt", Written::Yaml("")) => policy.salt = "".into(),
+            (_, Written::Yaml("")) => {
                 return Err("it is empty: give it a value, or remove it".to_owned());
             }
-            "split" => self.splits = splits::resolve(text, reader, paths, proof)?,
-            "sticky" if text.trim_start().starts_with(['[', '-', '"', '\'']) => {
-                policy.sticky = Some(yaml(text)?)
+            ("split", Written::Yaml(text)) => {
+                self.splits = splits::resolve(text, reader, paths, proof)?;
             }
-            // In YAML, `header: x-user-id` with its stray space would be a table.
-            "sticky" => {
-                policy.sticky =
-                    Some(serde_json::from_value(text.into()).map_err(|error| error.to_string())?)
-            }
-            "salt" => policy.salt = yaml::<String>(text)?.trim().into(),
-            "cookie" => policy.cookie = yaml(text)?,
-            "overrides" => {
+            ("sticky", _) => policy.sticky = Some(written.line()?),
+            ("salt", _) => policy.salt = written.parse::<String>()?.trim().into(),
+            ("cookie", _) => policy.cookie = written.parse()?,
+            ("overrides", _) => {
                 // Counted first, since each expression is compiled as it is read.
-                if yaml::<Vec<IgnoredAny>>(text).is_ok_and(|list| list.len() > MOST_VARIANTS) {
+                if written.parse::<Vec<IgnoredAny>>().is_ok_and(|list| list.len() > MOST_VARIANTS) {
                     return Err(format!("these are too many: the most is {MOST_VARIANTS}"));
                 }
-                let overrides: Vec<Override> = yaml(text)?;
+                let overrides: Vec<Override> = written.parse()?;
                 for Override { to, .. } in &overrides {
                     // Where paths have different ports, it is enough that it fits one.
                     let mut fits =
@@ -134,20 +269,53 @@ impl Settings {
                 }
                 self.overrides = overrides;
             }
-            "timeouts" => policy.timeouts = yaml(text)?,
-            "failover" => policy.no_failover = !yaml::<bool>(text)?,
-            "max_body_size" => policy.max_body_size = Some(yaml(text)?),
-            "mirror" => {
-                let mirror: Mirror = yaml(text)?;
+            ("timeouts", _) => policy.timeouts = written.parse()?,
+            ("failover", _) => policy.no_failover = !written.parse::<bool>()?,
+            ("max_body_size", _) => policy.max_body_size = Some(written.parse()?),
+            ("mirror", _) => {
+                let mirror: Mirror = written.parse()?;
                 exists(&mirror.to)?;
                 self.mirror = Some(mirror);
             }
-            "request_headers" => policy.request_headers = Some(yaml(text)?),
-            "response_headers" => policy.response_headers = Some(yaml(text)?),
-            "rewrite" => policy.rewrite = Some(yaml(text)?),
-            "redirect" => policy.redirect = Some(yaml(text)?),
-            _ => policy.private_while_split = yaml(text)?,
+            ("request_headers", _) => policy.request_headers = Some(written.parse()?),
+            ("response_headers", _) => policy.response_headers = Some(written.parse()?),
+            ("rewrite", _) => policy.rewrite = Some(written.parse()?),
+            ("redirect", _) => policy.redirect = Some(written.parse()?),
+            ("private_while_split", _) => policy.private_while_split = written.parse()?,
+            ("https_redirect", _) => self.detours.to_https = written.parse()?,
+            ("root_redirect", _) => self.detours.root = Some(written.parse()?),
+            ("hsts", _) => policy.hsts = written.table()?.map(Arc::new),
+            ("balance", _) => self.balancing.by = Some(written.parse()?),
+            ("retries", _) => self.balancing.retries = Some(written.parse()?),
+            ("fallback", _) => {
+                let to: Name = written.parse()?;
+                paths.iter().try_for_each(|path| reader.fallback(&to, path, proof).map(drop))?;
+                self.fallback = Some(to);
+            }
+            ("protocol", _) => self.reach.protocol = Some(written.parse()?),
+            ("tls", _) => {
+                let tls = written.table()?.map(|tls| usable(tls, reader, paths));
+                self.reach.tls = tls.transpose()?;
+            }
+            ("cluster_ip", _) => self.reach.cluster_ip = written.parse()?,
+            _ if guards::KEYS.contains(&key) => {
+                guards::set(&mut self.guards, key, written, reader)?
+            }
+            _ => shape::check(key, written)?,
         }
+        self.given |= bit(key);
         Ok(())
     }
+}
+
+fn usable(mut tls: BackendTls, reader: &Reader, paths: &[&Path]) -> Result<BackendTls, String> {
+    if let Some(secret) = &mut tls.secret {
+        *secret = (*reader.secret_key(secret)?.name).into();
+    }
+    if let Some(path) = paths.first() {
+        let reach = Box::new(Reach { tls: Some(tls.clone()), ..Reach::default() });
+        let service = reader.key.sibling(&path.service);
+        reader.cluster.check_use(&Use::Service(service, path.port.clone(), Some(reach)))?;
+    }
+    Ok(tls)
 }

@@ -1,0 +1,160 @@
+//! ingress-nginx's canaries. `docs/ingress-nginx.md` says where Splitway differs.
+
+use super::values::boolean;
+use super::{PREFIX, own, table};
+use crate::k8s::objects::{Ingress, Path};
+use crate::k8s::translate::reader::{Destination, Reader};
+use crate::k8s::translate::{IGNORED, INVALID};
+use crate::model::{Condition, Field, Match, Test, did_you_mean};
+
+/// Where `canary` is mistyped, its other settings tell, so that a canary does not turn into a rival.
+pub(crate) fn is_canary(ingress: &Ingress) -> bool {
+    let has_settings = || own(ingress).any(|(name, _)| name.starts_with("canary-"));
+    own(ingress)
+        .any(|(name, text)| name == "canary" && boolean(text).unwrap_or_else(|_| has_settings()))
+}
+
+/// Flagger and Argo Rollouts blank an annotation to take it away.
+fn read<T>(
+    reader: &mut Reader,
+    name: &str,
+    parse: impl Fn(&str) -> Result<T, String>,
+) -> Option<T> {
+    let (full_name, parse) =
+        (format!("{PREFIX}{name}"), |_: &Reader, text: &str, _| parse(text.trim()));
+    match own(reader.ingress).find(|(own, _)| *own == name) {
+        Some((_, "")) => None,
+        Some(_) => reader.annotation(&full_name, parse),
+        // The unknown one may be this one, mistyped.
+        None => {
+            unknown_canary_setting(reader.ingress).and_then(|_| reader.keep(&full_name, "", parse))
+        }
+    }
+}
+
+fn unknown_canary_setting(ingress: &Ingress) -> Option<&str> {
+    own(ingress)
+        .map(|(name, _)| name)
+        .find(|name| name.starts_with("canary") && table::named(name).is_none())
+}
+
+/// What a canary Ingress adds to the paths that it joins.
+#[derive(Debug)]
+pub(crate) struct Canary {
+    paths: Box<[Path]>,
+    /// From 0 to 100.
+    pub(in crate::k8s::translate) percent: f64,
+    pub(in crate::k8s::translate) by_header: Vec<Pin>,
+    pub(in crate::k8s::translate) by_cookie: Vec<Pin>,
+}
+
+#[derive(Debug)]
+pub(in crate::k8s::translate) struct Pin {
+    pub(in crate::k8s::translate) when: Condition,
+    /// Or else to the main Service.
+    pub(in crate::k8s::translate) to_canary: bool,
+}
+
+impl Canary {
+    pub(in crate::k8s::translate) fn read(reader: &mut Reader) -> Self {
+        let number = |text: &str| {
+            let number = text
+                .trim_end_matches('%')
+                .trim()
+                .parse()
+                .ok()
+                .filter(|number: &f64| number.is_finite() && *number >= 0.0);
+            number.ok_or_else(|| format!("{text:?} is not a weight: write it like 10 or 0.5"))
+        };
+        if let Some(name) = unknown_canary_setting(reader.ingress) {
+            let advice = did_you_mean(name, table::ROWS.iter().map(|row| row.name));
+            reader.fault(INVALID, format!("unknown annotation `{PREFIX}{name}`: {advice}"));
+        }
+        report_other_settings(reader);
+        read(reader, "canary", boolean);
+        let weight = read(reader, "canary-weight", number).unwrap_or(0.0);
+        let total = read(reader, "canary-weight-total", number).unwrap_or(0.0).max(100.0);
+        let header = read(reader, "canary-by-header", Field::header);
+        let value = read(reader, "canary-by-header-value", |text| Ok(Test::Equals(text.into())));
+        let pattern =
+            read(reader, "canary-by-header-pattern", |text| text.parse().map(Test::Matches));
+        let cookie = read(reader, "canary-by-cookie", Field::cookie);
+
+        let always_or_never = |field: Field| {
+            let pin = |(word, to_canary): (&str, _)| Pin {
+                when: Condition::Field(field.clone(), Test::Equals(word.into())),
+                to_canary,
+            };
+            Vec::from([("always", true), ("never", false)].map(pin))
+        };
+        // A pattern that has never been valid must not turn `always` back on.
+        let has_pattern = own(reader.ingress)
+            .any(|(name, text)| name == "canary-by-header-pattern" && !text.is_empty());
+        let by_header = match (header, value.or(pattern)) {
+            (Some(header), Some(test)) => {
+                vec![Pin { when: Condition::Field(header, test), to_canary: true }]
+            }
+            (Some(header), None) if !has_pattern => always_or_never(header),
+            _ => Vec::new(),
+        };
+
+        for path in &reader.ingress.paths {
+            let has_main = reader
+                .cluster
+                .server_of(&path.matched)
+                .is_some_and(|main| main.namespace == reader.key.namespace);
+            if let Err(fault) = reader.check(&path.into()) {
+                reader.fault("InvalidBackend", fault);
+            } else if !has_main && !path.matched.is_last_resort() {
+                reader.fault(
+                    "NoMainIngress",
+                    format!(
+                        "no Ingress of this namespace serves {}, so its canary gets nothing",
+                        path.matched
+                    ),
+                );
+            }
+        }
+        let (paths, percent) = (reader.ingress.paths.clone(), (weight * 100.0 / total).min(100.0));
+        Self {
+            paths,
+            percent,
+            by_header,
+            by_cookie: cookie.map(always_or_never).unwrap_or_default(),
+        }
+    }
+
+    pub(in crate::k8s::translate) fn destination(&self, matched: &Match) -> Option<Destination> {
+        self.paths.iter().find(|path| path.matched == *matched).map(Into::into)
+    }
+}
+
+pub(super) fn report_stray_settings(reader: &mut Reader) {
+    if own(reader.ingress).any(|(name, _)| name.starts_with("canary-"))
+        && own(reader.ingress).all(|(name, _)| name != "canary")
+    {
+        reader.fault(
+            INVALID,
+            format!("its canary settings have no effect without `{PREFIX}canary: \"true\"`"),
+        );
+    }
+}
+
+fn report_other_settings(reader: &mut Reader) {
+    let written = reader.ingress.annotations.iter().filter(|(_, text)| !text.trim().is_empty());
+    let names = written.map(|(name, _)| name.strip_prefix(PREFIX).unwrap_or(name));
+    // Flagger copies all of the main Ingress's, and ingress-nginx too ignores all but these there.
+    let counts_there = |name: &&str| {
+        ["load-balance", "upstream-hash-by", "service-upstream"]
+            .iter()
+            .any(|it| name.starts_with(it))
+    };
+    let names: Vec<_> = names.filter(counts_there).collect();
+    if !names.is_empty() {
+        let names = names.join(", ");
+        reader.fault(
+            IGNORED,
+            format!("a canary has its main Ingress's settings, so its own have no effect: {names}"),
+        );
+    }
+}

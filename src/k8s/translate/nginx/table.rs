@@ -1,0 +1,69 @@
+//! Every annotation of ingress-nginx, and what becomes of it. The translator, `splitway check` and
+//! `docs/ingress-nginx-annotations.md` all follow this table.
+
+#[cfg(test)]
+mod page;
+mod rows;
+
+use serde_json::Value;
+
+pub(in crate::k8s) use self::rows::ROWS;
+use super::PREFIX;
+use super::values::boolean;
+use crate::k8s::translate::guards;
+
+/// From an annotation's text to what `splitway.io/KEY` would hold in its place.
+pub(super) type Parse = fn(&str) -> Result<Value, String>;
+
+pub(in crate::k8s) struct Row {
+    /// Without the prefix.
+    pub(in crate::k8s) name: &'static str,
+    /// The key that it compiles to, if any.
+    pub(in crate::k8s) setting: &'static str,
+    pub(in crate::k8s) support: Support,
+    pub(in crate::k8s) note: &'static str,
+    /// The key within the setting. Empty: the whole of it, or `compile` decides.
+    pub(super) part: &'static str,
+    /// A canary's annotations have none, and neither has one that is not served.
+    pub(super) parse: Option<Parse>,
+    /// The value that asks for nothing but what Splitway does anyway.
+    harmless: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::k8s) enum Support {
+    Same,
+    Differs,
+    /// It tunes something that Splitway does not have.
+    Meaningless,
+    /// It would change behaviour. The route is served without it, with a Warning.
+    Unsupported,
+    /// It closes the route.
+    UnsupportedGuard,
+}
+
+/// By its full name.
+pub(in crate::k8s) fn lookup(annotation: &str) -> Option<&'static Row> {
+    named(annotation.strip_prefix(PREFIX)?)
+}
+
+pub(super) fn named(name: &str) -> Option<&'static Row> {
+    ROWS.iter().find(|row| row.name == name)
+}
+
+impl Row {
+    /// Whether nothing is lost though the annotation is not served.
+    pub(in crate::k8s) fn is_harmless(&self, text: &str) -> bool {
+        let text = text.trim();
+        text.is_empty()
+            || text.eq_ignore_ascii_case(self.harmless)
+            || boolean(self.harmless).is_ok_and(|harmless| boolean(text) == Ok(harmless))
+    }
+
+    /// Whether to serve the route without it could expose something.
+    pub(super) fn guards(&self) -> bool {
+        self.support == Support::UnsupportedGuard
+            || guards::KEYS.contains(&self.setting)
+            || matches!(self.name, "proxy-ssl-secret" | "proxy-ssl-verify")
+    }
+}

@@ -1,0 +1,81 @@
+//! Reports the annotations that are not served, and closes the route for those that may guard it.
+
+use super::table::{self, ROWS, Row, Support};
+use super::{PREFIX, own};
+use crate::k8s::translate::reader::Reader;
+use crate::k8s::translate::settings::Settings;
+use crate::k8s::translate::{IGNORED, UNSUPPORTED, foreign, guards};
+
+pub(super) fn report(reader: &mut Reader, settings: &mut Settings) {
+    let mut meaningless = Vec::new();
+    for (name, text) in own(reader.ingress).filter(|(_, text)| !text.is_empty()) {
+        let full_name = || format!("{PREFIX}{name}");
+        match table::named(name) {
+            Some(row) if row.is_harmless(text) => {}
+            Some(row) => match row.support {
+                Support::Same | Support::Differs => {}
+                Support::Meaningless => meaningless.push(name),
+                Support::Unsupported => {
+                    warn(reader, &full_name(), &format!("it is not supported. {}", row.note));
+                }
+                Support::UnsupportedGuard => {
+                    let why = format!("it is not supported. {}", row.note);
+                    // These two act on nginx's whole server, and so on the host's other Ingresses.
+                    settings.closes_host |= reader.close(&full_name(), &why)
+                        && matches!(name, "server-snippet" | "ssl-passthrough");
+                }
+            },
+            None => unknown(reader, settings, name),
+        }
+    }
+    if !meaningless.is_empty() {
+        let names = meaningless.join(", ");
+        reader.fault(IGNORED, format!("these annotations have no meaning here: {names}"));
+    }
+}
+
+fn warn(reader: &mut Reader, name: &str, why: &str) {
+    let reason = if reader.cluster.safe_to_ignore(name) { IGNORED } else { UNSUPPORTED };
+    reader.fault(reason, format!("{name} has no effect: {why}"));
+}
+
+fn unknown(reader: &mut Reader, settings: &mut Settings, name: &str) {
+    let (full_name, meant) = (format!("{PREFIX}{name}"), meant(name));
+    let advice = meant.map(|row| format!(": did you mean `{}`?", row.name)).unwrap_or_default();
+    let why = format!("it is unknown{advice}");
+    if !unknown_may_guard(name) {
+        return warn(reader, &full_name, &why);
+    }
+    let is_of_host = name.starts_with("auth-tls")
+        || meant.is_some_and(|row| row.setting == "client_certificate");
+    if reader.close(&full_name, &why) && is_of_host {
+        settings.closes_host = true;
+    }
+}
+
+fn usual_spelling(name: &str) -> String {
+    name.to_ascii_lowercase().replace('_', "-")
+}
+
+/// The annotation that an unknown one nearly spells.
+fn meant(name: &str) -> Option<&'static Row> {
+    table::named(guards::nearly(&usual_spelling(name), ROWS.iter().map(|row| row.name))?)
+}
+
+fn unknown_may_guard(name: &str) -> bool {
+    let usual = usual_spelling(name);
+    foreign::starts_like_a_guard(&usual)
+        || usual.starts_with("limit-")
+        || meant(name).is_some_and(Row::guards)
+}
+
+/// Whether an annotation, by its full name, keeps some clients out, or may be meant to.
+pub(in crate::k8s::translate) fn may_guard(annotation: &str, text: &str) -> bool {
+    let Some(name) = annotation.strip_prefix(PREFIX) else { return false };
+    !foreign::is_switched_off(name, text.trim())
+        && match table::lookup(annotation) {
+            Some(row) if row.support == Support::UnsupportedGuard => !row.is_harmless(text),
+            Some(row) => guards::keeps_clients_out(row.setting),
+            None => unknown_may_guard(name),
+        }
+}
