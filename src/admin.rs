@@ -3,6 +3,7 @@
 pub(crate) mod api;
 mod client;
 mod explain;
+mod guards;
 mod handlers;
 mod metrics;
 mod routes;

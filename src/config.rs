@@ -7,6 +7,7 @@ mod document;
 mod error;
 mod route;
 mod startup;
+mod switch;
 #[cfg(test)]
 mod tests;
 mod text;

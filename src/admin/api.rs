@@ -30,6 +30,11 @@ pub(crate) struct Route {
 #[derive(Debug, Deserialize, Serialize)]
 pub(crate) struct Rule {
     pub(crate) matches: Vec<Match>,
+    /// The keys of the redirects and the guards that come before a variant, in their order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) redirects: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) guards: Vec<String>,
     /// The sources in force, with the default applied.
     pub(crate) sticky: Vec<String>,
     pub(crate) overrides: Vec<Override>,
@@ -103,6 +108,9 @@ pub(crate) struct Explanation {
     /// `None` if no route matches.
     pub(crate) route: Option<String>,
     pub(crate) matched: Option<Match>,
+    /// The keys of the guards that it must pass, in their order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) guards: Vec<String>,
     /// `None` if chance decides; `shares` then gives the odds.
     pub(crate) variant: Option<String>,
     pub(crate) backend: Option<String>,
@@ -152,12 +160,16 @@ impl From<&crate::model::Match> for Match {
 
 impl fmt::Display for Match {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let exact = if self.path_type == PathType::Exact { " (exact)" } else { "" };
+        let kind = match self.path_type {
+            PathType::Exact => " (exact)",
+            PathType::Regex => " (regex)",
+            PathType::Prefix | PathType::Fallback => "",
+        };
         match self.host.as_str() {
             "*" if self.path_type == PathType::Fallback => f.write_str("any other request"),
             host if self.path_type == PathType::Fallback => write!(f, "any other path on {host}"),
-            "*" => write!(f, "{}{exact} on any host", self.path),
-            host => write!(f, "{host}{}{exact}", self.path),
+            "*" => write!(f, "{}{kind} on any host", self.path),
+            host => write!(f, "{host}{}{kind}", self.path),
         }
     }
 }

@@ -1,13 +1,16 @@
 //! Says where a request would go, by asking what the proxy asks. It sends and counts nothing.
 
+mod obstacles;
 mod rollouts;
 
 use std::net::{IpAddr, Ipv4Addr};
+use std::slice;
 
 use http::header::HOST;
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 
 use super::api::{Explanation, Share, VariantShare};
+use super::guards::guards;
 use crate::model::KeySource;
 use crate::proxy::is_forged;
 use crate::split::{Choice, RequestView, Why};
@@ -65,7 +68,7 @@ impl Question {
 
     pub(crate) fn answer(&self, table: &Table) -> Explanation {
         let (host, path) = (self.host(), self.url.path());
-        let Found { rule, matched, .. } = match table.find(host, path) {
+        let Found { rule, matched, respelled } = match table.find(host, path) {
             Ok(found) => found,
             Err(refusal) => {
                 let reason = match refusal {
@@ -89,7 +92,19 @@ impl Question {
         }
         let request =
             RequestView { headers: &headers, query: self.url.query(), client: self.client };
-        let choice = plan.choose(&request);
+        let path = respelled.as_deref().unwrap_or(path);
+        let stop = self.stop(&plan.policy, &matched.path, path);
+        let choice = plan.choose(&request).filter(|_| stop.is_none());
+        // Redirects come first, so no guard sees a request that goes nowhere else.
+        let guards = choice
+            .map(|_| guards(table, &plan.policy, slice::from_ref(matched)))
+            .unwrap_or_default();
+        let to_https = self.is_sent_to_https(table, &plan.policy, path);
+        let clauses = [
+            to_https.then(|| "the route redirects to HTTPS, and the rest holds there".to_owned()),
+            self.of_guards(&plan.policy, &guards),
+            stop.or_else(|| Some(self.reason(&plan, choice))),
+        ];
         let variant = choice
             .filter(|choice| !is_chance(&plan, choice))
             .map(|choice| &plan.variants[choice.variant]);
@@ -104,7 +119,8 @@ impl Question {
             variant: variant.map(|variant| variant.name().to_string()),
             backend: variant.map(|variant| variant.backend.name.to_string()),
             why: choice.map(|choice| choice.why.label().to_owned()),
-            reason: self.reason(&plan, choice),
+            guards,
+            reason: clauses.into_iter().flatten().collect::<Vec<_>>().join("; "),
             shares: shares.collect(),
         }
     }
@@ -132,10 +148,12 @@ impl Question {
         }
         let mut reason = clauses.join("; ");
         if let Some(down) = choice.instead_of {
-            reason += &format!(
-                "; `{}` has no usable endpoint, so others take its share",
-                plan.variants[down].name()
-            );
+            let outcome = match is_fallback(plan, &choice) {
+                true => "the fallback serves",
+                false => "others take its share",
+            };
+            reason +=
+                &format!("; `{}` has no usable endpoint, so {outcome}", plan.variants[down].name());
         }
         if redirects {
             reason += "; all this unless the route redirects the request";
@@ -170,7 +188,16 @@ impl Question {
 }
 
 fn is_chance(plan: &Plan, choice: &Choice) -> bool {
-    matches!(choice.why, Why::Random | Why::NewVisitor(_)) && plan.splitter.depends_on_key(choice)
+    // With failover, the fallback serves only once every variant is down.
+    let is_last = is_fallback(plan, choice) && !plan.policy.no_failover;
+    matches!(choice.why, Why::Random | Why::NewVisitor(_))
+        && plan.splitter.depends_on_key(choice)
+        && !is_last
+}
+
+/// Nothing else takes over from another variant without having weight.
+fn is_fallback(plan: &Plan, choice: &Choice) -> bool {
+    choice.instead_of.is_some() && plan.variants[choice.drawn].declared == 0.0
 }
 
 fn parse_url(text: &str) -> Result<Uri, String> {

@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 use std::iter::zip;
 
 use super::api::{self, Share};
-use crate::table::{Live, Plan, Route, Rule};
+use super::guards::{guards, redirects};
+use crate::table::{Live, Plan, Route, Rule, Table};
 use crate::upstream::Backend;
 
 pub(crate) fn describe(live: &Live) -> api::Status {
     let (table, problems) = (live.table.load_full(), live.problems.load_full());
     let routes = table.routes.iter().map(|route| api::Route {
         name: route.name.to_string(),
-        rules: route.rules.iter().map(|each| rule(each)).collect(),
+        rules: route.rules.iter().map(|each| rule(&table, each)).collect(),
         workloads: workloads(route),
     });
     let problems = problems
@@ -29,7 +30,7 @@ fn workloads(route: &Route) -> Vec<String> {
     names.into_iter().collect()
 }
 
-fn rule(rule: &Rule) -> api::Rule {
+fn rule(table: &Table, rule: &Rule) -> api::Rule {
     let plan = rule.plan.load();
     let overrides = plan.splitter.overrides().iter().map(|(when, to)| api::Override {
         when: when.to_string(),
@@ -37,6 +38,8 @@ fn rule(rule: &Rule) -> api::Rule {
     });
     api::Rule {
         matches: rule.matches.iter().map(api::Match::from).collect(),
+        redirects: redirects(&plan.policy),
+        guards: guards(table, &plan.policy, &rule.matches),
         sticky: plan.splitter.sticky().0.iter().map(ToString::to_string).collect(),
         overrides: overrides.collect(),
         variants: variants(&plan),

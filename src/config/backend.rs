@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use rustls::pki_types::ServerName;
-use serde::Deserialize;
-use serde::de::{self, Deserializer};
+use serde::{Deserialize, Deserializer};
 
 use super::Error;
+use super::switch::switch_or_table;
 use super::text::Text;
-use crate::model::{Address, HealthCheck, Name, OneOrMany, Protocol, ServiceRef};
+use crate::model::{Address, HealthCheck, Name, OneOrMany, Protocol, ServiceRef, Url};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a `[backends.NAME]` section with `endpoints`")]
@@ -16,7 +16,7 @@ pub(super) struct Backend {
     endpoints: Option<OneOrMany<Address>>,
     service: Option<ServiceRef>,
     protocol: Protocol,
-    #[serde(deserialize_with = "switch_or_table")]
+    #[serde(deserialize_with = "tls")]
     tls: Option<Tls>,
     health_check: Option<HealthCheck>,
 }
@@ -28,6 +28,7 @@ struct Tls {
     server_name: Option<String>,
     cert: Option<String>,
     key: Option<String>,
+    verify: Option<bool>,
 }
 
 /// Where a backend's endpoints come from.
@@ -47,6 +48,9 @@ pub(crate) struct BackendOptions {
 /// The paths are as written: relative to the file, unless they are absolute.
 #[derive(Debug)]
 pub(crate) struct TlsFiles {
+    /// The keys that lead to where it is written.
+    pub(crate) table: Vec<String>,
+    pub(crate) verify: bool,
     pub(crate) ca: Option<PathBuf>,
     /// Left out: each endpoint's address.
     pub(crate) server_name: Option<ServerName<'static>>,
@@ -77,13 +81,28 @@ impl Backend {
         };
         let tls = self
             .tls
-            .map(|tls| tls.check(&endpoints))
+            .map(|tls| tls.check(&["backends", name, "tls"], &endpoints))
             .transpose()
             .map_err(|message| error("tls", &message))?;
         Ok((
             endpoints,
             BackendOptions { protocol: self.protocol, tls, health_check: self.health_check },
         ))
+    }
+}
+
+/// It has a `/`, which no backend of the file's own can have.
+pub(super) fn name_of_url(url: &Url) -> Name {
+    Name::of_object(url)
+}
+
+impl BackendOptions {
+    /// For the server of a URL, which is written at `keys`.
+    pub(super) fn of_url(url: &Url, keys: &[&str], text: &Text) -> Result<Self, Error> {
+        let endpoints = Endpoints::Listed(vec![url.address.clone()]);
+        let tls = url.https.then(|| Tls::default().check(keys, &endpoints)).transpose();
+        let tls = tls.map_err(|message| text.error_at(keys, &message))?;
+        Ok(Self { protocol: Protocol::Http1, tls, health_check: None })
     }
 }
 
@@ -108,7 +127,11 @@ impl Endpoints {
 }
 
 impl Tls {
-    fn check(self, endpoints: &Endpoints) -> Result<TlsFiles, String> {
+    fn check(self, table: &[&str], endpoints: &Endpoints) -> Result<TlsFiles, String> {
+        let verify = self.verify.unwrap_or(true);
+        if !verify && self.ca.is_some() {
+            return Err("`ca` is not used with `verify = false`: keep one".to_owned());
+        }
         let path = |text: String| PathBuf::from(text.trim());
         let cert_and_key = match (self.cert, self.key) {
             (Some(cert), Some(key)) => Some([cert, key].map(path)),
@@ -117,7 +140,8 @@ impl Tls {
         };
         let name = match self.server_name {
             Some(name) => Some(name.trim().to_owned()),
-            None => endpoints.server_name()?,
+            None if verify => endpoints.server_name()?,
+            None => endpoints.server_name().unwrap_or_default(),
         };
         let server_name = name.map(|name| {
             let parsed = ServerName::try_from(name.trim_end_matches('.').to_ascii_lowercase());
@@ -125,28 +149,16 @@ impl Tls {
                 format!("{name:?} is not a server name: write it like \"shop.internal\"")
             })
         });
-        Ok(TlsFiles { ca: self.ca.map(path), server_name: server_name.transpose()?, cert_and_key })
+        Ok(TlsFiles {
+            table: table.iter().map(ToString::to_string).collect(),
+            verify,
+            ca: self.ca.map(path),
+            server_name: server_name.transpose()?,
+            cert_and_key,
+        })
     }
 }
 
-fn switch_or_table<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Tls>, D::Error> {
-    struct Visitor;
-
-    impl<'de> de::Visitor<'de> for Visitor {
-        type Value = Option<Tls>;
-
-        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-            f.write_str("true, or a table such as { ca = \"ca.crt\" }")
-        }
-
-        fn visit_bool<E: de::Error>(self, on: bool) -> Result<Option<Tls>, E> {
-            Ok(on.then(Tls::default))
-        }
-
-        fn visit_map<A: de::MapAccess<'de>>(self, table: A) -> Result<Option<Tls>, A::Error> {
-            Tls::deserialize(de::value::MapAccessDeserializer::new(table)).map(Some)
-        }
-    }
-
-    input.deserialize_any(Visitor)
+fn tls<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Tls>, D::Error> {
+    switch_or_table(input, "true, or a table such as { ca = \"ca.crt\" }")
 }

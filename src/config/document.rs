@@ -4,11 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::backend::Endpoints;
+use super::backend::{Endpoints, name_of_url};
+use super::route::add_www_redirects;
 use super::text::Text;
 use super::written;
 use super::{BackendOptions, Error, Startup};
-use crate::model::{Address, FromFile, Host, Limits, Name, Route, ServiceRef, Settings};
+use crate::model::{
+    Address, AuthUrl, FromFile, Guards, Host, Limits, Name, Route, ServiceRef, Settings,
+};
 
 /// With `.json`, it is the longest name that a file may have.
 const LONGEST_STORED_NAME: usize = 250;
@@ -18,9 +21,9 @@ pub(crate) type Backends = BTreeMap<Name, Vec<Address>>;
 
 #[derive(Debug)]
 pub(crate) struct Document {
-    /// In the file's order.
+    /// In the file's order. Each has one rule, and then those of its `www_redirect`.
     pub(crate) routes: Vec<Route>,
-    /// The backends that list their endpoints.
+    /// The backends that list their endpoints, and the servers that `forward_auth` asks.
     pub(crate) backends: Backends,
     /// The backends that follow a Service, in the file's order.
     services: Vec<(Name, ServiceRef)>,
@@ -65,13 +68,24 @@ impl Document {
             }
             backend_options.insert(name, options);
         }
+        let www_hosts: Vec<_> = file.routes.0.iter().map(|(_, route)| route.www_hosts()).collect();
         let routes = file
             .routes
             .0
             .into_iter()
             .map(|(name, route)| route.translate(name, &backend_options, &text));
-        let routes = routes.collect::<Result<Vec<_>, _>>()?;
+        let mut routes = routes.collect::<Result<Vec<_>, _>>()?;
         check_routes(&routes, &text)?;
+        add_www_redirects(&mut routes, &www_hosts);
+        for (route, guards) in guarded(&routes) {
+            if let Some(AuthUrl::Elsewhere(url, _)) = guards.forward_auth.as_ref().map(|it| &it.url)
+            {
+                let keys = ["routes", route, "forward_auth", "url"];
+                backend_options
+                    .insert(name_of_url(url), BackendOptions::of_url(url, &keys, &text)?);
+                backends.insert(name_of_url(url), vec![url.address.clone()]);
+            }
+        }
         Ok(Self {
             routes,
             backends,
@@ -99,12 +113,25 @@ impl Document {
             let message = "`https` has no certificate: add a `[[certificates]]` section with `cert` and `key`";
             return Err(self.error_at(&["listen", "https"], message));
         }
+        if self.certificates.is_empty() {
+            self.check_without_tls("add a `[[certificates]]` section, and `listen.https`")?;
+        }
         if self.routes.is_empty() {
             let message =
                 "the file has no routes: add a `[routes.NAME]` section with `backend` or `split`";
             return Err(self.error_at(&["routes"], message));
         }
         Ok(())
+    }
+
+    /// Refuses a file that needs TLS connections, for a process that will have none.
+    pub(crate) fn check_without_tls(&self, advice: &str) -> Result<(), Error> {
+        let mut asking = guarded(&self.routes).filter(|(_, it)| it.client_certificate.is_some());
+        asking.next().map_or(Ok(()), |(route, _)| {
+            let message =
+                format!("without HTTPS no client can be asked for a certificate: {advice}");
+            Err(self.error_at(&["routes", route, "client_certificate"], &message))
+        })
     }
 
     /// Refuses a file that cannot be served without a cluster.
@@ -138,6 +165,10 @@ impl Document {
     pub(crate) fn error_at(&self, keys: &[&str], message: &str) -> Error {
         self.text.error_at(keys, message)
     }
+}
+
+fn guarded(routes: &[Route]) -> impl Iterator<Item = (&Name, &Guards)> {
+    routes.iter().filter_map(|route| Some((&route.name, route.rules[0].policy.guards.as_deref()?)))
 }
 
 fn startup(file: &written::File, text: &Text) -> Result<Startup, Error> {

@@ -1,16 +1,22 @@
 //! A route as it is written, and its translation into the model.
 
+mod guards;
+mod matching;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
+pub(super) use self::matching::add_www_redirects;
+use super::switch::switch_or_table;
 use super::text::Text;
 use super::{BackendOptions, Error};
 use crate::model::{
-    self, CookieSettings, HeaderEdits, Host, Match, Mirror, Name, OneOrMany, Override, PathMatch,
-    PathType, Policy, Redirect, Release, Rewrite, Rollout, RoutePath, RouteTimeouts, Rule, Size,
-    Sticky, Variant, Weights, did_you_mean,
+    self, Balance, Balancing, BasicAuth, Cidr, ClientCertificate, ClientLimits, CookieSettings,
+    Cors, Detours, ForwardAuth, HeaderEdits, Host, Hsts, HttpsRedirect, Location, Mirror, Name,
+    OneOrMany, Override, PathType, Policy, Redirect, Release, Retries, Rewrite, Rollout,
+    RouteTimeouts, Rule, Size, Sticky, Variant, Weights, did_you_mean,
 };
 
 /// It holds no spans, so any format can fill it.
@@ -19,7 +25,10 @@ use crate::model::{
 #[serde(expecting = "a `[routes.NAME]` section with `backend` or `split`")]
 pub(super) struct Route {
     host: Option<OneOrMany<Host>>,
-    path: RoutePath,
+    aliases: OneOrMany<Host>,
+    www_redirect: bool,
+    /// What it must look like depends on `path_type`.
+    path: Option<String>,
     path_type: PathType,
     backend: Option<Name>,
     split: Option<Weights>,
@@ -37,11 +46,37 @@ pub(super) struct Route {
     redirect: Option<Box<Redirect>>,
     private_while_split: bool,
     rollout: Option<Box<Rollout>>,
+    https_redirect: HttpsRedirect,
+    root_redirect: Option<Location>,
+    #[serde(deserialize_with = "hsts")]
+    hsts: Option<Hsts>,
+    balance: Option<Balance>,
+    retries: Option<Retries>,
+    fallback: Option<Name>,
+    allow: Option<OneOrMany<Cidr>>,
+    deny: OneOrMany<Cidr>,
+    client_certificate: Option<Box<ClientCertificate>>,
+    client_limits: Option<ClientLimits>,
+    cors: Option<Box<Cors>>,
+    basic_auth: Option<BasicAuth>,
+    forward_auth: Option<Box<ForwardAuth>>,
+}
+
+/// What is wrong, and at which of a route's keys.
+struct Fault {
+    keys: Vec<&'static str>,
+    message: String,
+}
+
+impl Fault {
+    fn at(keys: &[&'static str], message: &str) -> Self {
+        Self { keys: keys.to_vec(), message: message.to_owned() }
+    }
 }
 
 impl Route {
     pub(super) fn translate(
-        self,
+        mut self,
         name: Name,
         backends: &BTreeMap<Name, BackendOptions>,
         text: &Text,
@@ -57,10 +92,16 @@ impl Route {
             }
         };
 
-        let (weights, key) = match (self.backend, self.split) {
+        let (weights, key) = match (self.backend.take(), self.split.take()) {
             (Some(backend), None) => (Some(Weights::only(backend)), "backend"),
             (None, Some(split)) => (Some(split), "split"),
-            (None, None) if self.redirect.is_some() => (None, ""),
+            (None, None)
+                if self.redirect.is_some()
+                    || self.root_redirect.is_some()
+                    || self.https_redirect != HttpsRedirect::Never =>
+            {
+                (None, "")
+            }
             (Some(_), Some(_)) => {
                 return Err(error(
                     &["split"],
@@ -79,11 +120,21 @@ impl Route {
             .flat_map(Weights::iter)
             .map(|(backend, weight)| variant(backend, weight, &[key, backend]));
         let mut variants = variants.collect::<Result<Vec<_>, _>>()?;
-        for (index, Override { to, .. }) in self.overrides.iter().enumerate() {
+        let mut add_unweighted = |to: &Name, keys: &[&str]| {
             if let Err(position) = variants.binary_search_by(|variant| variant.name.cmp(to)) {
-                variants
-                    .insert(position, variant(to, 0.0, &["overrides", &index.to_string(), "to"])?);
+                variants.insert(position, variant(to, 0.0, keys)?);
             }
+            Ok::<_, Error>(())
+        };
+        for (index, Override { to, .. }) in self.overrides.iter().enumerate() {
+            add_unweighted(to, &["overrides", &index.to_string(), "to"])?;
+        }
+        if let Some(fallback) = &self.fallback {
+            if weights.is_none() {
+                let message = "there is nothing to fall back from: add `backend` or `split`";
+                return Err(error(&["fallback"], message));
+            }
+            add_unweighted(fallback, &["fallback"])?;
         }
 
         if let Some(Mirror { to, .. }) =
@@ -92,23 +143,11 @@ impl Route {
             return Err(error(&["mirror", "to"], &unknown_backend(to, backends)));
         }
 
-        let mut hosts = self.host.map_or_else(|| vec![Host::Any], |hosts| hosts.0);
-        if hosts.is_empty() {
-            return Err(error(
-                &["host"],
-                "`host` is empty: name a host, or leave it out to match any",
-            ));
-        }
-        hosts.sort();
-        hosts.dedup();
-        if self.path_type == PathType::Fallback {
-            return Err(error(
-                &["path_type"],
-                "only an Ingress has a fallback: use \"prefix\" or \"exact\"",
-            ));
-        }
-        let path = PathMatch::new(self.path_type, self.path);
-        let matches = hosts.into_iter().map(|host| Match { host, path: path.clone() }).collect();
+        let located = |Fault { keys, message }| error(&keys, &message);
+        let matches = self.matches().map_err(located)?;
+        let guards = self.take_guards(&matches).map_err(located)?;
+        let detours = Detours { to_https: self.https_redirect, root: self.root_redirect };
+        let balancing = Balancing { by: self.balance, retries: self.retries };
 
         let policy = Arc::new(Policy {
             sticky: self.sticky,
@@ -122,6 +161,10 @@ impl Route {
             rewrite: self.rewrite,
             redirect: self.redirect,
             private_while_split: self.private_while_split,
+            detours: (detours != Detours::default()).then(|| Box::new(detours)),
+            hsts: self.hsts.map(Arc::new),
+            balancing: (balancing != Balancing::default()).then(|| Box::new(balancing)),
+            guards: guards.map(Arc::new),
         });
         let rule = Rule {
             matches,
@@ -129,15 +172,18 @@ impl Route {
             overrides: self.overrides,
             mirror: self.mirror,
             policy,
-            main: None,
-            spares: Vec::new(),
-            divisions: Default::default(),
+            fallback: self.fallback,
+            ..Rule::default()
         };
         let release = self.rollout.map(|rollout| release(*rollout, &rule, backends)).transpose();
         let release = release
             .map_err(|(key, message)| error(&[&["rollout"], key.as_slice()].concat(), &message))?;
-        Ok(model::Route { name, tenant: None, rules: vec![rule], release })
+        Ok(model::Route { name, tenant: None, rules: vec![rule], release, aliases: None })
     }
+}
+
+fn hsts<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Hsts>, D::Error> {
+    switch_or_table(input, "true, or a table such as { max_age = \"365d\" }")
 }
 
 /// An error comes with the key at fault, if there is one.

@@ -85,8 +85,46 @@ fn errors_give_the_place_the_cause_and_advice() {
     .map(|key| {
         format!("[routes.a]\nbackend = 'shop-v1'\n[routes.a.rollout]\nto = 'shop-v2'\n{key}")
     });
+    let settings = [
+        "path = 'api'",
+        "path = '/a('\npath_type = 'regex'",
+        "path = 'api/.*'\npath_type = 'regex'",
+        "path = '/a/.*'\npath_type = 'regex'\nrewrite = { prefix = '/' }",
+        "path = '/a/.*'\npath_type = 'regex'\nredirect = { prefix = '/' }",
+        "rewrite = { path = '/$1' }",
+        "redirect = { url = 'example.com' }",
+        "redirect = { url = '/${paht}' }",
+        "redirect = { url = '/a', host = 'a.test' }",
+        "aliases = 'b.test'",
+        "host = '*.a.test'\nwww_redirect = true",
+        "https_redirect = 'yes'",
+        "root_redirect = 'app'",
+        "hsts = '365d'",
+        "hsts = { maxage = '1d' }",
+        "balance = 'ip'",
+        "balance = { affinity = 'cookie' }",
+        "retries = { on = [200] }",
+        "retries = { attempts = 0 }",
+        "fallback = 'shop-2'",
+        "allow = []",
+        "deny = ['10.0.0.0/33']",
+        "client_limits = { burst = 2 }",
+        "client_limits = { per_second = 0 }",
+        "client_limits = { per_second = 1, status = 200 }",
+        "cors = { origins = [] }",
+        "cors = { origins = 'example.com' }",
+        "basic_auth = { realm = 'staff' }",
+        "basic_auth = { users = 'htpasswd', key_per_user = true }",
+        "forward_auth = { url = 'auth:4180' }",
+        "forward_auth = { url = 'http://auth.${host}/' }",
+        "client_certificate = { ca = 'ca.crt' }",
+        "client_certificate = { ca = 'ca.crt', whole_host = true }",
+        "host = '10.0.0.1'\nclient_certificate = { ca = 'ca.crt' }",
+        "[backends.a]\nendpoints = 'a:443'\ntls = { ca = 'ca.crt', verify = false }",
+    ]
+    .map(|key| format!("[routes.a]\nbackend = 'shop-v1'\n{key}"));
     let mut report = String::new();
-    for case in cases.into_iter().chain(rollouts.iter().map(String::as_str)) {
+    for case in cases.into_iter().chain(rollouts.iter().chain(&settings).map(String::as_str)) {
         let error = parse(case).and_then(|document| document.check_standalone()).unwrap_err();
         writeln!(report, "{}\n=> {error}\n", case.trim_end()).unwrap();
     }
@@ -125,6 +163,14 @@ fn an_override_outside_the_split_adds_a_variant_of_weight_zero() {
     let variants = &document.routes[0].rules[0].variants;
     let weights: Vec<_> = variants.iter().map(|variant| (&*variant.name, variant.weight)).collect();
     assert_eq!(weights, [("shop-v1", 0.0), ("shop-v2", 1.0)]);
+}
+
+#[test]
+fn settings_that_are_off_leave_nothing_for_a_request_to_look_at() {
+    let routes = |keys| parse(&format!("[routes.a]\nbackend = 'shop-v1'\n{keys}")).unwrap().routes;
+    let off = routes("https_redirect = false\nhsts = false\ndeny = []\nwww_redirect = false");
+    assert_eq!(off, routes(""));
+    assert_eq!(*off[0].rules[0].policy, crate::model::Policy::default());
 }
 
 #[test]

@@ -34,6 +34,10 @@ fn mistyped(message: &str) -> Option<String> {
     let expected = match expected {
         "a sequence" => "a list, in `[…]` or as `[[…]]` sections",
         "a boolean" => "true or false, without quotes",
+        "u8" => "a whole number from 0 to 255",
+        "u16" => "a whole number from 0 to 65535",
+        "a nonzero u8" => "a whole number from 1 to 255",
+        "a nonzero u32" => "a whole number above 0",
         other => other,
     };
     Some(format!("{found} does not fit here: write {expected}"))

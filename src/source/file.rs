@@ -162,6 +162,9 @@ impl Source {
                            add a `[[certificates]]` section, or start without the listener";
             return Err(document.error_at(&["certificates"], message));
         }
+        if self.running.https.is_none() {
+            document.check_without_tls("start with `listen.https` or `--https`")?;
+        }
         self.resolver.prepare(&document.backends).await;
         for (name, transport) in &loaded.transports {
             let mut control = self.control.borrow_mut();

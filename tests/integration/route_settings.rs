@@ -1,8 +1,11 @@
 //! What a route can do to its requests and answers besides splitting them.
 
 mod caching;
+mod explain;
+mod guards;
 mod headers;
 mod mirror;
 mod redirects;
+mod regex_paths;
 mod rewrites;
 mod shared_cache;

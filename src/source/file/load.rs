@@ -1,11 +1,13 @@
-//! Reads one version of the file and of the certificates that it names.
+//! Reads one version of the file and of the certificates and passwords that it names.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::Inputs;
 use crate::config::{Document, Error, TlsFiles};
-use crate::model::{Host, Name, Protocol};
-use crate::tls::{self, Certificate, Identity, IdentityError};
+use crate::guard::Passwords;
+use crate::model::{Guards, Host, Name, Protocol, Route};
+use crate::tls::{self, Authority, Certificate, Identity, IdentityError};
 use crate::upstream::Transport;
 
 /// A version that has passed every check.
@@ -62,10 +64,15 @@ pub(super) fn attempt(path: &Path, check: Check) -> (Inputs, Result<Loaded, Erro
 fn read(path: &Path, check: Check, inputs: &mut Inputs) -> Result<Loaded, Error> {
     let name = path.display().to_string();
     let bytes = inputs.read(path).map_err(|message| Error::in_file(&name, &message))?;
-    let document = Document::from_bytes(&name, bytes)?;
+    let mut document = Document::from_bytes(&name, bytes)?;
     check(&document)?;
     let mut files = Files { document: &document, directory: path.parent().unwrap_or(path), inputs };
     let (certificates, transports) = (files.certificates()?, files.transports()?);
+    let guards: Vec<_> =
+        document.routes.iter().map(|route| files.guards(route)).collect::<Result<_, _>>()?;
+    for (route, guards) in document.routes.iter_mut().zip(guards) {
+        Arc::make_mut(&mut route.rules[0].policy).guards = guards;
+    }
     Ok(Loaded {
         path: path.to_owned(),
         check,
@@ -103,28 +110,52 @@ impl Files<'_> {
 
     fn transports(&mut self) -> Result<Vec<(Name, Transport)>, Error> {
         let transports = self.document.backend_options.iter().map(|(name, options)| {
-            let tls = options
-                .tls
-                .as_ref()
-                .map(|tls| self.client(&["backends", name, "tls"], tls))
-                .transpose()?;
+            let tls = options.tls.as_ref().map(|tls| self.client(tls)).transpose()?;
             Ok((name.clone(), Transport { http2: options.protocol == Protocol::Http2, tls }))
         });
         transports.collect()
     }
 
-    fn client(&mut self, table: &[&str], tls: &TlsFiles) -> Result<tls::Client, Error> {
+    /// The route's guards, with what their files hold.
+    fn guards(&mut self, route: &Route) -> Result<Option<Arc<Guards>>, Error> {
+        let Some(mut guards) = route.rules[0].policy.guards.as_deref().cloned() else {
+            return Ok(None);
+        };
+        if let Some(auth) = &mut guards.basic_auth {
+            let (table, path) =
+                (["routes", &route.name, "basic_auth"], Path::new(auth.users.trim()));
+            let text = String::from_utf8(self.read(&table, "users", path)?);
+            let text =
+                text.map_err(|_| "the file is not UTF-8: save it in that encoding".to_owned());
+            let checked = text.and_then(|text| Passwords::parse(&text).map(|_| text));
+            auth.htpasswd =
+                checked.map_err(|message| self.error(&table, "users", path, &message))?.into();
+        }
+        if let Some(clients) = &mut guards.client_certificate {
+            let (table, path) =
+                (["routes", &route.name, "client_certificate"], Path::new(clients.ca.trim()));
+            let pem = self.read(&table, "ca", path)?;
+            Authority::new(&pem).map_err(|message| self.error(&table, "ca", path, &message))?;
+            clients.pem = pem.into();
+        }
+        Ok(Some(Arc::new(guards)))
+    }
+
+    fn client(&mut self, tls: &TlsFiles) -> Result<tls::Client, Error> {
+        let table = &tls.table.iter().map(String::as_str).collect::<Vec<_>>();
         let ca = tls.ca.as_ref().map(|ca| self.read(table, "ca", ca)).transpose()?;
         let identity = tls
             .cert_and_key
             .as_ref()
             .map(|[cert, key]| self.identity(table, cert, key))
             .transpose()?;
-        tls::Client::new(ca.as_deref(), tls.server_name.clone(), identity).map_err(|message| {
-            match &tls.ca {
-                Some(ca) => self.error(table, "ca", ca, &message),
-                None => self.document.error_at(table, &message),
-            }
+        let client = match tls.verify {
+            true => tls::Client::new(ca.as_deref(), tls.server_name.clone(), identity),
+            false => tls::Client::unverified(tls.server_name.clone(), identity),
+        };
+        client.map_err(|message| match &tls.ca {
+            Some(ca) => self.error(table, "ca", ca, &message),
+            None => self.document.error_at(table, &message),
         })
     }
 

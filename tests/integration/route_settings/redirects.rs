@@ -66,3 +66,38 @@ async fn a_redirect_carries_the_routes_response_headers() {
     let proxy = start("redirect = { path = '/new' }\nresponse_headers.set.x-note = 'moved'").await;
     assert_eq!(proxy.send(get("/")).await.header("x-note"), Some("moved"));
 }
+
+#[tokio::test]
+async fn a_www_twin_is_redirected_unless_it_has_routes_of_its_own() {
+    let backend = Backend::echo("v1").await;
+    let config = backend.config()
+        + "host = ['a.test', 'www.b.test', 'c.test']\naliases = 'd.test'\nwww_redirect = true\n"
+        + "[routes.api]\nhost = 'a.test'\npath = '/api'\nbackend = 'v1'\nwww_redirect = true\n"
+        + "[routes.own]\nhost = 'www.c.test'\npath = '/own'\nbackend = 'v1'";
+    let proxy = Proxy::start(&config).await;
+    for (host, status, location) in [
+        ("www.a.test", 308, Some("http://a.test/x?y")),
+        ("b.test", 308, Some("http://www.b.test/x?y")),
+        ("www.c.test", 404, None),
+        ("d.test", 200, None),
+    ] {
+        let answer = proxy.send(get("/x?y").host(host)).await;
+        assert_eq!((answer.status, answer.header("location")), (status, location), "{host}");
+    }
+}
+
+#[tokio::test]
+async fn https_is_demanded_for_hosts_with_a_certificate_and_hsts_is_sent_only_over_it() {
+    let (dir, backend) = (Dir::new(), Backend::echo("v1").await);
+    let config = Certificate::new(&["shop.test"]).write(&dir, "shop")
+        + &backend.config()
+        + "https_redirect = 'with_certificate'\nhsts = true";
+    let proxy = Proxy::launch_in(dir).https().start(&config).await;
+    for (host, status) in [("shop.test", 308), ("other.test", 200)] {
+        let answer = proxy.send(get("/").host(host)).await;
+        assert_eq!((answer.status, answer.header("strict-transport-security")), (status, None));
+    }
+    let mut secure = Client::tls(proxy.address("https"), "shop.test", Protocol::Http2).await;
+    let answer = secure.send(get("/")).await;
+    assert_eq!(answer.header("strict-transport-security"), Some("max-age=31536000"));
+}

@@ -1,0 +1,92 @@
+//! The hosts and the path that a route takes.
+
+use std::collections::HashSet;
+use std::iter::zip;
+
+use super::{Fault, Route};
+use crate::model::{self, Host, Match, PathMatch, PathType, RoutePath, Rule};
+
+impl Route {
+    pub(super) fn matches(&self) -> Result<Vec<Match>, Fault> {
+        let mut hosts = self.host.clone().map_or_else(|| vec![Host::Any], |hosts| hosts.0);
+        if hosts.is_empty() {
+            let message = "`host` is empty: name a host, or leave it out to match any";
+            return Err(Fault::at(&["host"], message));
+        }
+        if self.host.is_none() && !self.aliases.0.is_empty() {
+            let message = "the route takes any host already: add `host`, or leave this out";
+            return Err(Fault::at(&["aliases"], message));
+        }
+        if self.www_redirect && hosts.iter().all(|host| host.www_twin().is_none()) {
+            let message = "there is no host to redirect to: name one in `host`, without a `*`";
+            return Err(Fault::at(&["www_redirect"], message));
+        }
+        hosts.extend_from_slice(&self.aliases.0);
+        hosts.sort();
+        hosts.dedup();
+        let path = self.path()?;
+        self.check_path_edits()?;
+        Ok(hosts.into_iter().map(|host| Match { host, path: path.clone() }).collect())
+    }
+
+    /// The hosts whose twins it asks for.
+    pub(in crate::config) fn www_hosts(&self) -> Vec<Host> {
+        self.host.clone().filter(|_| self.www_redirect).unwrap_or_default().0
+    }
+
+    fn path(&self) -> Result<PathMatch, Fault> {
+        let text = self.path.as_deref().map_or("/", str::trim);
+        let path = match self.path_type {
+            PathType::Fallback => {
+                let message =
+                    "only an Ingress has a fallback: use \"prefix\", \"exact\" or \"regex\"";
+                return Err(Fault::at(&["path_type"], message));
+            }
+            PathType::Regex if text.chars().next().is_none_or(char::is_alphanumeric) => {
+                Err(format!("{text:?} is matched from the start of the path: start it with `/`"))
+            }
+            PathType::Regex => PathMatch::regex(text),
+            kind => text.parse::<RoutePath>().map(|path| PathMatch::new(kind, path)),
+        };
+        path.map_err(|message| Fault::at(&["path"], &message))
+    }
+
+    /// Only an expression has captures, and only the other kinds of path leave a rest.
+    fn check_path_edits(&self) -> Result<(), Fault> {
+        let edits = [
+            ("rewrite", self.rewrite.as_ref().and_then(|it| it.path.as_ref())),
+            ("redirect", self.redirect.as_ref().and_then(|it| it.path.as_ref())),
+        ];
+        for (key, edit) in edits {
+            let Some(edit) = edit else { continue };
+            let [one, other] = ["/a", "/b"].map(|path| edit.apply(path, &PathMatch::fallback()));
+            let keeps_the_rest = one != other;
+            let captures =
+                one.split('$').skip(1).any(|it| it.starts_with(|c: char| c.is_ascii_digit()));
+            let (part, message) = match (self.path_type == PathType::Regex, keeps_the_rest) {
+                (true, true) => (
+                    "prefix",
+                    "an expression has no prefix to replace: capture the rest, and write `path = \"/new/$1\"`",
+                ),
+                (false, false) if captures => (
+                    "path",
+                    "nothing is captured: add `path_type = \"regex\"`, or write a plain `$` as `%24`",
+                ),
+                _ => continue,
+            };
+            return Err(Fault::at(&[key, part], message));
+        }
+        Ok(())
+    }
+}
+
+/// A twin that has routes of its own keeps them. Of the routes that ask for one, the first has it.
+pub(in crate::config) fn add_www_redirects(routes: &mut [model::Route], www_hosts: &[Vec<Host>]) {
+    let matches = routes.iter().flat_map(|route| &route.rules).flat_map(|rule| &rule.matches);
+    let mut taken: HashSet<_> = matches.map(|matched| matched.host.clone()).collect();
+    for (route, hosts) in zip(routes, www_hosts) {
+        let mut rules = Rule::www_redirects(hosts, &route.rules[0].policy);
+        rules.retain(|rule| rule.matches.iter().all(|matched| taken.insert(matched.host.clone())));
+        route.rules.extend(rules);
+    }
+}
