@@ -12,6 +12,7 @@ pub(crate) mod nginx_metrics;
 mod objects;
 mod peers;
 mod remote;
+pub(crate) mod review;
 mod secrets;
 mod steering;
 mod store;
@@ -42,8 +43,6 @@ pub(crate) struct Options {
     pub(crate) publish_addresses: Vec<String>,
     /// Where the leader asks this replica what it has seen of each rollout.
     pub(crate) peer: SocketAddr,
-    /// What a tenant's webhooks and checks may call, beside the Services of its own namespace.
-    pub(crate) allowed_destinations: Vec<Allowed>,
 }
 
 impl Options {

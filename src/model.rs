@@ -45,7 +45,7 @@ pub(crate) use parse::{OneOrMany, did_you_mean};
 pub(crate) use path::{PathMatch, PathType, RoutePath, Target, WholeTarget, spelling};
 pub(crate) use percent::{Amount, Percent};
 pub(crate) use rollout::{Approval, Check, Moment, Origin, Otherwise, Release, Rollout, Webhook};
-pub(crate) use route::{Division, Match, Policy, Route, Rule, StandIn, Variant};
+pub(crate) use route::{Aliases, Division, Match, Policy, Route, Rule, StandIn, Variant};
 pub(crate) use service::{FromFile, Port, ServiceRef};
 pub(crate) use settings::{Limits, RouteTimeouts, Settings, Shutdown, Timeouts, Trust, Waits};
 pub(crate) use sticky::{KeySource, Sticky};

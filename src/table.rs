@@ -22,7 +22,7 @@ pub(crate) use route::{Plan, Route, Rule, Series, Variant};
 
 use self::clients::ClientHosts;
 use self::index::Index;
-use crate::model::{Match, Name, PathType, Settings, spelling};
+use crate::model::{Host, Match, Name, PathType, Settings, spelling};
 use crate::rollout::Status;
 use crate::telemetry::Reason;
 use crate::tls::CertificateStore;
@@ -79,9 +79,14 @@ impl Table {
         self.client_hosts.asks(name, self.index.owner(name).is_some())
     }
 
-    /// The guard that another route has put on all of this host.
-    pub(crate) fn clients_of(&self, matched: &Match) -> Option<&Arc<Clients>> {
-        self.client_hosts.of_whole(&matched.host)
+    /// The guard that some route has put on all of the request's host, or of the one that it matched.
+    pub(crate) fn clients_of(&self, authority: &str, matched: &Match) -> Option<&Arc<Clients>> {
+        if self.client_hosts.is_empty() {
+            return None;
+        }
+        let own = || self.client_hosts.of_whole(&Host::Exact(index::host_of(authority).into()));
+        let fell_through = !matches!(matched.host, Host::Exact(_));
+        fell_through.then(own).flatten().or_else(|| self.client_hosts.of_whole(&matched.host))
     }
 
     /// A tenant's wildcard certificate is not shown for a host that belongs to someone else.

@@ -16,7 +16,9 @@ pub(super) fn redirects(policy: &Policy) -> Vec<String> {
 pub(super) fn guards(table: &Table, policy: &Policy, matches: &[Match]) -> Vec<String> {
     let none = Guards::default();
     let guards = policy.guards.as_deref().unwrap_or(&none);
-    let of_host = matches.iter().any(|matched| table.clients_of(matched).is_some());
+    let of_host = matches
+        .iter()
+        .any(|matched| table.clients_of(&matched.host.to_string(), matched).is_some());
     present([
         ("allow", guards.allow.is_some()),
         ("deny", !guards.deny.0.is_empty()),

@@ -1,30 +1,83 @@
 //! `splitway check`
 
-use std::path::PathBuf;
+mod input;
+mod report;
 
-use super::output::print;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use clap::error::ErrorKind;
+use miette::bail;
+
+use super::output::{print, print_json};
 use super::overview;
 use crate::admin;
+use crate::k8s::{Allowed, Scope, review};
 use crate::source::file;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// The file to validate, with the certificates that it names
-    file: PathBuf,
-    /// Read it as `run --kubernetes` would; no cluster is asked
+    /// One TOML file, or files of Kubernetes YAML or JSON [default: `-`, standard input]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Read a TOML file as `run --kubernetes` would; no cluster is asked
     #[arg(long)]
     kubernetes: bool,
+    /// Print the report on Kubernetes objects as JSON
+    #[arg(long)]
+    json: bool,
+    /// As for `run`: these annotations are safe to ignore
+    #[arg(long, value_name = "NAME[,NAME]", value_delimiter = ',')]
+    ignore_annotation: Vec<String>,
+    /// As for `run`: annotations may also call these CIDRs, NS/SERVICEs and host names
+    #[arg(long, value_name = "D[,D]", value_delimiter = ',')]
+    allow_destination: Vec<Allowed>,
+    /// As for `run`: ExternalName Services may be backends
+    #[arg(long)]
+    allow_external_names: bool,
 }
 
 pub(super) fn run(args: &Args) -> miette::Result<()> {
-    let load = if args.kubernetes { file::load_beside_cluster } else { file::load_alone };
-    let loaded = load(&args.file)?;
+    let scope = Scope {
+        ignored_annotations: args.ignore_annotation.iter().map(|it| it.trim().to_owned()).collect(),
+        allowed_destinations: args.allow_destination.clone(),
+        external_names: args.allow_external_names,
+        ..Scope::default()
+    };
+    let has_flags = args.json || scope != Scope::default();
+    match (args.files.iter().find(|file| input::is_toml(file)), args.files.len()) {
+        (Some(file), 1) if !has_flags => check_file(file, args.kubernetes),
+        (Some(_), 1) => misuse("of the flags, a TOML file takes only --kubernetes"),
+        (Some(_), _) => misuse("a TOML file is checked alone: name no other file"),
+        (None, 0) if io::stdin().is_terminal() => misuse("name a file, or pipe Kubernetes YAML in"),
+        (None, 0) => check_objects(&[input::STDIN.into()], scope, args.json),
+        (None, _) => check_objects(&args.files, scope, args.json),
+    }
+}
+
+fn misuse(advice: &str) -> ! {
+    clap::Error::raw(ErrorKind::ArgumentConflict, format!("{advice}\n")).exit()
+}
+
+fn check_objects(files: &[PathBuf], scope: Scope, json: bool) -> miette::Result<()> {
+    let report = review::review(input::read(files)?, scope);
+    if json { print_json(&report) } else { print(&report::lines(&report)) }?;
+    match report.summary.blocked {
+        0 => Ok(()),
+        1 => bail!("1 object is blocked"),
+        count => bail!("{count} objects are blocked"),
+    }
+}
+
+fn check_file(path: &Path, beside_cluster: bool) -> miette::Result<()> {
+    let load = if beside_cluster { file::load_beside_cluster } else { file::load_alone };
+    let loaded = load(path)?;
     let routes = admin::describe(&file::snapshot(&loaded)).routes;
     let count = match routes.len() {
         1 => "1 route".to_owned(),
         count => format!("{count} routes"),
     };
-    let mut lines = vec![format!("{} is valid: {count}", args.file.display())];
+    let mut lines = vec![format!("{} is valid: {count}", path.display())];
     for route in &routes {
         for rule in &route.rules {
             let shares = rule.variants.iter().map(|each| format!("{} {}", each.name, each.wanted));

@@ -83,7 +83,9 @@ pub(super) fn update(
     let clients = |plan: &Plan| plan.clients().map(Arc::as_ptr);
     let asks_the_same = zip(&old_plans, &plans).all(|(old, new)| clients(old) == clients(new));
     if let Some(old) = old.filter(|old| {
-        asks_the_same && old.rules.iter().map(|rule| &rule.matches).eq(matches.clone())
+        asks_the_same
+            && old.aliases == declared.aliases
+            && old.rules.iter().map(|rule| &rule.matches).eq(matches.clone())
     }) {
         old.series.store(series);
         zip(&old.rules, plans).for_each(|(rule, plan)| rule.plan.store(Arc::new(plan)));
@@ -95,6 +97,7 @@ pub(super) fn update(
     Some(Route {
         name: declared.name.clone(),
         tenant: declared.tenant.clone(),
+        aliases: declared.aliases.clone(),
         rules: rules.collect(),
         series: ArcSwap::new(series),
     })

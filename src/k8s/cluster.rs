@@ -7,23 +7,29 @@ mod backends;
 mod certificates;
 mod claims;
 mod classes;
+mod credentials;
 mod multi;
 mod problems;
 mod rollouts;
 mod settle;
 #[cfg(test)]
 mod tests;
+mod view;
 mod weights;
 mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::SocketAddr;
 
+use self::backends::{Backends, Held};
 pub(crate) use self::problems::{Kind, Problem, one_line};
 pub(crate) use self::rollouts::namespace_of;
 use self::workloads::Workloads;
-use self::{backends::Backends, certificates::Certificates, claims::Claims, classes::Classes};
+use self::{
+    certificates::Certificates, claims::Claims, classes::Classes, credentials::Credentials,
+};
 use self::{multi::Multi, problems::Problems, rollouts::Rollouts, weights::WeightsMaps};
+use super::destinations::{Allowed, Lookup};
 use super::objects::workloads::Id;
 use super::objects::{Change, Ingress, Key, LastGood, Service};
 use super::store::rollouts::Record;
@@ -44,6 +50,10 @@ pub(crate) struct Scope {
     pub(crate) workloads: bool,
     /// The Secret for server names that no Ingress has a certificate for.
     pub(crate) default_certificate: Option<Key>,
+    /// What a tenant's URLs may lead to, beside the Services of its own namespace.
+    pub(crate) allowed_destinations: Vec<Allowed>,
+    /// Other controllers' annotations that a route may be served without, by full or short name.
+    pub(crate) ignored_annotations: Vec<String>,
 }
 
 pub(crate) struct Cluster {
@@ -56,6 +66,7 @@ pub(crate) struct Cluster {
     claims: Claims,
     backends: Backends,
     certificates: Certificates,
+    credentials: Credentials,
     weights: WeightsMaps,
     rollouts: Rollouts,
     workloads: Workloads,
@@ -74,8 +85,8 @@ struct Entry {
     /// Some setting is broken, so what is stored matters.
     has_fallen_back: bool,
     canary: Option<Box<Canary>>,
-    reads: Vec<Key>,
-    uses: Vec<(Key, Port)>,
+    reads: Box<[Key]>,
+    uses: Box<[Held]>,
 }
 
 impl Cluster {
@@ -87,6 +98,7 @@ impl Cluster {
             claims: Claims::new(scope.share_hosts),
             backends: Backends::new(&scope),
             certificates: Certificates::new(scope.default_certificate.clone()),
+            credentials: Credentials::default(),
             weights: WeightsMaps::default(),
             rollouts: Rollouts::default(),
             workloads: Workloads::new(scope.workloads),
@@ -95,6 +107,13 @@ impl Cluster {
             stale: BTreeSet::new(),
             scope,
         }
+    }
+
+    /// For the commands, which read no Secret: one that is not given is taken to be usable.
+    pub(crate) fn without_secrets(scope: Scope) -> Self {
+        let mut cluster = Self::new(scope);
+        cluster.credentials.are_assumed = true;
+        cluster
     }
 
     pub(crate) fn apply(&mut self, change: Change) {
@@ -107,6 +126,10 @@ impl Cluster {
                         .iter()
                         .map(|(key, entry)| (key.clone(), entry.ingress.clone()))
                         .collect();
+                    // Its class decides an Ingress's defaults too.
+                    if self.scope.ingress_nginx {
+                        self.stale.extend(all.iter().map(|(key, _)| key.clone()));
+                    }
                     all.into_iter().for_each(|(key, ingress)| self.set_ingress(&key, ingress));
                 }
             }
@@ -126,6 +149,11 @@ impl Cluster {
             Change::Weights(key, map) => self.weights.set(&key, map, &mut self.stale),
             Change::Secret(key, secret) => {
                 self.certificates.set_secret(&key, secret, &mut self.stale)
+            }
+            Change::SecretData(key, data) => {
+                if self.credentials.set(&key, data, &mut self.stale) {
+                    self.backends.secret_changed(&key);
+                }
             }
             Change::Stored(key, stored) => match Id::of_stored_key(&key) {
                 Some(id) => self.workloads.set_stored(id, stored),
@@ -191,7 +219,9 @@ impl Cluster {
             (old.as_ref().filter(|_| was_served), entry.ingress.as_ref().filter(|_| served));
         match (old, new) {
             (Some(old), Some(new)) if claims_the_same(old, new) => {
-                if (&old.annotations, &old.faults) == (&new.annotations, &new.faults) {
+                if (&old.class, &old.annotations, &old.faults)
+                    == (&new.class, &new.annotations, &new.faults)
+                {
                     return;
                 }
             }
@@ -200,6 +230,8 @@ impl Cluster {
                 self.certificates.replace(key, old, new);
             }
         }
+        // Before it is translated, so that a replica reads them before it turns ready.
+        secrets_of(key, new).for_each(|secret| self.credentials.add(key, &secret));
         self.stale.insert(key.clone());
     }
 
@@ -276,13 +308,27 @@ impl Cluster {
         self.weights.entry_for(ingress).map(|entry| entry.map)
     }
 
-    pub(crate) fn wants_secret(&self, key: &Key) -> bool {
-        self.certificates.wants(key)
+    pub(crate) fn wants_certificate(&self, secret: &Key) -> bool {
+        self.certificates.wants(secret)
     }
 
-    /// The wanted Secrets for which no `Change::Secret` has come yet.
+    pub(crate) fn wants_secret_data(&self, secret: &Key) -> bool {
+        self.credentials.wants(secret)
+    }
+
+    /// Some more than once.
+    pub(crate) fn wanted_secrets(&self) -> impl Iterator<Item = &Key> {
+        self.certificates.wanted().chain(self.credentials.wanted())
+    }
+
+    /// The wanted Secrets for which no change has come yet.
     pub(crate) fn unread_secrets(&self) -> impl Iterator<Item = &Key> {
-        self.certificates.unread()
+        self.certificates.unread().chain(self.credentials.unread())
+    }
+
+    /// The backends of URLs that name a host. Their endpoints are for a resolver to set.
+    pub(crate) fn lookups(&self) -> &BTreeMap<Name, Lookup> {
+        self.backends.lookups()
     }
 
     /// The backends of ExternalName Services. Their endpoints are for a resolver to set.
@@ -291,7 +337,12 @@ impl Cluster {
     }
 }
 
+fn secrets_of(key: &Key, ingress: Option<&Ingress>) -> impl Iterator<Item = Key> {
+    ingress.into_iter().flat_map(translate::secrets_of).map(|name| key.sibling(&name))
+}
+
 fn claims_the_same(old: &Ingress, new: &Ingress) -> bool {
     (&old.uid, &old.paths, &old.tls) == (&new.uid, &new.paths, &new.tls)
+        && (&old.www_hosts, &old.shaped) == (&new.www_hosts, &new.shaped)
         && translate::is_canary(old) == translate::is_canary(new)
 }

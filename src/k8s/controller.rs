@@ -1,5 +1,6 @@
 //! The loop that makes the cluster's changes live.
 
+mod lookups;
 mod report;
 
 use std::cell::{OnceCell, RefCell};
@@ -14,8 +15,10 @@ use tokio::sync::watch::{Receiver, Sender};
 use tokio::sync::{Notify, mpsc};
 use tokio::task::spawn_local;
 
+use self::lookups::Lookups;
 use self::report::Report;
 use super::cluster::Cluster;
+use super::destinations::Destinations;
 use super::leader::{Context, Leader};
 use super::objects::Change;
 use super::peers::Peers;
@@ -42,6 +45,7 @@ struct Shared {
     /// Ticks after each settling.
     changed: Sender<()>,
     external_backends: Sender<BTreeMap<Name, Vec<Address>>>,
+    lookups: RefCell<Lookups>,
     leader: OnceCell<Leader>,
     leads: Sender<bool>,
     peers: Peers,
@@ -66,7 +70,9 @@ impl Controller {
         let metrics = options.scope.workloads.then(|| Metrics::new(registry));
         let metrics = metrics.transpose().into_diagnostic()?;
         let cluster = Rc::new(RefCell::new(Cluster::new(options.scope.clone())));
+        let destinations = Destinations::new(&options.scope.allowed_destinations);
         let shared = Rc::new(Shared {
+            lookups: Lookups::new(destinations, control.clone()).into(),
             cluster: cluster.clone(),
             control,
             synced: Sender::default(),
@@ -105,6 +111,8 @@ impl Controller {
     /// For when every source has declared all that it has: from now on this replica may judge
     /// rollouts. Returns once a leader would count it, so that it serves nobody unseen.
     pub(crate) async fn enlist(&self) {
+        let first_answers = self.0.lookups.borrow_mut().first_answers();
+        first_answers.await;
         self.0.loaded.send_replace(true);
         self.0.peers.joined().await;
     }
@@ -142,6 +150,7 @@ impl Shared {
         if *self.external_backends.borrow() != *cluster.external_backends() {
             self.external_backends.send_replace(cluster.external_backends().clone());
         }
+        self.lookups.borrow_mut().follow(cluster.lookups());
         self.changed.send_replace(());
     }
 }
@@ -170,6 +179,8 @@ impl Task {
         }
         self.stand_for_leader(&registry);
         loop {
+            // A translation may have asked for another.
+            self.secrets.look_for_unread();
             self.receive().await;
             self.shared.settle();
         }

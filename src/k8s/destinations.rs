@@ -13,13 +13,21 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 pub(crate) use self::allowed::Allowed;
-use self::policy::{Policy, Way};
+use self::policy::Trust;
+pub(super) use self::policy::{Policy, Way, service_named};
 use super::cluster::Cluster;
 use super::objects::Key;
 use crate::model::{Address, Url};
 
 const LONGEST_LOOKUP: Duration = Duration::from_secs(5);
 const CONCURRENT_LOOKUPS: usize = 32;
+
+/// A host, and how far its addresses are trusted.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Lookup {
+    pub(super) host: Address,
+    pub(super) trust: Trust,
+}
 
 #[derive(Clone)]
 pub(crate) struct Destinations {
@@ -46,14 +54,24 @@ impl Destinations {
         };
         match self.policy.way(tenant, &url.address, has_service)? {
             Way::Pods(service, port) => cluster.borrow().service_addresses(&service, port),
-            Way::Host(address, trust) => {
-                let found = match &address {
-                    Address::Ip(address) => vec![*address],
-                    Address::Dns { name, port } => self.look_up(name, *port).await?,
-                };
-                self.policy.admit(&address, trust, found)
-            }
+            Way::Host(host, trust) => self.policy.admit(&host, trust, self.find(&host).await?),
         }
+    }
+
+    /// What it finds is not to be used before [`Self::admit`].
+    pub(super) async fn find(&self, host: &Address) -> Result<Vec<SocketAddr>, String> {
+        match host {
+            Address::Ip(address) => Ok(vec![*address]),
+            Address::Dns { name, port } => self.look_up(name, *port).await,
+        }
+    }
+
+    pub(super) fn admit(
+        &self,
+        lookup: &Lookup,
+        found: Vec<SocketAddr>,
+    ) -> Result<Vec<SocketAddr>, String> {
+        self.policy.admit(&lookup.host, lookup.trust, found)
     }
 
     async fn look_up(&self, name: &Arc<str>, port: u16) -> Result<Vec<SocketAddr>, String> {

@@ -94,7 +94,9 @@ fn by_service_and_canary(route: &Route) -> BTreeMap<(String, String), RequestTot
         let canary = if name == main {
             String::new()
         } else {
-            variant.backend.name.replace(['/', ':'], "-")
+            // ingress-nginx's name does not say how the Service is spoken to.
+            let name = &variant.backend.name;
+            name.split_once('+').map_or(&**name, |(plain, _)| plain).replace(['/', ':'], "-")
         };
         variant.series.stats.add_to(totals.entry((service.to_owned(), canary)).or_default());
     }
@@ -148,6 +150,7 @@ mod tests {
             mirror: None,
             policy: Arc::default(),
             main: Some(Name::of_object(variants[0])),
+            fallback: None,
             spares: Vec::new(),
             divisions: Vec::new(),
         }
@@ -164,6 +167,7 @@ mod tests {
         for name in ["prod/shop", "of-the-file"].map(Name::of_object) {
             let rules = [&["a"][..], &["a:81"], &["b"], &["a", "b", "idle"], &["b"]].map(rule);
             control.set_route(&model::Route {
+                aliases: None,
                 name,
                 tenant: None,
                 rules: rules.into(),

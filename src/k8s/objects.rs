@@ -1,23 +1,27 @@
 //! What is kept of each Kubernetes object: only what routing reads, in a small form.
 
 mod convert;
+mod uses;
 pub(crate) mod workloads;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 use std::sync::Arc;
 
-pub(crate) use self::convert::{key_of, secret};
+pub(crate) use self::convert::{key_of, secret, secret_data};
+pub(crate) use self::uses::{BackendTls, Reach, Use};
 use self::workloads::{Dependent, Id, Manifest, Pairs};
 use super::store::rollouts::Record;
 use super::workloads::{Pod, ReplicaSet};
-use crate::model::{Host, Match, Name, Port};
+use crate::model::{Aliases, Host, Match, Name, Port};
 use crate::tls::Identity;
 
 /// The label that makes a ConfigMap one of weights, with the value `true`.
 pub(crate) const WEIGHTS_LABEL: &str = "splitway.io/weights";
+
+pub(crate) type SecretData = BTreeMap<String, Vec<u8>>;
 
 /// The namespace is empty for an object that has none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -67,6 +71,8 @@ pub(crate) enum Change {
     Weights(Key, Option<WeightsMap>),
     /// Ignored unless the Secret is wanted.
     Secret(Key, Option<Result<Identity, String>>),
+    /// Ignored unless a guard or a backend wants the Secret.
+    SecretData(Key, Option<Result<SecretData, String>>),
     /// What the leader has stored for this Ingress, or under a workload's [`Id::stored_key`].
     Stored(Key, Option<LastGood>),
     /// The key is that of the ConfigMap.
@@ -113,17 +119,20 @@ impl LastGood {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Ingress {
     pub(crate) uid: Arc<str>,
     /// In seconds.
     pub(crate) created: i64,
-    pub(crate) class: Option<Box<str>>,
+    pub(crate) class: Option<Arc<str>>,
     /// Only those that some part of Splitway reads, sorted by name.
     pub(crate) annotations: Box<[(Box<str>, Box<str>)]>,
-    /// In the spec's order, and then the default backend's.
+    /// In the spec's order, then the default backend's, and then the copies for aliases.
     pub(crate) paths: Box<[Path]>,
     pub(crate) tls: Box<[Tls]>,
+    /// The hosts whose twins, with or without `www.`, are to redirect to them.
+    pub(crate) www_hosts: Box<[Host]>,
+    pub(crate) shaped: Option<Box<Shaped>>,
     /// What had to be left out of the above, and why.
     pub(crate) faults: Box<[String]>,
     /// The addresses and host names in its status.
@@ -144,6 +153,40 @@ impl Ingress {
     }
 }
 
+/// What is known of the paths of a canary, and of those that annotations have changed or added.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Shaped {
+    /// Sorted by the index of the path.
+    pub(crate) joints: Vec<(usize, Joint)>,
+    /// These stand in for guarded expressions that cannot be compiled, and serve nothing.
+    pub(crate) closed: BTreeSet<Match>,
+    pub(crate) aliases: Option<Arc<Aliases>>,
+}
+
+impl Shaped {
+    pub(crate) fn joint(&self, path: usize) -> Option<&Joint> {
+        let found = self.joints.binary_search_by_key(&path, |(index, _)| *index);
+        Some(&self.joints[found.ok()?].1)
+    }
+}
+
+/// What a canary's path must be, to join one of its main Ingress's.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Joint {
+    Same(Match),
+    /// Letter for letter, as an expression needs it.
+    Written {
+        host: Host,
+        is_exact: bool,
+        text: Arc<str>,
+    },
+}
+
+/// Whether a certificate for these `hosts` is one for `host`.
+pub(crate) fn covers(hosts: &[Host], host: &Host) -> bool {
+    hosts.contains(host) || host.wildcard().is_some_and(|wildcard| hosts.contains(&wildcard))
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Path {
     pub(crate) matched: Match,
@@ -154,6 +197,7 @@ pub(crate) struct Path {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Tls {
     pub(crate) hosts: Vec<Host>,
+    /// Empty for the default certificate.
     pub(crate) secret: Box<str>,
 }
 
@@ -168,6 +212,8 @@ pub(crate) struct Service {
     /// The TCP ones.
     pub(crate) ports: Box<[ServicePort]>,
     pub(crate) external_name: Option<Arc<str>>,
+    /// `None` if it is headless.
+    pub(crate) cluster_ip: Option<IpAddr>,
     pub(crate) prefers_ipv6: bool,
     /// The cluster takes it out, and keeps it only for workloads.
     pub(crate) selector: Pairs,

@@ -14,6 +14,7 @@ mod text;
 mod workloads;
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,8 +23,9 @@ use kube::Client;
 
 pub(crate) use self::reading::Reading;
 pub(crate) use self::replicas::Survey;
-use super::cluster::Cluster;
+use super::cluster::{Cluster, Problem};
 use super::objects::{Change, Key};
+use super::translate::ROUTE_CLOSED;
 use super::{Options, connect, watch};
 use crate::control::Control;
 use crate::table::Live;
@@ -93,20 +95,29 @@ impl Remote {
         &self.live
     }
 
-    /// Whether this is an ExternalName backend, whose endpoints only the replicas know.
+    /// Whether this is the backend of an ExternalName or of a host, whose endpoints only the replicas know.
     pub(crate) fn is_external(&self, backend: &str) -> bool {
         self.cluster.external_backends().contains_key(backend)
+            || self.cluster.lookups().contains_key(backend)
     }
 
     /// Reads the metrics of every running replica.
     pub(crate) async fn survey(&self) -> Survey {
         let namespace = self.options.own_namespace(&self.client);
-        replicas::survey(&self.client, &namespace, &self.options.name).await
+        let mut survey = replicas::survey(&self.client, &namespace, &self.options.name).await;
+        // What closes a route there and not here can only be a Secret.
+        let closed = self.cluster.problems().filter(|problem| problem.reason == ROUTE_CLOSED);
+        let closed: BTreeSet<_> = closed.map(Problem::object).collect();
+        for reading in survey.readings.values_mut() {
+            reading.bad_secrets.extend(reading.closed.difference(&closed).cloned());
+        }
+        survey
     }
 
     fn new(client: Client, options: Options) -> Self {
         let live = Arc::new(Live::default());
-        let (cluster, control) = (Cluster::new(options.scope.clone()), Control::new(live.clone()));
+        let (cluster, control) =
+            (Cluster::without_secrets(options.scope.clone()), Control::new(live.clone()));
         let (is_assumed, has_checked_declaration) = Default::default();
         Self { client, options, is_assumed, cluster, control, live, has_checked_declaration }
     }
@@ -119,7 +130,8 @@ impl Remote {
     fn settle(&mut self) {
         self.cluster.settle(&mut self.control);
         // Taken to be up, or else their shares would seem to fail over.
-        for backend in self.cluster.external_backends().keys() {
+        for backend in self.cluster.external_backends().keys().chain(self.cluster.lookups().keys())
+        {
             self.control.set_endpoints(backend, &[(Ipv4Addr::UNSPECIFIED, 0).into()]);
         }
     }

@@ -51,21 +51,16 @@ impl Secrets {
     ) -> Vec<Box<dyn Watch>> {
         let params = ListParams::default().limit(1).fields(FIELDS);
         let watch = |namespace: Option<&str>| {
-            let sink = Wanted {
-                secrets: self.clone(),
-                namespace: namespace.map(str::to_owned),
-                default: options.scope.default_certificate.clone(),
-                listed: None,
-            };
+            let sink = Wanted { secrets: self.clone(), namespace: namespace.map(str::to_owned) };
             watch::feed(watch::api(client, namespace), &params, sink)
         };
         watch::namespaces(options).into_iter().map(watch).collect()
     }
 
-    /// Takes in what a watch has seen. Returns whether the Secret is wanted.
-    pub(super) fn observe(&self, key: &Key, secret: Option<&Secret>) -> bool {
+    /// Takes in what a watch has seen.
+    pub(super) fn observe(&self, key: &Key, secret: Option<&Secret>) {
         self.overtake(key);
-        self.apply(key, secret)
+        self.apply(key, secret);
     }
 
     /// Discards the answer to a request that is under way, since it can be older than the watch.
@@ -76,15 +71,17 @@ impl Secrets {
     }
 
     /// It bypasses the queue of changes, so that what is wanted cannot change on the way.
-    fn apply(&self, key: &Key, secret: Option<&Secret>) -> bool {
+    fn apply(&self, key: &Key, secret: Option<&Secret>) {
         self.doubted.borrow_mut().remove(key);
         let mut cluster = self.cluster.borrow_mut();
-        let is_wanted = cluster.wants_secret(key);
-        if is_wanted {
+        if cluster.wants_certificate(key) {
             cluster.apply(Change::Secret(key.clone(), secret.map(objects::secret)));
             self.applied.notify_one();
         }
-        is_wanted
+        if cluster.wants_secret_data(key) {
+            cluster.apply(Change::SecretData(key.clone(), secret.map(objects::secret_data)));
+            self.applied.notify_one();
+        }
     }
 
     /// To be called when more Secrets may be wanted.
@@ -125,7 +122,7 @@ impl Secrets {
     fn next(&self, most: usize, failed: &HashSet<Key>) -> Vec<Key> {
         let (cluster, reading) = (self.cluster.borrow(), self.reading.borrow());
         let mut doubted = self.doubted.borrow_mut();
-        doubted.retain(|key| cluster.wants_secret(key));
+        doubted.retain(|key| cluster.wants_certificate(key) || cluster.wants_secret_data(key));
         let is_due = |key: &&Key| !reading.contains_key(key) && !failed.contains(key);
         // A Secret can be both unread and doubted.
         let due: BTreeSet<_> =
@@ -149,41 +146,27 @@ impl Secrets {
 struct Wanted {
     secrets: Rc<Secrets>,
     namespace: Option<String>,
-    default: Option<Key>,
-    /// During a list, the wanted Secrets that it has shown.
-    listed: Option<HashSet<Key>>,
 }
 
 impl Sink<Secret> for Wanted {
     fn set(&mut self, key: Key, secret: Option<Secret>, _: &mut Vec<Change>) {
-        if self.secrets.observe(&key, secret.as_ref())
-            && let Some(listed) = &mut self.listed
-        {
-            listed.insert(key);
-        }
+        self.secrets.observe(&key, secret.as_ref());
     }
 
     fn needs_whole_list(&self) -> bool {
         false
     }
 
-    fn begin_list(&mut self) {
-        self.listed = Some(HashSet::new());
-    }
+    fn begin_list(&mut self) {}
 
+    /// The watch starts from now, so what changed before must be read by name.
     fn end_list(&mut self, _: &mut Vec<Change>) {
-        let listed = self.listed.take().unwrap_or_default();
         let cluster = self.secrets.cluster.borrow();
-        let named = cluster
-            .served()
-            .flat_map(|(key, ingress)| ingress.tls.iter().map(|tls| key.sibling(&tls.secret)));
-        let missing = named.chain(self.default.clone()).filter(|key| {
-            self.namespace.as_deref().is_none_or(|namespace| *namespace == *key.namespace)
-                && !listed.contains(key)
-        });
-        for key in missing {
-            self.secrets.overtake(&key);
-            self.secrets.doubted.borrow_mut().insert(key);
+        let is_watched =
+            |key: &&Key| self.namespace.as_deref().is_none_or(|own| *own == *key.namespace);
+        for key in cluster.wanted_secrets().filter(is_watched) {
+            self.secrets.overtake(key);
+            self.secrets.doubted.borrow_mut().insert(key.clone());
         }
         self.secrets.look_for_unread();
     }

@@ -56,6 +56,8 @@ pub(crate) trait Surroundings {
     fn rollout_state(&self, ingress: &Key) -> (Option<&State>, Option<&String>);
     /// One that [`secrets_of`] names.
     fn secret(&self, key: &Key) -> Result<&BTreeMap<String, Vec<u8>>, String>;
+    /// The commands read no Secret, and take one that they were not given to be usable.
+    fn assumes_secret(&self, key: &Key) -> bool;
     /// Fails for a TLS Secret that cannot be used, and a URL that the operator's policy refuses outright.
     fn check_use(&self, used: &Use) -> Result<(), String>;
     /// Whether it gets ingress-nginx's defaults.

@@ -5,10 +5,13 @@ use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 use std::sync::Arc;
 
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
 use super::condition::Pattern;
 use super::parse::deserialize_from_str;
+
+const ESCAPED: &AsciiSet = &CONTROLS.add(b' ');
 
 /// How a route's path is compared. The order is the precedence.
 #[derive(
@@ -164,7 +167,9 @@ impl PathMatch {
     pub(crate) fn regex(text: &str) -> Result<Self, String> {
         // Alone first, so that a stray `)` cannot undo the anchor, and errors quote what was written.
         text.parse::<Pattern>()?;
-        let compiled = Compiled(Some(Arc::new(format!("^(?:{text})").parse()?)));
+        // It is compared with the canonical spelling, in which these are escaped.
+        let escaped = utf8_percent_encode(text, ESCAPED).to_string();
+        let compiled = Compiled(Some(Arc::new(format!("^(?:{escaped})").parse()?)));
         Ok(Self { kind: PathType::Regex, text: text.into(), compiled })
     }
 
@@ -199,7 +204,25 @@ impl PathMatch {
 
     /// The length that decides between a regular expression and a prefix.
     pub(crate) fn rank(&self) -> usize {
-        self.text.strip_prefix("(?i)").unwrap_or(&self.text).len()
+        self.literal().len()
+    }
+
+    /// As written, but for `(?i)`.
+    fn literal(&self) -> &str {
+        self.written().strip_prefix("(?i)").unwrap_or(self.written())
+    }
+
+    /// What it competes for: an expression that reads like a prefix is that prefix's rival.
+    pub(crate) fn claim(&self) -> Self {
+        let literal = Some(self.literal()).filter(|_| self.kind == PathType::Regex);
+        let prefix =
+            literal.and_then(|text| text.parse().ok()).map(|it| Self::new(PathType::Prefix, it));
+        prefix.filter(|prefix| prefix.written() == self.literal()).unwrap_or_else(|| self.clone())
+    }
+
+    /// It takes no request.
+    pub(crate) fn nothing() -> Self {
+        Self { kind: PathType::Exact, ..Self::fallback() }
     }
 
     /// It does not take everything.

@@ -16,6 +16,14 @@ pub(crate) struct Route {
     pub(crate) tenant: Option<Arc<str>>,
     pub(crate) rules: Vec<Rule>,
     pub(crate) release: Option<Box<Release>>,
+    pub(crate) aliases: Option<Arc<Aliases>>,
+}
+
+/// Other names of a host. They have the paths of every route on it, so that none escapes its guard.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Aliases {
+    pub(crate) of: Host,
+    pub(crate) names: Vec<Host>,
 }
 
 /// The requests that share one split. A route in the file has one rule.

@@ -88,7 +88,9 @@ pub(super) fn route(
     let Found { rule, matched, respelled } = table.find(request.host(), request.path())?;
     record.https = origin.https;
     let mut located = Located { request, origin, plan: rule.plan.load_full(), body, respelled };
-    if located.plan.own_series.is_some() || table.ever_asks_for_certificates() {
+    if located.plan.own_series.is_some()
+        || table.clients_of(located.request.host(), matched).is_some()
+    {
         screen(connection, &table, matched, &mut located, record)?;
         if located.plan.gate.as_ref().is_some_and(|gate| guard::asks_who(&gate.guards)) {
             return Err(Unrouted::Held(Box::new((located, matched.path.clone()))));
@@ -109,7 +111,7 @@ fn screen(
     let subject = Subject { request, client: origin.client, https: origin.https };
     let path = respelled.as_deref().unwrap_or(request.path());
     redirect::check(&plan.policy, table, &subject, path, &matched.path)?;
-    if let Some(clients) = table.clients_of(matched) {
+    if let Some(clients) = table.clients_of(request.host(), matched) {
         guard::check_certificate(connection, clients, request, origin)?;
     }
     plan.gate

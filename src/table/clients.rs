@@ -1,18 +1,19 @@
 //! The hosts whose clients are asked for a certificate.
 
-use std::collections::HashMap;
 use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use super::{Clients, Route};
 use crate::model::Host;
 
 /// With the guard that holds for the whole host, if there is one.
 #[derive(Debug, Default)]
-pub(super) struct ClientHosts(HashMap<Host, Option<Arc<Clients>>>);
+pub(super) struct ClientHosts(FxHashMap<Host, Option<Arc<Clients>>>);
 
 impl ClientHosts {
     pub(super) fn new(routes: &[Arc<Route>]) -> Self {
-        let mut hosts = HashMap::<_, Option<_>>::new();
+        let mut hosts = FxHashMap::<_, Option<_>>::default();
         for rule in routes.iter().flat_map(|route| &route.rules) {
             let plan = rule.plan.load();
             let Some(clients) = plan.clients() else { continue };
@@ -21,6 +22,11 @@ impl ClientHosts {
                 if clients.settings.whole_host && matched.host != Host::Any {
                     whole.get_or_insert_with(|| clients.clone());
                 }
+            }
+        }
+        for aliases in routes.iter().filter_map(|route| route.aliases.as_ref()) {
+            if hosts.contains_key(&aliases.of) {
+                aliases.names.iter().for_each(|name| _ = hosts.entry(name.clone()).or_default());
             }
         }
         Self(hosts)
@@ -38,6 +44,6 @@ impl ClientHosts {
     }
 
     pub(super) fn of_whole(&self, host: &Host) -> Option<&Arc<Clients>> {
-        if self.is_empty() { None } else { self.0.get(host)?.as_ref() }
+        self.0.get(host)?.as_ref()
     }
 }

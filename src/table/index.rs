@@ -18,7 +18,7 @@ pub(super) struct Index {
 }
 
 /// The matches of one host.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Paths {
     /// Sorted by `Entry::key`.
     entries: Vec<Entry>,
@@ -29,7 +29,7 @@ struct Paths {
     owner: Option<Arc<str>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Entry {
     matched: Match,
     rule: Arc<Rule>,
@@ -60,6 +60,7 @@ impl Index {
                 });
             }
         }
+        routes.iter().for_each(|route| index.extend_aliases(route));
         for paths in
             index.exact.values_mut().chain(index.wildcard.values_mut()).chain([&mut index.any])
         {
@@ -68,6 +69,29 @@ impl Index {
             paths.entries.shrink_to_fit();
         }
         index
+    }
+
+    /// An alias that the route has won gets the paths of the host itself, in place of the route's copies.
+    fn extend_aliases(&mut self, route: &Route) {
+        let Some(aliases) = &route.aliases else { return };
+        let is_own = |entry: &Entry| route.rules.iter().any(|rule| Arc::ptr_eq(rule, &entry.rule));
+        let Some(all) = self.paths_mut(&aliases.of).filter(|it| it.owner == route.tenant) else {
+            return;
+        };
+        let all = all.clone();
+        for name in &aliases.names {
+            if let Some(paths) = self.paths_mut(name).filter(|it| it.entries.iter().all(is_own)) {
+                paths.clone_from(&all);
+            }
+        }
+    }
+
+    fn paths_mut(&mut self, host: &Host) -> Option<&mut Paths> {
+        match host {
+            Host::Exact(name) => self.exact.get_mut(name),
+            Host::Wildcard(parent) => self.wildcard.get_mut(parent),
+            Host::Any => None,
+        }
     }
 
     pub(super) fn find(&self, authority: &str, path: &str) -> Option<Found<'_>> {

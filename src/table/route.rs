@@ -4,7 +4,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 
 use super::{Clients, Gate};
-use crate::model::{Match, Name, Policy};
+use crate::model::{Aliases, Match, Name, Policy};
 use crate::rollout::Trial;
 use crate::split::{Choice, RequestView, Splitter};
 use crate::telemetry::RequestStats;
@@ -14,6 +14,7 @@ use crate::upstream::Backend;
 pub(crate) struct Route {
     pub(crate) name: Name,
     pub(crate) tenant: Option<Arc<str>>,
+    pub(crate) aliases: Option<Arc<Aliases>>,
     pub(crate) rules: Vec<Arc<Rule>>,
     /// The counters of every variant of the rules, then of a few that left them.
     pub(crate) series: ArcSwap<Vec<Arc<Series>>>,

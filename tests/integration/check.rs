@@ -1,5 +1,8 @@
 //! `splitway check` points at the line and says what to do.
 
+mod input;
+mod objects;
+
 use std::fs;
 use std::path::Path;
 

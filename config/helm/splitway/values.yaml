@@ -22,6 +22,8 @@ ingressClass:
 
 # Also serve ingress-nginx's IngressClass, and export the metrics that Flagger queries.
 ingressNginx: false
+# Unsupported annotations that an Ingress may be served without, such as configuration-snippet.
+ignoreAnnotations: []
 # Let namespaces share a host: true or false. Left null, it follows ingressNginx.
 shareHosts: null
 # Follow ExternalName Services, with which a tenant can reach whatever the proxy can.
@@ -36,7 +38,7 @@ publishAddresses: []
 workloads:
   enabled: false
 
-# What the webhooks and checks of an annotation's rollout may call, beside the Services of its own
+# What an annotation's forward auth, webhooks and checks may call, beside the Services of its own
 # namespace: CIDRs, NAMESPACE/SERVICE, or host names.
 allowDestinations: []
 # RBAC subjects that may read every rollout's state, as `splitway rollout status` does. They can then

@@ -49,9 +49,12 @@ pub(super) struct Args {
     /// Where the leader asks this replica for the evidence of rollouts; port 0 is a free one
     #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:0", requires = "kubernetes")]
     peer: SocketAddr,
-    /// Also let the webhooks and checks of Ingresses call these CIDRs, NS/SERVICEs and host names
+    /// Also let the guards, webhooks and checks of Ingresses call these CIDRs, NS/SERVICEs and host names
     #[arg(long, value_name = "D[,D]", value_delimiter = ',', requires = "kubernetes")]
     allow_destination: Vec<Allowed>,
+    /// Serve Ingresses without these unsupported annotations, even those that may guard a route
+    #[arg(long, value_name = "NAME[,NAME]", value_delimiter = ',', value_parser = annotation, requires = "kubernetes")]
+    ignore_annotation: Vec<String>,
 }
 
 impl Args {
@@ -66,6 +69,8 @@ impl Args {
                 external_names: self.allow_external_names,
                 workloads: self.workloads,
                 default_certificate: self.default_certificate,
+                allowed_destinations: self.allow_destination,
+                ignored_annotations: self.ignore_annotation,
             },
             watch_namespaces: self.watch_namespace,
             namespace: self.namespace,
@@ -73,7 +78,6 @@ impl Args {
             publish_service: self.publish_service,
             publish_addresses: self.publish_address,
             peer: self.peer,
-            allowed_destinations: self.allow_destination,
         })
     }
 }
@@ -91,6 +95,13 @@ fn dns_name(text: &str) -> Result<String, &'static str> {
         Ok(Host::Exact(name)) => Ok(name.to_string()),
         _ => Err("use letters, digits, hyphens and dots"),
     }
+}
+
+fn annotation(text: &str) -> Result<String, &'static str> {
+    let text = text.trim();
+    let is_name = |byte: u8| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte);
+    let valid = !text.is_empty() && text.bytes().all(is_name);
+    valid.then(|| text.to_owned()).ok_or("write an annotation's name, such as server-snippet")
 }
 
 fn address(text: &str) -> Result<String, &'static str> {

@@ -1,28 +1,42 @@
 //! Services and their EndpointSlices, and the backends that follow them.
 
 mod division;
+mod transport;
+mod uses;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::SocketAddr;
 
 use self::division::Divisions;
+pub(super) use self::uses::Held;
+use self::uses::Specials;
 use super::Scope;
+use super::credentials::{Credentials, UNREAD};
 use super::multi::Multi;
 use super::workloads::Workloads;
 use crate::control::Control;
-use crate::k8s::objects::{Key, PodRef, Readiness, Service, ServicePort, Slice};
+use crate::k8s::destinations::{Lookup, Policy};
+use crate::k8s::objects::{Key, PodRef, Reach, Readiness, Service, ServicePort, Slice};
 use crate::k8s::translate::backend_name;
 use crate::model::{Address, Name, Port, ServiceRef};
-use crate::tls;
-use crate::upstream::Transport;
+
+/// What else decides a backend's endpoints, and how they are spoken to.
+#[derive(Clone, Copy)]
+pub(super) struct Sources<'a> {
+    pub(super) workloads: &'a Workloads,
+    pub(super) credentials: &'a Credentials,
+}
 
 pub(super) struct Backends {
     allow_external: bool,
-    services: HashMap<Key, Service>,
-    slices: HashMap<Key, Slice>,
+    policy: Policy,
+    /// Boxed, since up to half of a map is spare room.
+    services: HashMap<Key, Box<Service>>,
+    slices: HashMap<Key, Box<Slice>>,
     slices_of: Multi<Key, Key>,
     /// For each Service, the ports that Ingresses use, and how many use each.
     used: HashMap<Key, Vec<(Port, usize)>>,
+    specials: Specials,
     of_file: Multi<Key, (Name, Port)>,
     external: BTreeMap<Name, Vec<Address>>,
     divisions: Divisions,
@@ -35,6 +49,8 @@ impl Backends {
         let (services, slices, slices_of, used, of_file, external, stale) = Default::default();
         Self {
             allow_external,
+            policy: Policy::new(&scope.allowed_destinations),
+            specials: Specials::default(),
             services,
             slices,
             slices_of,
@@ -47,7 +63,16 @@ impl Backends {
     }
 
     pub(super) fn service(&self, key: &Key) -> Option<&Service> {
-        self.services.get(key)
+        self.services.get(key).map(Box::as_ref)
+    }
+
+    /// The same key, in the memory of the Service's own if there is one.
+    pub(super) fn shared(&self, key: &Key) -> Key {
+        self.services.get_key_value(key).map_or(key, |(key, _)| key).clone()
+    }
+
+    pub(super) fn lookups(&self) -> &BTreeMap<Name, Lookup> {
+        &self.specials.lookups
     }
 
     pub(super) fn external(&self) -> &BTreeMap<Name, Vec<Address>> {
@@ -56,11 +81,11 @@ impl Backends {
 
     /// True if that is a change.
     pub(super) fn set_service(&mut self, key: &Key, service: Option<Service>) -> bool {
-        if self.services.get(key) == service.as_ref() {
+        if self.service(key) == service.as_ref() {
             return false;
         }
         match service {
-            Some(service) => self.services.insert(key.clone(), service),
+            Some(service) => self.services.insert(key.clone(), Box::new(service)),
             None => self.services.remove(key),
         };
         self.stale.insert(key.clone());
@@ -75,10 +100,10 @@ impl Backends {
             self.stale.insert(service);
         }
         if let Some(slice) = slice {
-            let service = key.sibling(&slice.service);
+            let service = self.shared(&key.sibling(&slice.service));
             self.slices_of.insert(&service, &key);
             self.stale.insert(service);
-            self.slices.insert(key, slice);
+            self.slices.insert(key, Box::new(slice));
         }
     }
 
@@ -95,48 +120,21 @@ impl Backends {
         }
     }
 
-    /// A new backend has its endpoints when this returns, so a route may use it at once.
-    pub(super) fn acquire(
-        &mut self,
-        key: &Key,
-        port: &Port,
-        workloads: &Workloads,
-        control: &mut Control,
-    ) {
-        let ports = self.used.entry(key.clone()).or_insert_with(|| Vec::with_capacity(1));
-        match ports.iter_mut().find(|(used, _)| used == port) {
-            Some((_, users)) => *users += 1,
-            None => {
-                ports.push((port.clone(), 1));
-                self.refresh(&backend_name(key, port), key, port, true, workloads, control);
-                self.divisions.rename(key);
-            }
-        }
-    }
-
-    pub(super) fn release(&mut self, key: &Key, port: &Port, control: &mut Control) {
-        let Some(ports) = self.used.get_mut(key) else { return };
-        ports.iter_mut().filter(|(used, _)| used == port).for_each(|(_, users)| *users -= 1);
-        for (port, _) in ports.extract_if(.., |(_, users)| *users == 0) {
-            let name = backend_name(key, &port);
-            self.external.remove(&name);
-            control.remove_backend(&name);
-            self.divisions.rename(key);
-        }
-        if ports.is_empty() {
-            self.used.remove(key);
-        }
-    }
-
-    pub(super) fn settle(&mut self, workloads: &Workloads, control: &mut Control) {
+    pub(super) fn settle(&mut self, sources: Sources, control: &mut Control) {
+        let plain = Reach::default();
         for key in std::mem::take(&mut self.stale) {
             self.divisions.reopen(&key);
             for (port, _) in self.used.get(&key).cloned().unwrap_or_default() {
-                self.refresh(&backend_name(&key, &port), &key, &port, true, workloads, control);
+                let name = backend_name(&key, &port);
+                self.refresh(&name, &key, &port, Some(&plain), sources, control);
+            }
+            let specials = self.specials.of(&key).map(|(name, used)| (name.clone(), used.clone()));
+            for (name, used) in Vec::from_iter(specials) {
+                self.refresh_use(&name, &used, sources, control);
             }
             // The file says itself how its backends are spoken to.
             for (name, port) in self.of_file.get(&key).to_vec() {
-                self.refresh(&name, &key, &port, false, workloads, control);
+                self.refresh(&name, &key, &port, None, sources, control);
             }
         }
     }
@@ -184,17 +182,19 @@ impl Backends {
         name: &Name,
         key: &Key,
         port: &Port,
-        by_app_protocol: bool,
-        workloads: &Workloads,
+        reach: Option<&Reach>,
+        Sources { workloads, credentials }: Sources,
         control: &mut Control,
     ) {
         self.divisions.spare(name);
-        let service = self.services.get(key).filter(|_| self.check(key, port).is_ok());
+        let service =
+            self.services.get(key).map(Box::as_ref).filter(|_| self.check(key, port).is_ok());
         let listed = service.and_then(|service| service.port(port));
         let mut usable = true;
-        if by_app_protocol {
-            let transport = transport(key, service, listed);
-            control.set_problem(name, transport.as_ref().err().cloned());
+        if let Some(reach) = reach {
+            let transport = transport::of_service(key, service, listed, reach, credentials);
+            let problem = transport.as_ref().err().filter(|why| !why.ends_with(UNREAD));
+            control.set_problem(name, problem.cloned());
             usable = transport.map(|transport| control.set_transport(name, transport)).is_ok();
         }
         let external = service.filter(|_| usable).and_then(|service| {
@@ -216,9 +216,16 @@ impl Backends {
                 return self.divisions.set(key, name, &sorted, control);
             }
             let endpoints = endpoints.map(|(endpoint, _)| endpoint);
-            control.set_endpoints(name, &addresses(endpoints.clone()));
-            let (ready, total) = readiness(endpoints);
-            control.set_readiness(name, ready, total);
+            let (ready, total) = readiness(endpoints.clone());
+            let wants_cluster_ip = usable && reach.is_some_and(|reach| reach.cluster_ip);
+            let cluster_ip = service.filter(|_| wants_cluster_ip).and_then(|it| it.cluster_ip);
+            if let Some((ip, port)) = cluster_ip.zip(listed) {
+                control.set_endpoints(name, &[(ip, port.number).into()]);
+                control.set_readiness(name, ready.min(1), 1);
+            } else {
+                control.set_endpoints(name, &addresses(endpoints));
+                control.set_readiness(name, ready, total);
+            }
         }
     }
 
@@ -276,21 +283,4 @@ fn readiness(endpoints: impl Iterator<Item = Endpoint> + Clone) -> (u32, u32) {
         pods.len().try_into().unwrap_or(u32::MAX)
     };
     (count(Readiness::Ready), count(Readiness::Unready))
-}
-
-fn transport(
-    key: &Key,
-    service: Option<&Service>,
-    port: Option<&ServicePort>,
-) -> Result<Transport, String> {
-    let Some((service, port)) = service.zip(port) else { return Ok(Transport::default()) };
-    let tls = port.tls.then(|| {
-        let own_name = || format!("{}.{}.svc", key.name, key.namespace);
-        let name = service
-            .external_name
-            .as_ref()
-            .map_or_else(own_name, |name| name.trim_end_matches('.').to_owned());
-        tls::Client::new(None, name.try_into().ok(), None)
-    });
-    Ok(Transport { http2: port.http2, tls: tls.transpose()? })
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::claims::{Claims, Rank};
 use super::multi::Multi;
-use crate::k8s::objects::{Ingress, Key};
+use crate::k8s::objects::{Ingress, Key, covers};
 use crate::k8s::translate::is_canary;
 use crate::model::Host;
 use crate::tls::{Certificate, Identity};
@@ -21,7 +21,12 @@ pub(super) struct Certificates {
 }
 
 #[derive(PartialEq)]
-struct Grant(Rank, Vec<(Key, Vec<Host>)>);
+struct Grant {
+    rank: Rank,
+    sections: Box<[(Key, Vec<Host>)]>,
+    /// The `www` twins that it redirects. They get any of its certificates that is valid for them.
+    twins: Box<[Host]>,
+}
 
 #[derive(Default)]
 struct Secret {
@@ -34,7 +39,7 @@ fn secrets(key: &Key, ingress: Option<&Ingress>) -> Vec<Key> {
     // A canary's copy of the TLS section has no effect.
     let tls =
         ingress.filter(|ingress| !is_canary(ingress)).into_iter().flat_map(|ingress| &ingress.tls);
-    tls.map(|tls| key.sibling(&tls.secret)).collect()
+    tls.filter(|tls| !tls.secret.is_empty()).map(|tls| key.sibling(&tls.secret)).collect()
 }
 
 impl Certificates {
@@ -52,6 +57,10 @@ impl Certificates {
 
     pub(super) fn wants(&self, secret: &Key) -> bool {
         !self.users.get(secret).is_empty() || self.default.as_ref() == Some(secret)
+    }
+
+    pub(super) fn wanted(&self) -> impl Iterator<Item = &Key> {
+        self.users.iter().map(|(secret, _)| secret).chain(&self.default)
     }
 
     pub(super) fn unread(&self) -> impl Iterator<Item = &Key> {
@@ -101,14 +110,18 @@ impl Certificates {
         &mut self,
         key: &Key,
         ingress: Option<&Ingress>,
+        twins: Box<[Host]>,
         claims: &Claims,
     ) -> Vec<(&'static str, String)> {
         let mut faults = Vec::new();
         let grant = ingress.filter(|ingress| !ingress.tls.is_empty() && !is_canary(ingress)).map(
             |ingress| {
-                let sections = ingress.tls.iter().map(|tls| {
-                    let secret = key.sibling(&tls.secret);
-                    faults.extend(self.fault(&secret).map(|fault| ("InvalidSecret", fault)));
+                let sections = ingress.tls.iter().filter_map(|tls| {
+                    let own = (!tls.secret.is_empty()).then(|| key.sibling(&tls.secret));
+                    let fault = own.as_ref().and_then(|secret| self.fault(secret));
+                    faults.extend(fault.map(|fault| ("InvalidSecret", fault)));
+                    // Its hosts then count as having a certificate, and so redirect to HTTPS.
+                    let secret = own.or_else(|| self.default.clone())?;
                     let mut hosts = tls.hosts.clone();
                     hosts.retain(|host| {
                         *host != Host::Any
@@ -117,9 +130,9 @@ impl Certificates {
                                 .map_err(|fault| faults.push(("Conflict", fault)))
                                 .is_ok()
                     });
-                    (secret, hosts)
+                    Some((secret, hosts))
                 });
-                Grant(Rank::of(key, ingress), sections.collect())
+                Grant { rank: Rank::of(key, ingress), sections: sections.collect(), twins }
             },
         );
         if self.granted.get(key) != grant.as_ref() {
@@ -143,13 +156,23 @@ impl Certificates {
         self.fault(self.default.as_ref()?)
     }
 
+    fn of_twins(&self, grant: &Grant) -> impl Iterator<Item = (Key, Vec<Host>)> {
+        grant.sections.iter().filter(|_| !grant.twins.is_empty()).filter_map(|(secret, _)| {
+            let valid = self.read.get(secret)?.last_good.as_ref()?.hosts();
+            let twins = grant.twins.iter().filter(|twin| covers(&valid, twin));
+            Some((secret.clone(), twins.cloned().collect()))
+        })
+    }
+
     /// All of them, the oldest Ingress's first, if any has changed.
     pub(super) fn take_changed(&mut self, share_hosts: bool) -> Option<Vec<Certificate>> {
         std::mem::take(&mut self.changed).then(|| {
             let mut grants: Vec<_> = self.granted.values().collect();
-            grants.sort_by_key(|grant| &grant.0);
+            grants.sort_by_key(|grant| &grant.rank);
             let default = self.default.clone().map(|secret| (secret, vec![Host::Any]));
-            let sections = grants.into_iter().flat_map(|grant| &grant.1).chain(&default);
+            let of_twins: Vec<_> = grants.iter().flat_map(|grant| self.of_twins(grant)).collect();
+            let sections = grants.into_iter().flat_map(|grant| &grant.sections);
+            let sections = sections.chain(&of_twins).chain(&default);
             let certificate = |(secret, hosts): &(Key, Vec<Host>)| {
                 Some(Certificate {
                     identity: self.read.get(secret)?.last_good.clone()?,

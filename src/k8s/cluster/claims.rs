@@ -1,7 +1,10 @@
 //! Who has each host and path. The oldest wins, so every replica agrees without asking the others.
 
+mod canaries;
+
 use std::collections::BTreeSet;
 
+use self::canaries::Joints;
 use super::multi::Multi;
 use crate::k8s::objects::{Ingress, Key};
 use crate::k8s::translate::is_canary;
@@ -36,35 +39,54 @@ pub(super) struct Claims {
     share_hosts: bool,
     hosts: Multi<Host, Rank>,
     paths: Multi<Match, Rank>,
-    canaries: Multi<Match, Rank>,
+    /// The hosts that are claimed only to redirect them. They are among `hosts` too.
+    twins: Multi<Host, Rank>,
+    joints: Joints,
     file: Vec<Match>,
 }
 
 /// What one claimant claims.
-#[derive(Default)]
 struct Stake<'a> {
     hosts: Vec<&'a Host>,
     paths: Vec<&'a Match>,
-    canary: bool,
+    twins: Vec<Host>,
+    /// Its paths on these give way to any Ingress that names the host itself.
+    aliases: &'a [Host],
 }
 
 impl<'a> Stake<'a> {
     fn of(ingress: &'a Ingress) -> Self {
-        let canary = is_canary(ingress);
-        let hosts = ingress.hosts().filter(|_| !canary).collect();
-        Self { hosts, paths: ingress.paths.iter().map(|path| &path.matched).collect(), canary }
+        Self {
+            hosts: ingress.hosts().collect(),
+            paths: ingress.paths.iter().map(|path| &path.matched).collect(),
+            twins: ingress.www_hosts.iter().filter_map(Host::www_twin).collect(),
+            aliases: ingress
+                .shaped
+                .as_ref()
+                .and_then(|it| it.aliases.as_ref())
+                .map_or(&[], |it| &it.names),
+        }
     }
 
     fn of_file(matches: &'a [Match]) -> Self {
         let hosts = matches.iter().map(|matched| &matched.host).filter(|host| **host != Host::Any);
-        Self { hosts: hosts.collect(), paths: matches.iter().collect(), canary: false }
+        Self {
+            hosts: hosts.collect(),
+            paths: matches.iter().collect(),
+            twins: Vec::new(),
+            aliases: &[],
+        }
     }
+}
+
+fn claim(matched: &Match) -> Match {
+    Match { path: matched.path.claim(), ..matched.clone() }
 }
 
 impl Claims {
     pub(super) fn new(share_hosts: bool) -> Self {
-        let (hosts, paths, canaries, file) = Default::default();
-        Self { share_hosts, hosts, paths, canaries, file }
+        let (hosts, paths, twins, joints, file) = Default::default();
+        Self { share_hosts, hosts, paths, twins, joints, file }
     }
 
     pub(super) fn replace(
@@ -75,8 +97,15 @@ impl Claims {
         stale: &mut BTreeSet<Key>,
     ) {
         for (ingress, add) in [(old, false), (new, true)] {
-            if let Some(ingress) = ingress {
-                self.change(&Rank::of(key, ingress), &Stake::of(ingress), add, stale);
+            let Some(ingress) = ingress else { continue };
+            let rank = Rank::of(key, ingress);
+            if is_canary(ingress) {
+                self.joints.set_canary(&rank, ingress, add);
+                stale.extend(self.mains(ingress));
+            } else {
+                self.change(&rank, &Stake::of(ingress), add, stale);
+                // Only now, so that the canaries which it leaves were still found.
+                self.joints.set_main(&rank, ingress, add);
             }
         }
     }
@@ -92,13 +121,11 @@ impl Claims {
     /// Adds or withdraws a stake, and marks those whom that concerns.
     fn change(&mut self, rank: &Rank, stake: &Stake, add: bool, stale: &mut BTreeSet<Key>) {
         let mut mark = |ranks: &[Rank]| stale.extend(ranks.iter().map(|rank| rank.key.clone()));
-        for &host in &stake.hosts {
+        stake.twins.iter().for_each(|twin| self.twins.set(twin, rank, add));
+        for host in stake.hosts.iter().copied().chain(&stake.twins) {
             let was_first = self.hosts.get(host).first() == Some(rank);
-            if add {
-                self.hosts.insert(host, rank)
-            } else {
-                self.hosts.remove(host, rank)
-            }
+            self.hosts.set(host, rank, add);
+            mark(self.twins.get(host));
             if was_first || self.hosts.get(host).first() == Some(rank) {
                 mark(self.hosts.get(host));
                 if matches!(host, Host::Wildcard(_)) {
@@ -110,22 +137,15 @@ impl Claims {
                 }
             }
         }
+        let last = Rank { created: i64::MAX, ..rank.clone() };
         for &matched in &stake.paths {
+            let rank = if stake.aliases.contains(&matched.host) { &last } else { rank };
             let had_it = self.winner(matched) == Some(rank);
-            let claims = if stake.canary { &mut self.canaries } else { &mut self.paths };
-            if add {
-                claims.insert(matched, rank)
-            } else {
-                claims.remove(matched, rank)
-            }
+            self.paths.set(&claim(matched), rank, add);
             // Where a host changed hands, the first in line need not be the winner any more.
-            if stake.canary
-                || had_it
-                || self.winner(matched) == Some(rank)
-                || matched.host != Host::Any
-            {
-                mark(self.paths.get(matched));
-                mark(self.canaries.get(matched));
+            if had_it || self.winner(matched) == Some(rank) || matched.host != Host::Any {
+                stale.extend(self.paths.get(&claim(matched)).iter().map(|rank| rank.key.clone()));
+                stale.extend(self.canaries(matched).into_iter().cloned());
             }
         }
     }
@@ -155,13 +175,32 @@ impl Claims {
 
     pub(super) fn winner(&self, matched: &Match) -> Option<&Rank> {
         self.paths
-            .get(matched)
+            .get(&claim(matched))
             .iter()
             .find(|rank| self.check_host(&rank.key.namespace, &matched.host).is_ok())
     }
 
-    /// The oldest first.
-    pub(super) fn canaries(&self, matched: &Match) -> impl Iterator<Item = &Key> + use<'_> {
-        self.canaries.get(matched).iter().map(|rank| &rank.key)
+    pub(super) fn is_twin(&self, key: &Key, host: &Host) -> bool {
+        self.twins.get(host).iter().any(|rank| rank.key == *key)
+    }
+
+    /// `has_paths` says whether an Ingress has any on the twin.
+    pub(super) fn check_twin(
+        &self,
+        key: &Key,
+        twin: &Host,
+        has_paths: impl Fn(&Key) -> bool,
+    ) -> Result<(), String> {
+        self.check_host(&key.namespace, twin)?;
+        let routed = self
+            .hosts
+            .get(twin)
+            .iter()
+            .filter(|rank| **rank == Rank::file() || has_paths(&rank.key));
+        let mut claimants = routed.chain(self.twins.get(twin));
+        match claimants.find(|rank| self.check_host(&rank.key.namespace, twin).is_ok()) {
+            Some(first) if first.key != *key => Err(format!("{twin} is served already")),
+            _ => Ok(()),
+        }
     }
 }

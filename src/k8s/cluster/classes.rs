@@ -22,6 +22,15 @@ impl Classes {
         old != class
     }
 
+    /// For a class that is ours.
+    pub(super) fn is_of_nginx(&self, class: Option<&str>) -> bool {
+        let is_of_nginx = |class: &Class| *class.controller == *NGINX_CONTROLLER;
+        match class {
+            Some(name) => self.0.get(name).map_or(name == "nginx", is_of_nginx),
+            None => self.0.values().any(|class| class.is_default && is_of_nginx(class)),
+        }
+    }
+
     pub(super) fn is_ours(&self, class: Option<&str>, scope: &Scope) -> bool {
         let Some(name) = class else {
             return self

@@ -1,8 +1,9 @@
 use std::collections::HashMap;
 use std::hash::Hash;
+use std::mem::take;
 
 /// A map to sorted sets, most of which have one item.
-pub(super) struct Multi<K, V>(HashMap<K, Vec<V>>);
+pub(super) struct Multi<K, V>(HashMap<K, Box<[V]>>);
 
 impl<K, V> Default for Multi<K, V> {
     fn default() -> Self {
@@ -12,24 +13,33 @@ impl<K, V> Default for Multi<K, V> {
 
 impl<K: Hash + Eq + Clone, V: Ord + Clone> Multi<K, V> {
     pub(super) fn get(&self, key: &K) -> &[V] {
-        self.0.get(key).map_or(&[], Vec::as_slice)
+        self.0.get(key).map_or(&[], |values| values)
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = (&K, &[V])> {
         self.0.iter().map(|(key, values)| (key, &values[..]))
     }
 
+    pub(super) fn set(&mut self, key: &K, value: &V, is_present: bool) {
+        if is_present { self.insert(key, value) } else { self.remove(key, value) }
+    }
+
     pub(super) fn insert(&mut self, key: &K, value: &V) {
-        let values = self.0.entry(key.clone()).or_insert_with(|| Vec::with_capacity(1));
+        let values = self.0.entry(key.clone()).or_default();
         if let Err(place) = values.binary_search(value) {
-            values.insert(place, value.clone());
+            let mut list = Vec::from(take(values));
+            list.reserve_exact(1);
+            list.insert(place, value.clone());
+            *values = list.into();
         }
     }
 
     pub(super) fn remove(&mut self, key: &K, value: &V) {
         let Some(values) = self.0.get_mut(key) else { return };
         if let Ok(place) = values.binary_search(value) {
-            values.remove(place);
+            let mut list = Vec::from(take(values));
+            list.remove(place);
+            *values = list.into();
         }
         if values.is_empty() {
             self.0.remove(key);

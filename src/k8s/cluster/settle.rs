@@ -1,14 +1,18 @@
 //! Translates what is stale, and tells `control`.
 
+use std::collections::BTreeSet;
 use std::mem::{replace, take};
+use std::sync::Arc;
 
-use super::Cluster;
+use super::backends::{Held, Sources};
+use super::credentials::UNREAD;
 use super::problems::{Kind, Problem};
+use super::view::{Asked, View};
+use super::{Cluster, secrets_of};
 use crate::control::Control;
-use crate::k8s::objects::{Key, LastGood, Service};
-use crate::k8s::translate::{self, Canary, Surroundings, Translation};
-use crate::model::{Match, Port};
-use crate::rollout::State;
+use crate::k8s::objects::{Key, LastGood, Use};
+use crate::k8s::translate::{self, Translation};
+use crate::model::{Host, Match, Name, Policy, Route, Rule, Variant};
 
 impl Cluster {
     /// Makes every change so far live.
@@ -39,9 +43,7 @@ impl Cluster {
         self.settle_endpoints(control);
         control.publish();
         self.backends.finish(&self.workloads, control);
-        for (service, port) in released {
-            self.backends.release(&service, &port, control);
-        }
+        released.into_iter().for_each(|held| self.backends.release(held, control));
         if self.settle_endpoints(control) {
             control.publish();
             self.backends.finish(&self.workloads, control);
@@ -55,9 +57,9 @@ impl Cluster {
 
     /// True if some workload was declared anew.
     fn settle_endpoints(&mut self, control: &mut Control) -> bool {
-        let Self { workloads, backends, rollouts, problems, .. } = self;
+        let Self { workloads, backends, rollouts, problems, credentials, .. } = self;
         let has_declared = workloads.settle(backends, rollouts, problems, control);
-        backends.settle(workloads, control);
+        backends.settle(Sources { workloads, credentials }, control);
         has_declared
     }
 
@@ -75,14 +77,13 @@ impl Cluster {
         let ingress = |key: &Key| self.ingresses.get(key)?.ingress.as_ref();
         let is_canary = |key: &Key| ingress(key).is_some_and(translate::is_canary);
         let mut linked = Vec::new();
-        for key in &stale {
-            for path in ingress(key).iter().flat_map(|ingress| &ingress.paths) {
-                // A canary is served by whoever has the path, and is at fault if nobody does.
-                if is_canary(key) {
-                    linked.extend(self.server_of(&path.matched).cloned());
-                } else {
-                    linked.extend(self.claims.canaries(&path.matched).cloned());
-                }
+        for ingress in stale.iter().filter_map(ingress) {
+            // A canary is served by whoever has the path, and is at fault if nobody does.
+            if translate::is_canary(ingress) {
+                linked.extend(self.claims.mains(ingress));
+            } else {
+                let paths = ingress.paths.iter();
+                linked.extend(paths.flat_map(|path| self.claims.canaries(&path.matched)).cloned());
             }
         }
         stale.extend(linked);
@@ -90,14 +91,17 @@ impl Cluster {
     }
 
     /// Returns the backends that its former route used.
-    fn settle_ingress(&mut self, key: &Key, control: &mut Control) -> Vec<(Key, Port)> {
-        let Some(entry) = self.ingresses.get(key) else { return Vec::new() };
+    fn settle_ingress(&mut self, key: &Key, control: &mut Control) -> Box<[Held]> {
+        let Some(entry) = self.ingresses.get(key) else { return Box::default() };
         let served = entry.ingress.as_ref().filter(|_| entry.served);
         let weights = self.weights.entry_for(key);
+        let view = View::new(self);
         let translation = served.map(|ingress| {
             let memory = [Some(&entry.last_good), self.stored.get(key)];
             let memory = memory.map(|known| known.filter(|known| known.uid == ingress.uid));
-            translate::ingress(key, ingress, weights.as_ref().map(|entry| entry.text), memory, self)
+            let aligned = translate::is_canary(ingress).then(|| self.claims.align(key, ingress));
+            let ingress = aligned.as_ref().and_then(Option::as_ref).unwrap_or(ingress);
+            translate::ingress(key, ingress, weights.as_ref().map(|it| it.text), memory, &view)
         });
         let Translation {
             route,
@@ -111,7 +115,17 @@ impl Cluster {
             uses,
         } = translation.unwrap_or_default();
 
-        faults.extend(self.certificates.grant(key, served, &self.claims));
+        let Asked { mut secrets, mut services } = view.finish();
+        // A last good setting may name a Secret that no annotation does.
+        secrets.extend(secrets_of(key, served).chain(uses.iter().filter_map(Use::secret)));
+        self.credentials.replace(key, &secrets);
+        faults.retain(|(_, message)| !message.contains(UNREAD));
+        services.extend(reads);
+        let reads: Box<[_]> = services.iter().map(|key| self.backends.shared(key)).collect();
+
+        let twins = served.iter().flat_map(|it| &it.www_hosts).filter_map(Host::www_twin);
+        let twins = twins.filter(|twin| self.check_twin(key, twin).is_ok()).collect();
+        faults.extend(self.certificates.grant(key, served, twins, &self.claims));
         let own = served.iter().flat_map(|ingress| {
             faults.iter().map(|(reason, message)| {
                 Problem::new(Kind::Ingress, key, &ingress.uid, reason, message.clone())
@@ -122,25 +136,30 @@ impl Cluster {
         });
         self.problems.set(Kind::Ingress, key, own.chain(of_map).collect());
 
-        for (service, port) in &uses {
-            self.backends.acquire(service, port, &self.workloads, control);
-        }
+        let sources = Sources { workloads: &self.workloads, credentials: &self.credentials };
+        let uses = uses.into_iter().map(|used| self.backends.acquire(used, sources, control));
+        // Not collected in place, which would keep the larger allocation.
+        let mut held = Vec::with_capacity(uses.len());
+        held.extend(uses);
         match route {
             Some(mut route) => {
                 route.tenant = (!self.scope.share_hosts).then(|| key.namespace.clone());
+                if let Some(shaped) = served.and_then(|ingress| ingress.shaped.as_ref()) {
+                    close(&mut route, &shaped.closed);
+                }
                 control.set_route(&route);
                 control.order(&route.name, order);
             }
             None => control.remove_route(&key.route_name()),
         }
 
-        let Some(entry) = self.ingresses.get_mut(key) else { return Vec::new() };
+        let Some(entry) = self.ingresses.get_mut(key) else { return Box::default() };
         entry.reads.iter().for_each(|service| self.readers.remove(service, key));
         reads.iter().for_each(|service| self.readers.insert(service, key));
         let uid = entry.ingress.as_ref().map(|ingress| ingress.uid.clone()).unwrap_or_default();
         (entry.reads, entry.canary, entry.has_fallen_back) = (reads, canary, has_fallen_back);
         entry.last_good = LastGood { uid, settings: last_good };
-        let released = replace(&mut entry.uses, uses);
+        let released = replace(&mut entry.uses, held.into());
         // From here on, this replica knows at least as much as the store did.
         if !self.stored.get(key).is_some_and(LastGood::has_marks) {
             self.stored.remove(key);
@@ -152,33 +171,19 @@ impl Cluster {
     }
 }
 
-impl Surroundings for Cluster {
-    fn service(&self, key: &Key) -> Option<&Service> {
-        self.backends.service(key)
-    }
-
-    fn check_backend(&self, service: &Key, port: &Port) -> Result<(), String> {
-        self.backends.check(service, port)
-    }
-
-    fn check_path(&self, ingress: &Key, matched: &Match) -> Result<(), String> {
-        self.claims.check_path(ingress, matched)
-    }
-
-    fn server_of(&self, matched: &Match) -> Option<&Key> {
-        self.claims.winner(matched).map(|rank| &rank.key)
-    }
-
-    fn has_mistyped_key(&self, ingress: &Key) -> bool {
-        self.weights.has_mistyped_key(ingress)
-    }
-
-    fn rollout_state(&self, ingress: &Key) -> (Option<&State>, Option<&String>) {
-        self.rollouts.get(&ingress.to_string())
-    }
-
-    fn canaries(&self, namespace: &str, matched: &Match) -> Vec<&Canary> {
-        let own = self.claims.canaries(matched).filter(|key| *key.namespace == *namespace);
-        own.filter_map(|key| self.ingresses.get(key)?.canary.as_deref()).collect()
-    }
+/// Moves these matches to rules that keep their guards, and lead nowhere.
+fn close(route: &mut Route, closed: &BTreeSet<Match>) {
+    let mut added = Vec::new();
+    route.rules.retain_mut(|rule| {
+        let matches: Vec<_> = rule.matches.extract_if(.., |it| closed.contains(it)).collect();
+        if !matches.is_empty() {
+            let backend = Name::of_object(translate::CLOSED);
+            let variants = vec![Variant { name: Name::none(), backend, weight: 1.0 }];
+            let policy = Policy { guards: rule.policy.guards.clone(), ..Policy::default() };
+            added.push(Rule { matches, variants, policy: Arc::new(policy), ..Rule::default() });
+        }
+        // A rollout needs the variant that it divides.
+        !rule.matches.is_empty() || route.release.is_some()
+    });
+    route.rules.append(&mut added);
 }

@@ -1,5 +1,6 @@
 //! What only many runs can show: that working out a change alone gives what starting afresh would.
 
+mod shapes;
 mod workloads;
 
 use std::collections::BTreeMap;
@@ -19,7 +20,7 @@ use crate::testing::seeded;
 
 const NAMESPACES: [&str; 2] = ["red", "blue"];
 const SERVICES: [&str; 3] = ["a", "b", "c"];
-const HOSTS: [&str; 4] = ["", "*.test", "one.test", "two.test"];
+const HOSTS: [&str; 6] = ["", "*.test", "one.test", "one.test", "two.test", "www.one.test"];
 
 struct Replica {
     cluster: Cluster,
@@ -59,9 +60,9 @@ impl Replica {
     }
 
     fn everything(&self) -> (Vec<Option<String>>, BTreeMap<String, String>) {
-        let hosts = ["one.test", "two.test", "three.test", "elsewhere"].into_iter();
-        let answers =
-            hosts.flat_map(|host| ["/", "/api", "/web"].map(|path| self.serves(host, path)));
+        let hosts = ["one.test", "two.test", "three.test", "www.one.test", "elsewhere"].into_iter();
+        let answers = hosts
+            .flat_map(|host| ["/", "/api", "/apiary", "/web"].map(|path| self.serves(host, path)));
         (answers.collect(), BTreeMap::clone(&self.live.problems.load()))
     }
 
@@ -102,8 +103,20 @@ fn shop(annotations: Value) -> Change {
     ingress(&key("red", "shop"), &annotations, &[("one.test", "/", "a")])
 }
 
+fn nginx(annotations: &[(&str, &str)]) -> Value {
+    let prefix = "nginx.ingress.kubernetes.io";
+    annotations.iter().map(|(name, text)| (format!("{prefix}/{name}"), *text)).collect()
+}
+
+/// One for basic auth.
+fn secret(key: &Key, exists: bool) -> Change {
+    let data = [("auth".to_owned(), b"ann:{SHA}W6ph5Mm5Pz8GgiULbPgzG37mj9g=".to_vec())];
+    Change::SecretData(key.clone(), exists.then(|| Ok(data.into())))
+}
+
 #[derive(Clone, Debug)]
 enum Edit {
+    Secret(Key, bool),
     Ingress(Key, Option<(Value, Vec<Path>)>),
     Weights(Key, Option<Vec<(&'static str, &'static str)>>),
 }
@@ -112,6 +125,7 @@ impl Edit {
     fn change(&self) -> Change {
         match self {
             Self::Ingress(key, Some((annotations, paths))) => ingress(key, annotations, paths),
+            Self::Secret(key, exists) => secret(key, *exists),
             Self::Ingress(key, None) => Change::Ingress(key.clone(), None),
             Self::Weights(key, data) => {
                 let map = data.as_ref().map(|data| {
@@ -141,22 +155,31 @@ fn edits() -> impl Strategy<Value = Edit> {
         json!({ "splitway.io/split": splits[0] }),
         canary("10"),
         canary("95"),
+        nginx(&[("canary", "true"), ("canary-weight", "50"), ("use-regex", "true")]),
+        nginx(&[("use-regex", "true")]),
+        nginx(&[("use-regex", "true"), ("server-alias", "two.test, three.test")]),
+        json!({ "splitway.io/aliases": "two.test", "splitway.io/protocol": "http2" }),
+        json!({ "splitway.io/www_redirect": "true" }),
+        json!({ "splitway.io/basic_auth": "{users: users}", "splitway.io/path_type": "regex" }),
+        json!({ "splitway.io/forward_auth": "{url: 'http://c'}" }),
     ]);
-    let path =
-        (select(HOSTS.to_vec()), select(vec!["/", "/api", "default"]), select(SERVICES.to_vec()));
+    let paths = vec!["/", "/", "/api", "/api", "/api.*", "/a(?!b)", "default"];
+    let path = (select(HOSTS.to_vec()), select(paths), select(SERVICES.to_vec()));
     let ingress = prop::option::weighted(0.8, (annotations, prop::collection::vec(path, 1..3)));
     let data = prop::option::weighted(
         0.8,
         prop::collection::vec((names(), select(splits.to_vec())), 0..3),
     );
     prop_oneof![
-        4 => (keys(), ingress).prop_map(|(key, ingress)| Edit::Ingress(key, ingress)),
+        1 => (select(NAMESPACES.to_vec()), any::<bool>())
+            .prop_map(|(namespace, exists)| Edit::Secret(key(namespace, "users"), exists)),
+        6 => (keys(), ingress).prop_map(|(key, ingress)| Edit::Ingress(key, ingress)),
         1 => (keys(), data).prop_map(|(key, data)| Edit::Weights(key, data)),
     ]
 }
 
 proptest! {
-    #![proptest_config(seeded(300))]
+    #![proptest_config(seeded(4000))]
 
     #[test]
     fn a_replica_that_saw_every_edit_agrees_with_one_that_starts_now(
@@ -164,13 +187,21 @@ proptest! {
         share_hosts in prop::bool::weighted(0.2),
     ) {
         let (mut old, mut last) = (Replica::new(share_hosts), BTreeMap::new());
+        // As the reader of Secrets does, once they are wanted.
+        let read_secrets = |replica: &mut Replica, last: &BTreeMap<(Key, bool), &Edit>| {
+            let exists = |key: &Key| matches!(last.get(&(key.clone(), false)), Some(Edit::Secret(_, true)));
+            let unread = Vec::from_iter(replica.cluster.unread_secrets().map(|key| secret(key, exists(key))));
+            replica.apply(unread).everything()
+        };
         for edit in &edits {
             old.apply([edit.change()]);
-            let (Edit::Ingress(key, _) | Edit::Weights(key, _)) = edit;
+            let (Edit::Ingress(key, _) | Edit::Weights(key, _) | Edit::Secret(key, _)) = edit;
             last.insert((key.clone(), matches!(edit, Edit::Ingress(..))), edit);
+            read_secrets(&mut old, &last);
         }
         let mut new = Replica::new(share_hosts);
-        prop_assert_eq!(new.apply(last.values().rev().map(|edit| edit.change())).everything(), old.everything());
+        new.apply(last.values().rev().map(|edit| edit.change()));
+        prop_assert_eq!(read_secrets(&mut new, &last), old.everything());
 
         // And no namespace is ever given another's Service.
         for served in old.everything().0.into_iter().flatten() {

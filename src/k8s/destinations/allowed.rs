@@ -1,3 +1,4 @@
+use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -7,7 +8,8 @@ use crate::model::{Cidr, Host};
 /// One item of `--allow-destination`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Allowed {
-    Range(Cidr),
+    /// With how it was written.
+    Range(Cidr, Box<str>),
     Service(Key),
     Host(Arc<str>),
     /// `*.example.com`, held as `example.com`: every name under it, at any depth.
@@ -21,7 +23,7 @@ impl FromStr for Allowed {
         let text = text.trim();
         let is_numeric = text.bytes().all(|b| b.is_ascii_digit() || b"./".contains(&b));
         let allowed = match (text.parse(), text.parse(), text.parse()) {
-            (Ok(range), ..) => Some(Self::Range(range)),
+            (Ok(range), ..) => Some(Self::Range(range, text.into())),
             _ if is_numeric || text.contains(':') => None,
             (_, Ok(service), _) if !text.contains('.') => Some(Self::Service(service)),
             (.., Ok(Host::Exact(name))) => Some(Self::Host(name)),
@@ -34,6 +36,17 @@ impl FromStr for Allowed {
                  `hooks.example.com` or `*.example.com`, with no scheme or port"
             )
         })
+    }
+}
+
+impl fmt::Display for Allowed {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Range(_, text) => text.fmt(f),
+            Self::Service(key) => key.fmt(f),
+            Self::Host(name) => name.fmt(f),
+            Self::Domain(parent) => write!(f, "*.{parent}"),
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use crate::k8s::objects::Key;
 use crate::model::{Address, Cidr, is_local};
 
 #[derive(Clone, Default)]
-pub(super) struct Policy {
+pub(in crate::k8s) struct Policy {
     ranges: Vec<Cidr>,
     services: Vec<Key>,
     hosts: Vec<Arc<str>>,
@@ -22,7 +22,7 @@ pub(super) struct Policy {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Way {
+pub(in crate::k8s) enum Way {
     /// A Service and its port.
     Pods(Key, u16),
     Host(Address, Trust),
@@ -30,7 +30,7 @@ pub(super) enum Way {
 
 /// Which of a host's addresses may be used, besides those in an allowed range.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Trust {
+pub(in crate::k8s) enum Trust {
     None,
     /// Whoever controls an allowed name could point it at this machine.
     NotLocal,
@@ -38,11 +38,11 @@ pub(super) enum Trust {
 }
 
 impl Policy {
-    pub(super) fn new(allowed: &[Allowed]) -> Self {
+    pub(in crate::k8s) fn new(allowed: &[Allowed]) -> Self {
         let mut policy = Self::default();
         for item in allowed.iter().cloned() {
             match item {
-                Allowed::Range(range) => policy.ranges.push(range),
+                Allowed::Range(range, _) => policy.ranges.push(range),
                 Allowed::Service(key) => policy.services.push(key),
                 Allowed::Host(name) => policy.hosts.push(name),
                 Allowed::Domain(parent) => policy.suffixes.push(format!(".{parent}")),
@@ -52,7 +52,7 @@ impl Policy {
     }
 
     /// It refuses a name that nothing could allow, since even a lookup can carry data out.
-    pub(super) fn way(
+    pub(in crate::k8s) fn way(
         &self,
         tenant: Option<&str>,
         address: &Address,
@@ -99,7 +99,7 @@ impl Policy {
     }
 
     /// Those of a host's addresses that may be used. There is at least one.
-    pub(super) fn admit(
+    pub(in crate::k8s) fn admit(
         &self,
         host: &Address,
         trust: Trust,
@@ -131,7 +131,7 @@ impl Policy {
 }
 
 /// The Service that a host name could mean, and whether it can mean nothing else.
-fn service_named(host: &str, tenant: Option<&str>) -> Option<(Key, bool)> {
+pub(in crate::k8s) fn service_named(host: &str, tenant: Option<&str>) -> Option<(Key, bool)> {
     let (name, namespace, is_certain) = match host.split('.').collect::<Vec<_>>()[..] {
         [name] => (name, tenant?, false),
         [name, namespace] if !namespace.is_empty() => (name, namespace, false),

@@ -19,30 +19,34 @@ pub(crate) struct Installation {
     external_names: bool,
     workloads: bool,
     watch_namespaces: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    allowed_destinations: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    ignored_annotations: Vec<String>,
 }
 
 impl Installation {
     /// Options that give the same routes. They name no certificate and no address to publish.
     pub(crate) fn into_options(self, namespace: String, name: String) -> Options {
-        let Self { class, ingress_nginx, share_hosts, external_names, workloads, watch_namespaces } =
-            self;
+        let allowed = self.allowed_destinations.iter().filter_map(|text| text.parse().ok());
         let scope = Scope {
-            class,
-            ingress_nginx,
-            share_hosts,
-            external_names,
-            workloads,
+            class: self.class,
+            ingress_nginx: self.ingress_nginx,
+            share_hosts: self.share_hosts,
+            external_names: self.external_names,
+            workloads: self.workloads,
             default_certificate: None,
+            allowed_destinations: allowed.collect(),
+            ignored_annotations: self.ignored_annotations,
         };
         Options {
             scope,
-            watch_namespaces,
+            watch_namespaces: self.watch_namespaces,
             namespace: Some(namespace),
             name,
             publish_service: None,
             publish_addresses: Vec::new(),
             peer: (Ipv4Addr::UNSPECIFIED, 0).into(),
-            allowed_destinations: Vec::new(),
         }
     }
 }
@@ -56,8 +60,18 @@ impl From<&Options> for Installation {
             external_names,
             workloads,
             default_certificate: _,
+            allowed_destinations,
+            ignored_annotations,
         } = options.scope.clone();
-        let watch_namespaces = options.watch_namespaces.clone();
-        Self { class, ingress_nginx, share_hosts, external_names, workloads, watch_namespaces }
+        Self {
+            class,
+            ingress_nginx,
+            share_hosts,
+            external_names,
+            workloads,
+            watch_namespaces: options.watch_namespaces.clone(),
+            allowed_destinations: allowed_destinations.iter().map(ToString::to_string).collect(),
+            ignored_annotations,
+        }
     }
 }

@@ -46,7 +46,7 @@ pub(super) async fn run(context: &Context, identity: &str) {
                 ledger: Ledger::open(client.clone(), namespace, &options.name, &cluster.borrow()),
                 announcer: &announcer,
                 peers,
-                destinations: Destinations::new(&options.allowed_destinations),
+                destinations: Destinations::new(&options.scope.allowed_destinations),
             };
             tokio::select! {
                 _ = fly(&home, control) => {}

@@ -1,43 +1,41 @@
 //! From the API's types to ours. Nothing here fails: what cannot be used becomes a fault or is left out.
 
+mod expressions;
+mod ingress;
+mod paths;
+
 use std::cell::RefCell;
 use std::sync::Arc;
+use std::thread::LocalKey;
 
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::discovery::v1 as discovery;
 use k8s_openapi::api::networking::v1 as networking;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::{
-    Class, Ingress, Key, Path, PodRef, Readiness, Service, ServicePort, Slice, Tls, WeightsMap,
-};
-use crate::k8s::translate::is_guard;
-use crate::model::{Host, Match, PathMatch, PathType, Port};
+use super::{Class, Key, PodRef, Readiness, SecretData, Service, ServicePort, Slice, WeightsMap};
 use crate::tls::Identity;
 
-/// Every replica translates every Ingress, so one tenant's must not be able to hold them all up.
-const MOST_PATHS: usize = 1000;
-const MOST_CERTIFICATES: usize = 100;
-const READ_ANNOTATIONS: [&str; 4] = [
-    "splitway.io/",
-    "nginx.ingress.kubernetes.io/",
-    "traefik.ingress.kubernetes.io/",
-    "ingress.kubernetes.io/",
-];
+/// Of a Secret that is kept whole.
+const LARGEST_SECRET: usize = 256 << 10;
 
 pub(crate) fn key_of(meta: &ObjectMeta) -> Key {
     thread_local! {
         /// Lists come sorted by namespace, so this lets most keys share theirs.
         static LAST: RefCell<Arc<str>> = RefCell::default();
     }
-    let namespace = meta.namespace.as_deref().unwrap_or_default();
-    let namespace = LAST.with_borrow_mut(|last| {
-        if **last != *namespace {
-            *last = namespace.into();
+    let namespace = shared(&LAST, meta.namespace.as_deref().unwrap_or_default());
+    Key { namespace, name: meta.name.as_deref().unwrap_or_default().into() }
+}
+
+/// The same allocation as last time, if it is the same text.
+fn shared(last: &'static LocalKey<RefCell<Arc<str>>>, text: &str) -> Arc<str> {
+    last.with_borrow_mut(|last| {
+        if **last != *text {
+            *last = text.into();
         }
         last.clone()
-    });
-    Key { namespace, name: meta.name.as_deref().unwrap_or_default().into() }
+    })
 }
 
 pub(super) fn created(meta: &ObjectMeta) -> i64 {
@@ -46,112 +44,6 @@ pub(super) fn created(meta: &ObjectMeta) -> i64 {
 
 fn boxed(text: String) -> Box<str> {
     text.into_boxed_str()
-}
-
-impl From<networking::Ingress> for Ingress {
-    fn from(networking::Ingress { metadata, spec, status }: networking::Ingress) -> Self {
-        let (spec, created) = (spec.unwrap_or_default(), created(&metadata));
-        let mut annotations = metadata.annotations.unwrap_or_default();
-        // The API's own words on `ingressClassName`: where it is set, the annotation takes precedence.
-        let class = annotations.remove("kubernetes.io/ingress.class").or(spec.ingress_class_name);
-        let (mut paths, mut faults, mut hosts) = (Vec::new(), Vec::new(), Vec::new());
-        let is_guarded = annotations.iter().any(|(name, text)| is_guard(name, text));
-        let mut add = |path| match path {
-            Ok(path) => paths.push(path),
-            Err(fault) => faults.push(fault),
-        };
-        for rule in spec.rules.into_iter().flatten() {
-            let host = rule
-                .host
-                .filter(|host| !host.is_empty())
-                .map_or(Ok(Host::Any), |host| host.parse());
-            hosts.extend(host.clone());
-            for written in rule.http.into_iter().flat_map(|http| http.paths) {
-                let kind =
-                    if written.path_type == "Exact" { PathType::Exact } else { PathType::Prefix };
-                let text = written.path.filter(|path| !path.is_empty());
-                let text = text.as_deref().unwrap_or("/");
-                let text = if is_guarded { literal_prefix(text) } else { text };
-                let parsed = text.parse().map(|path| PathMatch::new(kind, path));
-                add(host
-                    .clone()
-                    .and_then(|host| path(Match { host, path: parsed? }, &written.backend)));
-            }
-        }
-        hosts.retain(|host| *host != Host::Any);
-        hosts.sort();
-        hosts.dedup();
-        if let Some(backend) = &spec.default_backend {
-            for host in hosts.iter().cloned().chain([Host::Any]) {
-                add(path(Match { host, path: PathMatch::fallback() }, backend));
-            }
-        }
-        let tls = spec.tls.unwrap_or_default();
-        if paths.len() > MOST_PATHS || tls.len() > MOST_CERTIFICATES {
-            paths.truncate(MOST_PATHS);
-            faults.insert(0, format!("only the first {MOST_PATHS} paths and {MOST_CERTIFICATES} certificates are served: split the Ingress"));
-        }
-        hosts.truncate(MOST_PATHS);
-        faults.truncate(MOST_PATHS);
-        let tls = tls.into_iter().take(MOST_CERTIFICATES).filter_map(|tls| {
-            let named: Vec<_> =
-                tls.hosts.iter().flatten().filter_map(|host| host.parse().ok()).collect();
-            let secret = tls.secret_name.filter(|name| !name.is_empty())?;
-            Some(Tls {
-                hosts: if named.is_empty() { hosts.clone() } else { named },
-                secret: boxed(secret),
-            })
-        });
-        let is_read = |(name, _): &(String, String)| {
-            READ_ANNOTATIONS.iter().any(|start| name.starts_with(start))
-        };
-        let balancers =
-            status.and_then(|status| status.load_balancer?.ingress).into_iter().flatten();
-        Self {
-            uid: metadata.uid.unwrap_or_default().into(),
-            created,
-            class: class.map(|class| class.trim().into()),
-            annotations: annotations
-                .into_iter()
-                .filter(is_read)
-                .map(|(name, text)| (boxed(name), boxed(text)))
-                .collect(),
-            tls: tls.collect(),
-            paths: paths.into(),
-            faults: faults.into(),
-            addresses: balancers
-                .filter_map(|balancer| balancer.ip.or(balancer.hostname))
-                .map(boxed)
-                .collect(),
-        }
-    }
-}
-
-/// A guarded path is closed. If it is a regular expression, so must be all that it could match, or
-/// those requests would go to another, open path.
-fn literal_prefix(path: &str) -> &str {
-    let Some(special) = path.find(['(', '[', '{', '*', '+', '?', '|', '$', '\\']) else {
-        return path;
-    };
-    let (literal, rest) = path.split_at(special);
-    if rest.starts_with("(/") {
-        literal
-    } else {
-        &literal[..literal.rfind('/').map_or(0, |slash| slash + 1)]
-    }
-}
-
-fn path(matched: Match, backend: &networking::IngressBackend) -> Result<Path, String> {
-    let service = backend
-        .service
-        .as_ref()
-        .ok_or_else(|| format!("{matched} leads to a resource: only a Service can be a backend"))?;
-    let port = service.port.as_ref().and_then(|port| match (&port.name, port.number) {
-        (_, Some(number @ 1..)) => u16::try_from(number).ok().map(Port::Number),
-        (name, _) => name.as_deref().map(|name| Port::Name(name.into())),
-    });
-    let port = port.ok_or_else(|| format!("{matched} names no port"))?;
-    Ok(Path { matched, service: service.name.as_str().into(), port })
 }
 
 impl From<networking::IngressClass> for Class {
@@ -195,6 +87,7 @@ impl From<core::Service> for Service {
         Self {
             ports: ports.collect(),
             external_name: spec.external_name.filter(|_| is_external).map(Arc::from),
+            cluster_ip: spec.cluster_ip.and_then(|ip| ip.parse().ok()),
             selector: selector.map(|(name, value)| (boxed(name), boxed(value))).collect(),
             prefers_ipv6: spec
                 .ip_families
@@ -263,6 +156,14 @@ impl From<core::ConfigMap> for WeightsMap {
             splits: map.data.unwrap_or_default(),
         }
     }
+}
+
+pub(crate) fn secret_data(secret: &core::Secret) -> Result<SecretData, String> {
+    let fields = || secret.data.iter().flatten();
+    if fields().map(|(name, value)| name.len() + value.0.len()).sum::<usize>() > LARGEST_SECRET {
+        return Err(format!("is larger than {} KiB", LARGEST_SECRET >> 10));
+    }
+    Ok(fields().map(|(name, value)| (name.clone(), value.0.clone())).collect())
 }
 
 pub(crate) fn secret(secret: &core::Secret) -> Result<Identity, String> {

@@ -10,6 +10,8 @@ pub(crate) struct Reading {
     pub(crate) endpoints: HashMap<String, (usize, usize)>,
     /// The Ingresses with a Secret that cannot be served. The commands read no Secret themselves.
     pub(crate) bad_secrets: BTreeSet<String>,
+    /// Those that a broken guard has closed.
+    pub(super) closed: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -81,8 +83,13 @@ impl Reading {
                     *usable = value as usize;
                 }
             }
-            "kubernetes_problems" if value > 0.0 && label("reason")? == "InvalidSecret" => {
-                self.bad_secrets.insert(format!("{}/{}", label("namespace")?, label("name")?));
+            "kubernetes_problems" if value > 0.0 => {
+                let ingresses = match label("reason")? {
+                    "InvalidSecret" => &mut self.bad_secrets,
+                    "RouteClosed" => &mut self.closed,
+                    _ => return None,
+                };
+                ingresses.insert(format!("{}/{}", label("namespace")?, label("name")?));
             }
             _ => {}
         }

@@ -55,12 +55,15 @@ pub(super) fn set(
     Ok(())
 }
 
-fn from_secret<T>(
+fn from_secret<T: Default>(
     reader: &Reader,
     written: &str,
     read: impl FnOnce(&Secret) -> Result<T, String>,
 ) -> Result<T, String> {
     let key = reader.secret_key(written)?;
+    if reader.cluster.assumes_secret(&key) {
+        return Ok(T::default());
+    }
     read(reader.cluster.secret(&key)?).map_err(|why| format!("the Secret {:?}: {why}", key.name))
 }
 

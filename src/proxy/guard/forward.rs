@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use http_body_util::BodyExt;
 use tokio::time::timeout;
 
-use super::{asks_who, remove_with_lookalikes};
+use super::{asks_who, is_listed, remove_with_lookalikes};
 use crate::model::{AuthUrl, ForwardAuth, Period, Waits, spelling};
 use crate::proxy::connection::Connection;
 use crate::proxy::forwarded::Added;
@@ -141,6 +141,12 @@ fn own_backend(
         || plan.gate.as_ref().is_some_and(|gate| asks_who(&gate.guards))
     {
         return Err(NO_ROUTE);
+    }
+    // The question goes straight to the backend, so it must be one that the client could ask.
+    let bars =
+        |gate: &Arc<Gate>| gate.clients.is_some() || !is_listed(&gate.guards, subject.client);
+    if plan.gate.as_ref().is_some_and(bars) {
+        return Err("the route of its path is closed to this client");
     }
     let choice = plan.choose(&subject.view()).ok_or(NO_ROUTE)?;
     Ok(plan.variants[choice.variant].backend.clone())

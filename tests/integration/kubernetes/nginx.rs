@@ -11,6 +11,7 @@ mod closing;
 mod coverage;
 mod forward_auth;
 mod inheritance;
+mod neighbours;
 mod passwords;
 mod paths;
 mod redirects;

@@ -1,4 +1,4 @@
-//! TLS to backends, which is always verified.
+//! TLS to backends.
 
 use std::sync::Arc;
 

@@ -90,6 +90,9 @@ spec:
             {{- if .Values.allowExternalNames }}
             - --allow-external-names
             {{- end }}
+            {{- with .Values.ignoreAnnotations }}
+            - {{ print "--ignore-annotation=" (join "," .) | quote }}
+            {{- end }}
             {{- with .Values.allowDestinations }}
             - {{ print "--allow-destination=" (join "," .) | quote }}
             {{- end }}

@@ -11,7 +11,7 @@ use super::{Backends, Endpoint, addresses, readiness};
 use crate::control::Control;
 use crate::k8s::cluster::multi::Multi;
 use crate::k8s::cluster::workloads::{Side, Workloads};
-use crate::k8s::objects::Key;
+use crate::k8s::objects::{Key, Use};
 use crate::k8s::translate::backend_name;
 use crate::model::Name;
 
@@ -95,6 +95,10 @@ impl Backends {
         let used = self.used.get(key).into_iter().flatten();
         let all = used.map(|(port, _)| (backend_name(key, port), port));
         let all = all.chain(self.of_file.get(key).iter().map(|(name, port)| (name.clone(), port)));
+        let all = all.chain(self.specials.of(key).filter_map(|(name, used)| match used {
+            Use::Service(_, port, _) => Some((name.clone(), port)),
+            Use::Url { .. } => None,
+        }));
         let valid = all.filter(|(_, port)| self.check(key, port).is_ok());
         valid.map(|(name, _)| [name.clone(), canary_name(&name)]).collect()
     }

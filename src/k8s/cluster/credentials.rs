@@ -1,0 +1,82 @@
+//! The Secrets that guards and backends' TLS name. No other Secret is kept.
+//!
+//! Unlike a certificate, these have no last good value: deleting one must revoke what it allowed.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::multi::Multi;
+use crate::k8s::objects::{Key, SecretData};
+
+/// The end of the error for a Secret that is on its way, which is nobody's fault.
+pub(super) const UNREAD: &str = "has not been read yet";
+
+#[derive(Default)]
+pub(super) struct Credentials {
+    /// For each Secret, the Ingresses that name it, and the other way round.
+    users: Multi<Key, Key>,
+    named: Multi<Key, Key>,
+    read: HashMap<Key, Result<SecretData, String>>,
+    unread: BTreeSet<Key>,
+    /// No Secret is on its way, and one that is not known is taken to be usable.
+    pub(super) are_assumed: bool,
+}
+
+impl Credentials {
+    pub(super) fn wants(&self, secret: &Key) -> bool {
+        !self.users.get(secret).is_empty()
+    }
+
+    pub(super) fn wanted(&self) -> impl Iterator<Item = &Key> {
+        self.users.iter().map(|(secret, _)| secret)
+    }
+
+    pub(super) fn unread(&self) -> impl Iterator<Item = &Key> {
+        self.unread.iter()
+    }
+
+    pub(super) fn add(&mut self, ingress: &Key, secret: &Key) {
+        self.users.insert(secret, ingress);
+        self.named.insert(ingress, secret);
+        if !self.read.contains_key(secret) {
+            self.unread.insert(secret.clone());
+        }
+    }
+
+    pub(super) fn replace(&mut self, ingress: &Key, secrets: &BTreeSet<Key>) {
+        secrets.iter().for_each(|secret| self.add(ingress, secret));
+        for secret in self.named.get(ingress).to_vec().iter().filter(|it| !secrets.contains(it)) {
+            self.users.remove(secret, ingress);
+            self.named.remove(ingress, secret);
+            if !self.wants(secret) {
+                self.read.remove(secret);
+                self.unread.remove(secret);
+            }
+        }
+    }
+
+    /// True if that is a change.
+    pub(super) fn set(
+        &mut self,
+        key: &Key,
+        data: Option<Result<SecretData, String>>,
+        stale: &mut BTreeSet<Key>,
+    ) -> bool {
+        let data = data.unwrap_or_else(|| Err("does not exist".to_owned()));
+        if !self.wants(key) || self.read.get(key) == Some(&data) {
+            return false;
+        }
+        self.unread.remove(key);
+        self.read.insert(key.clone(), data);
+        stale.extend(self.users.get(key).iter().cloned());
+        true
+    }
+
+    pub(super) fn assumes(&self, key: &Key) -> bool {
+        self.are_assumed && !self.read.contains_key(key)
+    }
+
+    pub(super) fn get(&self, key: &Key) -> Result<&SecretData, String> {
+        let data = self.read.get(key).map_or(Err(UNREAD), |it| it.as_ref().map_err(String::as_str));
+        data.map_err(|why| format!("the Secret {:?} {why}", key.name))
+    }
+}

@@ -1,0 +1,110 @@
+//! The cluster as one translation sees it. What it asks about is noted, to be followed.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Cluster;
+use super::backends::Backends;
+use crate::k8s::objects::{Ingress, Key, SecretData, Service, Use};
+use crate::k8s::translate::{Canary, Surroundings};
+use crate::model::{Host, Match, Name, Port};
+use crate::rollout::State;
+
+pub(super) struct View<'a> {
+    cluster: &'a Cluster,
+    asked: RefCell<Asked>,
+    /// Many paths share a backend, and its keys are slow to read.
+    checked: RefCell<BTreeMap<Name, Result<(), String>>>,
+}
+
+#[derive(Default)]
+pub(super) struct Asked {
+    pub(super) secrets: BTreeSet<Key>,
+    pub(super) services: BTreeSet<Key>,
+}
+
+impl<'a> View<'a> {
+    pub(super) fn new(cluster: &'a Cluster) -> Self {
+        Self { cluster, asked: RefCell::default(), checked: RefCell::default() }
+    }
+
+    pub(super) fn finish(self) -> Asked {
+        self.asked.into_inner()
+    }
+}
+
+impl Cluster {
+    /// Whether this Ingress is the one to redirect a `www` twin. Routes of the twin's own come first.
+    pub(super) fn check_twin(&self, key: &Key, twin: &Host) -> Result<(), String> {
+        let has_paths = |key: &Key| {
+            let ingress = self.ingress_of_any_class(key);
+            ingress.is_some_and(|(it, _)| it.paths.iter().any(|path| path.matched.host == *twin))
+        };
+        self.claims.check_twin(key, twin, has_paths)
+    }
+}
+
+impl Surroundings for View<'_> {
+    fn service(&self, key: &Key) -> Option<&Service> {
+        self.cluster.backends.service(key)
+    }
+
+    fn secret(&self, key: &Key) -> Result<&SecretData, String> {
+        self.asked.borrow_mut().secrets.insert(key.clone());
+        self.cluster.credentials.get(key)
+    }
+
+    fn assumes_secret(&self, key: &Key) -> bool {
+        self.cluster.credentials.assumes(key)
+    }
+
+    fn check_backend(&self, service: &Key, port: &Port) -> Result<(), String> {
+        self.cluster.backends.check(service, port)
+    }
+
+    fn check_use(&self, used: &Use) -> Result<(), String> {
+        let Cluster { backends, credentials, .. } = self.cluster;
+        let check = || {
+            let mut asked = self.asked.borrow_mut();
+            asked.secrets.extend(used.secret());
+            asked.services.extend(Backends::service_of(used));
+            backends.check_use(used, credentials)
+        };
+        self.checked.borrow_mut().entry(used.backend_name()).or_insert_with(check).clone()
+    }
+
+    fn check_path(&self, ingress: &Key, matched: &Match) -> Result<(), String> {
+        match self.cluster.claims.is_twin(ingress, &matched.host) {
+            true => self.cluster.check_twin(ingress, &matched.host),
+            false => self.cluster.claims.check_path(ingress, matched),
+        }
+    }
+
+    fn server_of(&self, matched: &Match) -> Option<&Key> {
+        self.cluster.claims.winner(matched).map(|rank| &rank.key)
+    }
+
+    fn is_nginx_class(&self, ingress: &Ingress) -> bool {
+        let Cluster { scope, classes, .. } = self.cluster;
+        scope.ingress_nginx && classes.is_of_nginx(ingress.class.as_deref())
+    }
+
+    fn safe_to_ignore(&self, annotation: &str) -> bool {
+        let short = annotation.rsplit('/').next().unwrap_or(annotation);
+        self.cluster.scope.ignored_annotations.iter().any(|it| it == annotation || it == short)
+    }
+
+    fn has_mistyped_key(&self, ingress: &Key) -> bool {
+        self.cluster.weights.has_mistyped_key(ingress)
+    }
+
+    fn rollout_state(&self, ingress: &Key) -> (Option<&State>, Option<&String>) {
+        self.cluster.rollouts.get(&ingress.to_string())
+    }
+
+    fn canaries(&self, namespace: &str, matched: &Match) -> Vec<&Canary> {
+        let all = self.cluster.claims.canaries(matched).into_iter();
+        let own = all.filter(|key| *key.namespace == *namespace);
+        own.filter_map(|key| self.cluster.ingresses.get(key)?.canary.as_deref()).collect()
+    }
+}

@@ -1,0 +1,158 @@
+//! An Ingress's paths, as its annotations shape them.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::networking::v1 as networking;
+
+use super::expressions::{self, Expressions};
+use crate::k8s::objects::{Joint, Path, Shaped};
+use crate::k8s::translate::{self, Shape, is_guard};
+use crate::model::{Host, Match, PathMatch, PathType, Port};
+
+/// Every replica translates every Ingress, so one tenant's must not be able to hold them all up.
+pub(super) const MOST_PATHS: usize = 1000;
+
+pub(super) struct Paths {
+    pub(super) paths: Vec<Path>,
+    pub(super) faults: Vec<String>,
+    pub(super) shaped: Shaped,
+    /// Some were left out.
+    pub(super) are_too_many: bool,
+    pub(super) shape: Shape,
+    is_canary: bool,
+    is_guarded: bool,
+    expressions: Expressions,
+}
+
+impl Paths {
+    pub(super) fn new(annotations: &BTreeMap<String, String>, is_canary: bool) -> Self {
+        let none = BTreeMap::new();
+        // A canary takes the shape of its main Ingress.
+        let shape = translate::shape(if is_canary { &none } else { annotations });
+        let (paths, faults, shaped, are_too_many) = Default::default();
+        Self {
+            paths,
+            faults,
+            shaped,
+            are_too_many,
+            is_canary,
+            is_guarded: !is_canary && annotations.iter().any(|(name, text)| is_guard(name, text)),
+            expressions: Expressions::new(shape.regex.as_ref().is_none_or(|it| it.ignores_case)),
+            shape,
+        }
+    }
+
+    pub(super) fn add(&mut self, host: &Host, written: &networking::HTTPIngressPath) {
+        if self.is_full() {
+            return;
+        }
+        let is_exact = written.path_type == "Exact";
+        let text = written.path.as_deref().filter(|path| !path.is_empty()).unwrap_or("/");
+        let kind = if is_exact { PathType::Exact } else { PathType::Prefix };
+        let literal = text.parse().map(|path| PathMatch::new(kind, path));
+        let joint = || Some(Joint::Written { host: host.clone(), is_exact, text: text.into() });
+        let is_challenge = (written.backend.service.as_ref())
+            .is_some_and(|service| service.name.starts_with("cm-acme-http-solver"));
+        let is_regex = self.shape.regex.as_ref().is_some_and(|it| it.also_exact || !is_exact);
+
+        if self.is_canary {
+            // Whether it is an expression is for the main Ingress to say.
+            let path = literal
+                .or_else(|_| self.expressions.compile(text))
+                .or_else(|_| expressions::stand_in(text));
+            self.push(host, path, &written.backend, joint());
+        } else if is_regex && !is_challenge {
+            self.add_expression(host, text, &written.backend, joint());
+        } else {
+            // In ingress-nginx another Ingress of the host can make it one. What it would then
+            // match must not go to some open path.
+            // And there, an ImplementationSpecific `/admin` guards `/admin.php` too.
+            let is_loose = written.path_type == "ImplementationSpecific" && text != "/";
+            let may_be_regex = self.is_guarded
+                && !is_challenge
+                && (literal.is_err() || is_loose || !is_exact && expressions::looks_like_one(text));
+            if literal.is_ok() || !may_be_regex {
+                self.push(host, literal, &written.backend, None);
+            }
+            if may_be_regex {
+                self.add_expression(host, text, &written.backend, joint());
+            }
+        }
+    }
+
+    pub(super) fn add_default(&mut self, host: &Host, backend: &networking::IngressBackend) {
+        self.push(host, Ok(PathMatch::fallback()), backend, None);
+    }
+
+    /// Gives the paths of `host` to `alias` too.
+    pub(super) fn copy(&mut self, host: &Host, alias: &Host) {
+        for index in 0..self.paths.len() {
+            if self.paths[index].matched.host != *host {
+                continue;
+            } else if self.is_full() {
+                return;
+            }
+            let mut copy = self.paths[index].clone();
+            let joint = self.shaped.joint(index).cloned();
+            let joint = joint.unwrap_or_else(|| Joint::Same(copy.matched.clone()));
+            let is_closed = self.shaped.closed.contains(&copy.matched);
+            copy.matched.host = alias.clone();
+            self.shaped.closed.extend(is_closed.then(|| copy.matched.clone()));
+            self.shaped.joints.push((self.paths.len(), joint));
+            self.paths.push(copy);
+        }
+    }
+
+    fn add_expression(
+        &mut self,
+        host: &Host,
+        text: &str,
+        backend: &networking::IngressBackend,
+        joint: Option<Joint>,
+    ) {
+        let path = match self.expressions.compile(text) {
+            Err(fault) if self.is_guarded => expressions::stand_in(text).inspect(|path| {
+                self.faults.push(format!("{fault} (all that it could match is closed)"));
+                self.shaped.closed.insert(Match { host: host.clone(), path: path.clone() });
+            }),
+            compiled => compiled,
+        };
+        self.push(host, path, backend, joint);
+    }
+
+    fn push(
+        &mut self,
+        host: &Host,
+        path: Result<PathMatch, String>,
+        backend: &networking::IngressBackend,
+        joint: Option<Joint>,
+    ) {
+        match path.and_then(|path| leading_to(Match { host: host.clone(), path }, backend)) {
+            Ok(_) if self.is_full() => {}
+            Ok(path) => {
+                self.shaped.joints.extend(joint.map(|joint| (self.paths.len(), joint)));
+                self.paths.push(path);
+            }
+            Err(fault) => self.faults.push(fault),
+        }
+    }
+
+    /// To be asked only with a path to add.
+    fn is_full(&mut self) -> bool {
+        self.are_too_many = self.paths.len().max(self.shaped.closed.len()) >= MOST_PATHS;
+        self.are_too_many
+    }
+}
+
+fn leading_to(matched: Match, backend: &networking::IngressBackend) -> Result<Path, String> {
+    let service = backend
+        .service
+        .as_ref()
+        .ok_or_else(|| format!("{matched} leads to a resource: only a Service can be a backend"))?;
+    let port = service.port.as_ref().and_then(|port| match (&port.name, port.number) {
+        (_, Some(number @ 1..)) => u16::try_from(number).ok().map(Port::Number),
+        (name, _) => name.as_deref().map(|name| Port::Name(name.into())),
+    });
+    let port = port.ok_or_else(|| format!("{matched} names no port"))?;
+    Ok(Path { matched, service: service.name.as_str().into(), port })
+}

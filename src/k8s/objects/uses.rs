@@ -1,0 +1,99 @@
+//! The backends that a route asks for.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Key;
+use crate::model::{Name, Port, Protocol, Url};
+
+/// Two are the same if they have one name.
+#[derive(Clone, Debug)]
+pub(crate) enum Use {
+    Service(Key, Port, Option<Box<Reach>>),
+    /// What a tenant's guard calls, under the destination policy.
+    Url {
+        tenant: Arc<str>,
+        url: Url,
+    },
+}
+
+/// How a Service is spoken to. What is left out follows its port's `appProtocol`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Reach {
+    pub(crate) protocol: Option<Protocol>,
+    pub(crate) tls: Option<BackendTls>,
+    pub(crate) cluster_ip: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table such as { secret: backend-ca }")]
+pub(crate) struct BackendTls {
+    /// Of the Service's namespace, with `ca.crt`, or `tls.crt` and `tls.key`, or all three.
+    pub(crate) secret: Option<Box<str>>,
+    pub(crate) verify: bool,
+    pub(crate) server_name: Option<String>,
+}
+
+impl Default for BackendTls {
+    fn default() -> Self {
+        Self { secret: None, verify: true, server_name: None }
+    }
+}
+
+impl Use {
+    pub(crate) fn backend_name(&self) -> Name {
+        match self {
+            Self::Service(service, port, _) => match self.reach() {
+                Some(reach) => Name::of_object(format_args!("{service}:{port}+{:x}", reach.id())),
+                None => Name::of_object(format_args!("{service}:{port}")),
+            },
+            Self::Url { tenant, url } => {
+                let scheme = if url.https { "https" } else { "http" };
+                Name::of_object(format_args!("{tenant}/{scheme}://{}", url.address))
+            }
+        }
+    }
+
+    /// Only one that makes a difference.
+    pub(crate) fn reach(&self) -> Option<&Reach> {
+        let Self::Service(_, _, reach) = self else { return None };
+        reach.as_deref().filter(|reach| **reach != Reach::default())
+    }
+
+    pub(crate) fn secret(&self) -> Option<Key> {
+        let Self::Service(service, _, Some(reach)) = self else { return None };
+        Some(service.sibling(reach.tls.as_ref()?.secret.as_ref()?))
+    }
+}
+
+impl Reach {
+    /// The same on every replica, and for the commands.
+    fn id(&self) -> u64 {
+        let http2 = self.protocol.map(|protocol| protocol == Protocol::Http2);
+        let tls = self.tls.as_ref().map(|tls| (&tls.secret, tls.verify, &tls.server_name));
+        xxh3_64(serde_json::json!([http2, tls, self.cluster_ip]).to_string().as_bytes()) >> 16
+    }
+}
+
+impl PartialEq for Use {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Use {}
+
+impl PartialOrd for Use {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Use {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.backend_name().cmp(&other.backend_name())
+    }
+}

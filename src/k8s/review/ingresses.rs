@@ -1,0 +1,96 @@
+//! Sorts an Ingress's problems and annotations into what blocks, what differs and what works.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Finding, Findings, Manifests, annotations};
+use crate::k8s::cluster::Problem;
+use crate::k8s::objects::{Ingress, Key};
+use crate::k8s::translate::{self, IGNORED, is_canary};
+use crate::model::Host;
+
+pub(super) fn review(
+    key: &Key,
+    manifests: &Manifests,
+    problems: &[&Problem],
+    regex_hosts: &RegexHosts,
+) -> Option<Findings> {
+    let ingress = manifests.ingresses.get(key)?;
+    let (mut findings, mut reported) = (Findings::default(), Vec::new());
+    for &problem @ Problem { reason, message, .. } in problems {
+        let finding = Finding::event(reason, message.clone());
+        let mut listed = annotations::listed(message).peekable();
+        match *reason {
+            // ingress-nginx ignores them too.
+            IGNORED if is_canary(ingress) => findings.works.push(finding),
+            // Each gets a line of its own, with the table's note.
+            IGNORED if listed.peek().is_some() && listed.all(annotations::is_meaningless) => {
+                continue;
+            }
+            IGNORED => findings.differs.push(finding),
+            "NoMainIngress" if !has_main_on_its_hosts(ingress, manifests) => {
+                findings.differs.push(finding.saying("its main Ingress is not in the input"));
+            }
+            _ => findings.blocks.push(finding),
+        }
+        reported.push(problem);
+    }
+    findings.differs.dedup();
+
+    for (name, text) in &ingress.annotations {
+        let is_reported = reported.iter().any(|Problem { reason, message, .. }| {
+            annotations::is_blamed(name, message)
+                || *reason == IGNORED && annotations::is_listed(name, message)
+        });
+        if !is_reported && !text.trim().is_empty() {
+            annotations::describe(name, &mut findings);
+        }
+    }
+    // A guard would cover fewer paths here than it does there.
+    let is_guarded = ingress.annotations.iter().any(|(name, text)| translate::is_guard(name, text));
+    let list = if is_guarded { &mut findings.blocks } else { &mut findings.differs };
+    list.extend(regex_hosts.differences(ingress));
+    Some(findings)
+}
+
+fn has_main_on_its_hosts(canary: &Ingress, manifests: &Manifests) -> bool {
+    let hosts = hosts(canary);
+    let mains = manifests.ingresses.values().filter(|other| !is_canary(other));
+    mains.flat_map(|main| &main.paths).any(|path| hosts.contains(&path.matched.host))
+}
+
+fn hosts(ingress: &Ingress) -> BTreeSet<&Host> {
+    let paths = ingress.paths.iter().filter(|path| !path.matched.is_last_resort());
+    paths.map(|path| &path.matched.host).collect()
+}
+
+/// The hosts on which ingress-nginx takes every path for an expression, and an Ingress that asks for it.
+pub(super) struct RegexHosts<'a>(BTreeMap<&'a Host, &'a Key>);
+
+impl<'a> RegexHosts<'a> {
+    pub(super) fn of(manifests: &'a Manifests) -> Self {
+        let asking = manifests.ingresses.iter().filter(|(_, it)| asks_for_regex(it) == Some(true));
+        Self(
+            asking
+                .flat_map(|(key, it)| hosts(it).into_iter().map(move |host| (host, key)))
+                .collect(),
+        )
+    }
+
+    fn differences(&self, ingress: &Ingress) -> Vec<Finding> {
+        let mixed = hosts(ingress).into_iter().filter_map(|host| self.0.get_key_value(host));
+        let describe = |(host, other)| {
+            Finding::default().saying(format!(
+                "{other} uses regular expressions on {host}, so ingress-nginx takes these paths \
+                 for expressions too. Here they are literal, unless you add `use-regex`"
+            ))
+        };
+        mixed.filter(|_| asks_for_regex(ingress) == Some(false)).map(describe).collect()
+    }
+}
+
+/// `None` for a canary, which follows its main Ingress.
+fn asks_for_regex(ingress: &Ingress) -> Option<bool> {
+    let written =
+        ingress.annotations.iter().map(|(name, text)| (name.to_string(), text.to_string()));
+    (!is_canary(ingress)).then(|| translate::shape(&written.collect()).regex.is_some())
+}
