@@ -116,6 +116,13 @@ impl Cluster {
         cluster
     }
 
+    /// For `check`, which assumes Services too, and lists every problem.
+    pub(crate) fn for_review(scope: Scope) -> Self {
+        let mut cluster = Self::without_secrets(scope);
+        (cluster.backends.are_assumed, cluster.problems.lists_all) = (true, true);
+        cluster
+    }
+
     pub(crate) fn apply(&mut self, change: Change) {
         match change {
             Change::Ingress(key, ingress) => self.set_ingress(&key, ingress),

@@ -51,7 +51,7 @@ fn load(manifests: &Manifests, scope: Scope) -> Cluster {
         .chain(each(services, Change::Service))
         .chain(each(weights, Change::Weights))
         .chain(each(workloads, |id, manifest| Change::Workload(id, manifest.map(Box::new))));
-    let mut cluster = Cluster::without_secrets(scope);
+    let mut cluster = Cluster::for_review(scope);
     changes.for_each(|change| cluster.apply(change));
 
     // Only now is it known which are wanted.

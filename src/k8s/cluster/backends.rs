@@ -29,6 +29,8 @@ pub(super) struct Sources<'a> {
 
 pub(super) struct Backends {
     allow_external: bool,
+    /// For `check`: a Service that was not given is taken to be there, with any port.
+    pub(super) are_assumed: bool,
     policy: Policy,
     /// Boxed, since up to half of a map is spare room.
     services: HashMap<Key, Box<Service>>,
@@ -49,6 +51,7 @@ impl Backends {
         let (services, slices, slices_of, used, of_file, external, stale) = Default::default();
         Self {
             allow_external,
+            are_assumed: false,
             policy: Policy::new(&scope.allowed_destinations),
             specials: Specials::default(),
             services,
@@ -152,6 +155,9 @@ impl Backends {
 
     /// Whether requests for this port could go anywhere, once it has pods.
     pub(super) fn check(&self, key: &Key, port: &Port) -> Result<(), String> {
+        if self.are_assumed && !self.services.contains_key(key) {
+            return Ok(());
+        }
         let service = self.services.get(key).ok_or_else(|| format!("there is no Service {key}"))?;
         match (&service.external_name, service.port(port), port) {
             (Some(_), ..) if !self.allow_external => {

@@ -85,6 +85,7 @@ pub(super) struct Problems {
     /// By the workload that cannot be written.
     unwritten: BTreeMap<Name, Problem>,
     changed: bool,
+    pub(super) lists_all: bool,
     published: Vec<String>,
 }
 
@@ -92,7 +93,7 @@ impl Problems {
     pub(super) fn set(&mut self, kind: Kind, key: &Key, mut problems: Vec<Problem>) {
         problems.sort();
         problems.dedup();
-        problems.truncate(MOST_PER_OBJECT);
+        problems.truncate(if self.lists_all { usize::MAX } else { MOST_PER_OBJECT });
         let source = (kind, key.clone());
         if self.found.get(&source).map_or(&[][..], Vec::as_slice) != problems {
             self.changed = true;

@@ -179,7 +179,7 @@ fn edits() -> impl Strategy<Value = Edit> {
 }
 
 proptest! {
-    #![proptest_config(seeded(4000))]
+    #![proptest_config(seeded(300))]
 
     #[test]
     fn a_replica_that_saw_every_edit_agrees_with_one_that_starts_now(

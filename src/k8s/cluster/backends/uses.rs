@@ -178,7 +178,10 @@ impl Backends {
 
     fn way(&self, tenant: &str, url: &Url) -> Result<Way, String> {
         // An ExternalName Service has no pods.
-        let has_pods = |key: &Key| self.service(key).is_some_and(|it| it.external_name.is_none());
+        let has_pods = |key: &Key| {
+            let is_assumed = self.are_assumed && *key.namespace == *tenant;
+            self.service(key).map_or(is_assumed, |it| it.external_name.is_none())
+        };
         self.policy.way(Some(tenant), &url.address, has_pods)
     }
 }
