@@ -3,7 +3,7 @@
 //! A canary repeats what its main Ingress's spec says. The main's annotations may have made an
 //! expression of that, or copies for aliases, and the canary joins those too.
 
-use super::{Claims, Rank};
+use super::{Claims, Rank, claim};
 use crate::k8s::cluster::multi::Multi;
 use crate::k8s::objects::{Ingress, Joint, Key, Path};
 use crate::model::Match;
@@ -21,7 +21,11 @@ impl Joints {
         for (index, joint) in main.shaped.iter().flat_map(|shaped| &shaped.joints) {
             let matched = &main.paths[*index].matched;
             self.made.set(joint, &(rank.clone(), matched.clone()), add);
-            self.sources.set(matched, &(rank.clone(), joint.clone()), add);
+            self.sources.set(&claim(matched), &(rank.clone(), joint.clone()), add);
+            // A canary may name the alias itself.
+            if matches!(joint, Joint::Written { host, .. } if *host != matched.host) {
+                self.made.set(&Joint::Same(claim(matched)), &(rank.clone(), matched.clone()), add);
+            }
         }
     }
 
@@ -38,15 +42,16 @@ impl Joints {
 
 fn joints(canary: &Ingress, index: usize) -> impl Iterator<Item = Joint> {
     let written = canary.shaped.as_ref().and_then(|shaped| shaped.joint(index));
-    written.cloned().into_iter().chain([Joint::Same(canary.paths[index].matched.clone())])
+    written.cloned().into_iter().chain([Joint::Same(claim(&canary.paths[index].matched))])
 }
 
 impl Claims {
     /// Those that may join the path, the oldest first.
     pub(in crate::k8s::cluster) fn canaries(&self, matched: &Match) -> Vec<&Key> {
         let Joints { canaries, sources, .. } = &self.joints;
-        let same = Joint::Same(matched.clone());
-        let joints = sources.get(matched).iter().map(|(_, joint)| joint).chain([&same]);
+        let claimed = claim(matched);
+        let same = Joint::Same(claimed.clone());
+        let joints = sources.get(&claimed).iter().map(|(_, joint)| joint).chain([&same]);
         let mut ranks: Vec<_> = joints.flat_map(|joint| canaries.get(joint)).collect();
         ranks.sort();
         ranks.dedup();
@@ -57,7 +62,7 @@ impl Claims {
     pub(in crate::k8s::cluster) fn mains(&self, canary: &Ingress) -> Vec<Key> {
         let ranks = canary.paths.iter().enumerate().flat_map(|(index, path)| {
             let made = self.joints.made_of(canary, index).map(|(rank, _)| rank);
-            made.chain(self.paths.get(&path.matched))
+            made.chain(self.paths.get(&claim(&path.matched)))
         });
         ranks.map(|rank| rank.key.clone()).collect()
     }
@@ -69,8 +74,9 @@ impl Claims {
         for (index, path) in canary.paths.iter().enumerate() {
             let before = paths.len();
             let made = self.joints.made_of(canary, index);
-            let served =
-                made.filter(|(rank, made)| is_own(rank) && self.winner(made) == Some(rank));
+            let served = made.filter(|(rank, made)| {
+                is_own(rank) && self.winner(made).is_some_and(|winner| winner.key == rank.key)
+            });
             paths.extend(served.map(|(_, made)| Path { matched: made.clone(), ..path.clone() }));
             if paths.len() == before || self.winner(&path.matched).is_some_and(is_own) {
                 paths.push(path.clone());
