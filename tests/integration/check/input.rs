@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::process::Command;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -143,5 +144,11 @@ async fn five_thousand_ingresses_pass() {
         item.replace('\n', "\n  ").replacen("---\n  ", "\n- ", 1)
     });
     let list = format!("apiVersion: v1\nitems:{}\nkind: List\n", String::from_iter(items));
-    assert_checked(check(&list, &[]).await, 5000);
+    let dir = Dir::new();
+    let mut process = Process::spawn(splitway(&["check"]).arg(dir.write("all.yaml", &list)));
+    // A debug build parses slowly.
+    let lines = || [process.stdout.all(), process.stderr.all()].concat();
+    let has_spoken = async || lines().iter().any(|line| !line.is_empty());
+    until_within(Duration::from_secs(120), "the report", has_spoken).await;
+    assert_checked(process.finish().await, 5000);
 }

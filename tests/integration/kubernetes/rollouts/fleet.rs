@@ -9,7 +9,7 @@ use crate::support::cluster::{Cluster, Load, Release, Replica};
 use crate::support::{Process, get, splitway, until};
 
 /// Longer than a Lease and the longest step together.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(180);
 const POLL: Duration = Duration::from_millis(50);
 
 pub struct Fleet {

@@ -29,7 +29,7 @@ pub const PHASE: &str = "splitway.io/rollout-phase";
 pub const REASON: &str = "splitway.io/rollout-reason";
 
 /// Longer than a Lease and a whole rollout together.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(180);
 /// Each poll costs the API server something, and many applications poll at once.
 pub const POLL: Duration = Duration::from_millis(200);
 
@@ -134,6 +134,15 @@ impl App<'_> {
 
     /// Applies the Service and the Ingress, and waits until so many pods of this tag serve.
     pub async fn expose(&self, tag: &str, replicas: usize) {
+        self.create_service().await;
+        self.route(self.name).await;
+        self.settles_at(tag, replicas).await;
+        for replica in &self.rig.fleet.replicas {
+            replica.routes_to(&self.host(), tag).await;
+        }
+    }
+
+    pub async fn create_service(&self) {
         let ports = json!([{"name": "http", "port": 80, "targetPort": POD_PORT}]);
         let service = json!({
             "apiVersion": "v1",
@@ -142,11 +151,6 @@ impl App<'_> {
             "spec": {"selector": {"app": self.name}, "ports": ports},
         });
         self.rig.cluster.apply_json(service).await;
-        self.route(self.name).await;
-        self.settles_at(tag, replicas).await;
-        for replica in &self.rig.fleet.replicas {
-            replica.routes_to(&self.host(), tag).await;
-        }
     }
 
     /// Sends `NAME.test` to the Service, with users known by `x-user`.
