@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub(crate) use self::rollouts::Workload;
 use crate::model::{self, HealthCheck, Name, Settings};
 use crate::table::{self, Live, Table};
-use crate::tls::{Certificate, CertificateStore};
+use crate::tls::{self, Certificate, CertificateStore};
 use crate::upstream::Transport;
 
 /// Sources run on the control thread, and share the controller there.
@@ -33,6 +33,8 @@ pub(crate) struct Control {
     declared_certificates: [Vec<Certificate>; 2],
     certificates: Arc<CertificateStore>,
     settings: Arc<Settings>,
+    entrances: Vec<Arc<table::Entrance>>,
+    have_entrances_changed: bool,
     table_is_stale: bool,
 }
 
@@ -46,6 +48,8 @@ impl Control {
             declared_certificates: Default::default(),
             certificates: Arc::default(),
             settings: Arc::default(),
+            entrances: Vec::new(),
+            have_entrances_changed: false,
             table_is_stale: false,
         }
     }
@@ -119,6 +123,27 @@ impl Control {
         self.table_is_stale = true;
     }
 
+    /// Sets one entrance with its certificates, or with `None` takes it away.
+    pub(crate) fn set_entrance(
+        &mut self,
+        id: model::EntranceId,
+        entrance: Option<(model::Entrance, &[Certificate])>,
+    ) {
+        self.entrances.retain(|known| known.declared.id != id);
+        self.entrances.extend(entrance.map(|(declared, certificates)| {
+            let store = CertificateStore::new(certificates);
+            let config = || tls::server_config(move |hello| store.resolve_by_suffix(hello), false);
+            // Without a configuration, its connections are closed.
+            let tls = declared.is_tls.then(config).and_then(Result::ok);
+            Arc::new(table::Entrance { declared, tls })
+        }));
+        (self.table_is_stale, self.have_entrances_changed) = (true, true);
+    }
+
+    pub(crate) fn live(&self) -> &Arc<Live> {
+        &self.live
+    }
+
     pub(crate) fn set_settings(&mut self, settings: Settings) {
         self.table_is_stale |= *self.settings != settings;
         self.settings = Arc::new(settings);
@@ -154,8 +179,16 @@ impl Control {
         self.settle_rollouts();
         if std::mem::take(&mut self.table_is_stale) {
             let routes = self.routes.values().cloned().collect();
-            let table = Table::new(routes, self.certificates.clone(), self.settings.clone());
+            let table = Table::new(
+                routes,
+                self.certificates.clone(),
+                self.settings.clone(),
+                &self.entrances,
+            );
             self.live.table.store(Arc::new(table));
+        }
+        if std::mem::take(&mut self.have_entrances_changed) {
+            self.live.entrances_changed.send_replace(());
         }
     }
 

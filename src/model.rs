@@ -9,6 +9,7 @@ mod condition;
 mod cookie;
 mod detours;
 mod edits;
+mod entrance;
 mod guards;
 pub(crate) mod hop;
 mod host;
@@ -35,6 +36,7 @@ pub(crate) use condition::{Audience, Cidr, Condition, Field, Override, Test};
 pub(crate) use cookie::CookieSettings;
 pub(crate) use detours::{Detours, Hsts, HttpsRedirect};
 pub(crate) use edits::{Editable, HeaderEdits, Mirror, Redirect, Rewrite};
+pub(crate) use entrance::{Entrance, EntranceId, Narrowing};
 pub(crate) use guards::{
     AuthUrl, BasicAuth, ClientCertificate, ClientLimits, Cors, ForwardAuth, Guards, Tokens, Verify,
 };
@@ -45,7 +47,9 @@ pub(crate) use parse::{OneOrMany, did_you_mean};
 pub(crate) use path::{PathMatch, PathType, RoutePath, Target, WholeTarget, spelling};
 pub(crate) use percent::{Amount, Percent};
 pub(crate) use rollout::{Approval, Check, Moment, Origin, Otherwise, Release, Rollout, Webhook};
-pub(crate) use route::{Aliases, Division, Match, Policy, Route, Rule, StandIn, Variant};
+pub(crate) use route::{
+    Aliases, Division, Match, Policy, Route, Rule, StandIn, Treatment, Variant,
+};
 pub(crate) use service::{FromFile, Port, ServiceRef};
 pub(crate) use settings::{Limits, RouteTimeouts, Settings, Shutdown, Timeouts, Trust, Waits};
 pub(crate) use sticky::{KeySource, Sticky};

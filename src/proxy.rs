@@ -9,6 +9,7 @@ mod affinity;
 mod body;
 mod cache;
 mod connection;
+mod entrances;
 mod forwarded;
 mod guard;
 mod handle;

@@ -13,7 +13,7 @@ pub(crate) use division::{Division, Part, Parts, Side};
 pub(crate) use request::{RandomId, RequestView};
 
 use self::division::{Divisions, User};
-use crate::model::{self, Affinity, Balance, Condition, KeySource, Sticky};
+use crate::model::{self, Affinity, Balance, Condition, KeySource, Policy, Sticky};
 
 /// One rule's overrides, stickiness and weights, ready to decide for a request.
 #[derive(Debug)]
@@ -22,7 +22,8 @@ pub(crate) struct Splitter {
     overrides: Box<[(Condition, usize)]>,
     sticky: Sticky,
     divisions: Divisions,
-    fails_over: bool,
+    /// From a canary to its baseline, and between the variants of the split.
+    fails_over: [bool; 2],
     fallback: Option<u16>,
     /// The issued cookie names an endpoint too, after a dot.
     cookie_has_endpoint: bool,
@@ -76,7 +77,8 @@ impl Splitter {
             None if assigner.live() > 1 || divisions.draws() => Sticky::by_issued_cookie(),
             None => Sticky::default(),
         };
-        let fails_over = !rule.policy.no_failover;
+        let Policy { no_failover, keeps_shares, .. } = *rule.policy;
+        let fails_over = [!no_failover, !no_failover && !keeps_shares];
         let fallback = rule.variants.iter().position(|it| Some(&it.name) == rule.fallback.as_ref());
         let balance = rule.policy.balancing.as_ref().and_then(|balancing| balancing.by.as_ref());
         Self {
@@ -129,7 +131,7 @@ impl Splitter {
 
     /// Whether a request could ever go to another variant than its own.
     pub(crate) fn may_fail_over(&self) -> bool {
-        self.fails_over && self.assigner.live() > 1
+        self.fails_over[1] && self.assigner.live() > 1
             || !self.divisions.0.is_empty()
             || self.fallback.is_some()
     }
@@ -146,12 +148,12 @@ impl Splitter {
         }
         let usable = |other| other != choice.variant && usable(other);
         let descend =
-            |drawn| self.divisions.descend(0, drawn, choice.user, self.fails_over, &usable);
+            |drawn| self.divisions.descend(0, drawn, choice.user, self.fails_over[0], &usable);
         let among_others =
             || self.assigner.assign_among(choice.user.key, |other| descend(other).is_some());
         let candidates = [
             Some(choice.drawn),
-            self.fails_over.then(among_others).flatten(),
+            self.fails_over[1].then(among_others).flatten(),
             self.fallback.map(usize::from),
         ];
         let (drawn, (variant, parts)) =

@@ -5,6 +5,7 @@
 //! each backend its endpoints, so those changes cost the same however many routes there are.
 
 mod clients;
+mod entrance;
 mod gate;
 mod index;
 mod route;
@@ -16,13 +17,16 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use rustls::server::ClientHello;
 use rustls::sign::CertifiedKey;
+use tokio::sync::watch;
 
+pub(crate) use entrance::{Entrance, Visit};
 pub(crate) use gate::{Clients, Gate};
 pub(crate) use route::{Plan, Route, Rule, Series, Variant};
 
 use self::clients::ClientHosts;
+use self::entrance::Entrances;
 use self::index::Index;
-use crate::model::{Host, Match, Name, PathType, Settings, spelling};
+use crate::model::{EntranceId, Host, Match, Name, PathType, Settings, spelling};
 use crate::rollout::Status;
 use crate::telemetry::Reason;
 use crate::tls::CertificateStore;
@@ -34,6 +38,10 @@ pub(crate) struct Live {
     /// What is wrong at the moment, by the file or name at fault.
     pub(crate) problems: ArcSwap<BTreeMap<String, String>>,
     pub(crate) rollouts: ArcSwap<BTreeMap<Name, Arc<Status>>>,
+    /// Ticks once a table with other entrances is live.
+    pub(crate) entrances_changed: watch::Sender<()>,
+    /// Whether each entrance's port is open. The proxy writes this one.
+    pub(crate) ports: watch::Sender<Arc<BTreeMap<EntranceId, Result<(), String>>>>,
 }
 
 #[derive(Debug, Default)]
@@ -43,6 +51,7 @@ pub(crate) struct Table {
     certificates: Arc<CertificateStore>,
     pub(crate) settings: Arc<Settings>,
     index: Index,
+    entrances: Entrances,
     client_hosts: ClientHosts,
 }
 
@@ -60,9 +69,18 @@ impl Table {
         routes: Vec<Arc<Route>>,
         certificates: Arc<CertificateStore>,
         settings: Arc<Settings>,
+        entrances: &[Arc<Entrance>],
     ) -> Self {
+        let entrances = Entrances::new(entrances, &routes);
         let index = Index::new(&routes);
-        Self { client_hosts: ClientHosts::new(&routes), routes, certificates, settings, index }
+        Self {
+            client_hosts: ClientHosts::new(&routes),
+            routes,
+            certificates,
+            settings,
+            index,
+            entrances,
+        }
     }
 
     pub(crate) fn has_certificate_for(&self, authority: &str) -> bool {
@@ -81,7 +99,7 @@ impl Table {
 
     /// The guard that some route has put on all of the request's host, or of the one that it matched.
     pub(crate) fn clients_of(&self, authority: &str, matched: &Match) -> Option<&Arc<Clients>> {
-        if self.client_hosts.is_empty() {
+        if self.client_hosts.is_empty() || matched.narrowing.is_some() {
             return None;
         }
         let own = || self.client_hosts.of_whole(&Host::Exact(index::host_of(authority).into()));
@@ -98,24 +116,49 @@ impl Table {
 
     /// Matches a request by its `Host`, in any case and with any port, and by its path.
     pub(crate) fn find(&self, authority: &str, path: &str) -> Result<Found<'_>, Reason> {
+        Self::find_by(path, |path| self.index.find(authority, path))
+    }
+
+    /// The same at an entrance.
+    pub(crate) fn find_for(
+        &self,
+        visit: &Visit,
+        authority: &str,
+        path: &str,
+    ) -> Result<Found<'_>, Reason> {
+        Self::find_by(path, |path| self.entrances.find(visit, authority, path))
+    }
+
+    pub(crate) fn entrance(&self, id: EntranceId) -> Option<&Arc<Entrance>> {
+        self.entrances.get(id)
+    }
+
+    pub(crate) fn entrances(&self) -> impl Iterator<Item = &Arc<Entrance>> {
+        self.entrances.iter()
+    }
+
+    fn find_by<'a>(
+        path: &str,
+        look_up: impl Fn(&str) -> Option<Found<'a>>,
+    ) -> Result<Found<'a>, Reason> {
         if spelling::is_plain(path) {
-            self.index.find(authority, path).ok_or(Reason::NoRoute)
+            look_up(path).ok_or(Reason::NoRoute)
         } else {
-            self.find_spelled(authority, path)
+            Self::find_spelled(path, &look_up)
         }
     }
 
     /// No way of reading the path that is sent on may lead to a rule other than the one found.
     #[cold]
-    fn find_spelled(&self, authority: &str, written: &str) -> Result<Found<'_>, Reason> {
+    fn find_spelled<'a>(
+        written: &str,
+        look_up: &dyn Fn(&str) -> Option<Found<'a>>,
+    ) -> Result<Found<'a>, Reason> {
         let resolved = spelling::without_dot_segments(written);
         let canonical = spelling::canonical(&resolved).ok_or(Reason::BadPath)?;
-        let found = self.index.find(authority, &canonical).ok_or(Reason::NoRoute)?;
+        let found = look_up(&canonical).ok_or(Reason::NoRoute)?;
         for reading in spelling::other_readings(&canonical) {
-            let same_rule = self
-                .index
-                .find(authority, &reading)
-                .is_none_or(|other| ptr::eq(other.rule, found.rule));
+            let same_rule = look_up(&reading).is_none_or(|other| ptr::eq(other.rule, found.rule));
             if !same_rule || spelling::without_dot_segments(&reading) != reading {
                 return Err(Reason::BadPath);
             }

@@ -40,6 +40,7 @@ pub(super) fn update(
             let series = series.claim(rule.label(&variant.name));
             Variant {
                 key: variant.name.clone(),
+                treatment: rule.treatment(&variant.name).cloned(),
                 share,
                 declared: if total > 0.0 { variant.weight / total } else { 0.0 },
                 backend: backend(&variant.backend),

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::{
     Audience, Balancing, CookieSettings, Detours, Guards, HeaderEdits, Host, Hsts, Mirror, Name,
-    Override, PathMatch, PathType, Percent, Redirect, Release, Rewrite, RouteTimeouts, Size,
-    Sticky,
+    Narrowing, Override, PathMatch, PathType, Percent, Redirect, Release, Rewrite, RouteTimeouts,
+    Size, Sticky,
 };
 
 /// What users name, watch and steer. Its counters are per variant, across its rules.
@@ -40,6 +40,7 @@ pub(crate) struct Rule {
     pub(crate) main: Option<Name>,
     /// The variant that serves while the chosen one and all others have no usable endpoint.
     pub(crate) fallback: Option<Name>,
+    pub(crate) treatments: Vec<(Name, Arc<Treatment>)>,
     /// Variants that a rollout may call on, and that are otherwise left out.
     pub(crate) spares: Vec<Variant>,
     /// `control` adds these, for rollouts. They apply in order, after the split.
@@ -56,6 +57,7 @@ impl Rule {
             let matched = Match {
                 host: host.www_twin()?,
                 path: PathMatch::new(PathType::Prefix, Default::default()),
+                narrowing: None,
             };
             let redirect = Some(Box::new(Redirect::to_host(host.clone())));
             let policy =
@@ -71,6 +73,14 @@ impl Rule {
         let sides =
             labelled.flat_map(|(it, labels)| [&it.baseline, &it.canary].into_iter().zip(labels));
         sides.filter(|(name, _)| *name == variant).map(|(_, label)| label).next().unwrap_or(variant)
+    }
+
+    /// Both revisions of a workload are treated as the variant that they divide.
+    pub(crate) fn treatment(&self, variant: &Name) -> Option<&Arc<Treatment>> {
+        let of_workload =
+            self.divisions.iter().find(|it| it.labels.is_some() && it.canary == *variant);
+        let variant = of_workload.map_or(variant, |division| &division.of);
+        self.treatments.iter().find(|(name, _)| name == variant).map(|(_, treatment)| treatment)
     }
 
     pub(crate) fn live_variants(&self) -> impl Iterator<Item = &Name> {
@@ -109,6 +119,8 @@ pub(crate) enum StandIn {
 pub(crate) struct Match {
     pub(crate) host: Host,
     pub(crate) path: PathMatch,
+    /// `None` on the process's own listeners.
+    pub(crate) narrowing: Option<Arc<Narrowing>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -116,6 +128,15 @@ pub(crate) struct Variant {
     pub(crate) name: Name,
     pub(crate) backend: Name,
     pub(crate) weight: f64,
+}
+
+/// How a rule treats the requests of one variant.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Treatment {
+    pub(crate) request_headers: Option<Box<HeaderEdits>>,
+    pub(crate) response_headers: Option<Box<HeaderEdits>>,
+    /// Its backend is invalid, and its share gets 500.
+    pub(crate) is_refused: bool,
 }
 
 /// How a rule treats its requests, wherever they go.
@@ -128,6 +149,8 @@ pub(crate) struct Policy {
     pub(crate) timeouts: RouteTimeouts,
     /// A variant with no usable endpoint answers 503, instead of giving its share to the others.
     pub(crate) no_failover: bool,
+    /// The same between the variants of the split, but not between the sides of a rollout.
+    pub(crate) keeps_shares: bool,
     pub(crate) max_body_size: Option<Size>,
     pub(crate) request_headers: Option<Box<HeaderEdits>>,
     pub(crate) response_headers: Option<Box<HeaderEdits>>,

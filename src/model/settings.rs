@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 use std::num::{NonZeroU16, NonZeroU32};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
@@ -113,6 +113,8 @@ pub(crate) struct RouteTimeouts {
     response: Option<Period>,
     stall: Option<Period>,
     stream_idle: Option<Period>,
+    /// From the head of the request to the end of the answer. Left out: no limit.
+    total: Option<Period>,
 }
 
 /// How long one exchange with a backend may wait.
@@ -125,6 +127,8 @@ pub(crate) struct Waits {
     pub(crate) stall: Duration,
     /// For anything at all on an open-ended stream, where silence is normal.
     pub(crate) stream_idle: Duration,
+    /// For all of it, the answer's body included.
+    pub(crate) deadline: Option<Instant>,
 }
 
 impl RouteTimeouts {
@@ -139,6 +143,7 @@ impl RouteTimeouts {
             response: or_default(self.response, defaults.response),
             stall: or_default(self.stall, defaults.stall),
             stream_idle: stream_idle.0,
+            deadline: self.total.map(|total| Instant::now() + total.0),
         }
     }
 }

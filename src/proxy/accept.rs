@@ -9,10 +9,13 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{io, iter};
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use socket2::{Domain, Socket, TcpKeepalive, Type};
 use tokio::sync::mpsc;
 
+use super::entrances;
+use crate::model::EntranceId;
 use crate::table::Live;
 use crate::telemetry::Throttle;
 
@@ -24,11 +27,22 @@ const MOST_REFUSED: usize = 1024;
 
 pub(crate) struct Listener {
     socket: TcpListener,
-    tls: bool,
+    door: Door,
+}
+
+/// What a connection came in by.
+#[derive(Clone, Copy)]
+pub(super) enum Door {
+    Own { tls: bool },
+    Entrance(EntranceId),
 }
 
 impl Listener {
     pub(crate) fn bind(address: SocketAddr, tls: bool) -> io::Result<Self> {
+        Self::bind_for(address, Door::Own { tls })
+    }
+
+    pub(super) fn bind_for(address: SocketAddr, door: Door) -> io::Result<Self> {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
         socket.set_reuse_address(true)?;
         if address.is_ipv6() {
@@ -43,7 +57,7 @@ impl Listener {
         socket.bind(&address.into())?;
         socket.listen(BACKLOG.into())?;
         socket.set_nonblocking(true)?;
-        Ok(Self { socket: socket.into(), tls })
+        Ok(Self { socket: socket.into(), door })
     }
 
     pub(crate) fn address(&self) -> io::Result<SocketAddr> {
@@ -54,7 +68,7 @@ impl Listener {
 pub(super) struct Arrival {
     pub(super) stream: TcpStream,
     pub(super) peer: SocketAddr,
-    pub(super) tls: bool,
+    pub(super) door: Door,
     pub(super) over_limit: bool,
     pub(super) seat: Seat,
 }
@@ -88,18 +102,21 @@ pub(super) struct Acceptor {
 }
 
 impl Acceptor {
-    pub(super) async fn run(self, stop: impl Future) {
+    pub(super) async fn run(self, stop: impl Future<Output: Clone>) {
+        let stop = stop.shared();
+        let own = self.listeners.iter().map(|listener| self.serve_until(listener, stop.clone()));
+        tokio::join!(join_all(own), entrances::follow(&self, stop.clone()));
+    }
+
+    pub(super) async fn serve_until(&self, listener: &Listener, stop: impl Future) {
         tokio::select! {
-            _ = join_all(self.listeners.iter().map(|listener| self.serve(listener))) => {}
+            () = self.serve(listener) => {}
             _ = stop => {}
         }
         // Closing would reset the connections that the kernel has already accepted.
-        for listener in &self.listeners {
-            let waiting = iter::from_fn(|| listener.socket.accept().ok()).take(BACKLOG.into());
-            for (stream, peer) in waiting.filter(|(stream, _)| stream.set_nonblocking(true).is_ok())
-            {
-                self.hand_over(stream, peer, listener.tls);
-            }
+        let waiting = iter::from_fn(|| listener.socket.accept().ok()).take(BACKLOG.into());
+        for (stream, peer) in waiting.filter(|(stream, _)| stream.set_nonblocking(true).is_ok()) {
+            self.hand_over(stream, peer, listener.door);
         }
     }
 
@@ -118,14 +135,14 @@ impl Acceptor {
         let socket = tokio::net::TcpListener::from_std(listener.socket.try_clone()?)?;
         loop {
             match socket.accept().await {
-                Ok((stream, peer)) => self.hand_over(stream.into_std()?, peer, listener.tls),
+                Ok((stream, peer)) => self.hand_over(stream.into_std()?, peer, listener.door),
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => return Err(error),
             }
         }
     }
 
-    fn hand_over(&self, stream: TcpStream, peer: SocketAddr, tls: bool) {
+    fn hand_over(&self, stream: TcpStream, peer: SocketAddr, door: Door) {
         let open: usize = self.inboxes.iter().map(Inbox::connections).sum();
         let over_limit = open >= self.live.table.load().settings.limits.connections.get() as usize;
         if over_limit && Arc::strong_count(&self.refused) > MOST_REFUSED {
@@ -134,7 +151,7 @@ impl Acceptor {
         if let Some(inbox) = self.inboxes.iter().min_by_key(|inbox| inbox.connections()) {
             let seat = Seat(if over_limit { &self.refused } else { &inbox.seats }.clone());
             // A worker reads its inbox until this acceptor is dropped.
-            let _ = inbox.sender.send(Arrival { stream, peer, tls, over_limit, seat });
+            let _ = inbox.sender.send(Arrival { stream, peer, door, over_limit, seat });
         }
     }
 }

@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout_at};
 use tokio_rustls::LazyConfigAcceptor;
 use tokio_util::either::Either;
 
-use super::accept::Arrival;
+use super::accept::{Arrival, Door};
 use super::forwarded::Peer;
 use super::guard::Presented;
 use super::http1::{self, Framing};
@@ -26,7 +26,8 @@ use super::socket::{Socket, Stream};
 use super::tunnel::Tunnel;
 use super::worker::Worker;
 use crate::drain;
-use crate::model::Settings;
+use crate::model::{EntranceId, Settings};
+use crate::table::Entrance;
 
 /// How long a connection past the limit may take to ask for its 503.
 const PATIENCE_OVER_LIMIT: Duration = Duration::from_secs(2);
@@ -36,6 +37,7 @@ const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n";
 pub(super) struct Connection {
     pub(super) worker: Rc<Worker>,
     pub(super) peer: Peer,
+    pub(super) entrance: Option<EntranceId>,
     /// `None` unless the handshake asked for a certificate.
     pub(super) presented: Option<Box<Presented>>,
     /// As they were when the connection was accepted.
@@ -81,12 +83,12 @@ impl Connection {
 }
 
 pub(super) async fn serve(worker: Rc<Worker>, arrival: Arrival, guard: drain::Guard) {
-    let Arrival { stream, peer, tls, over_limit, seat: _seat } = arrival;
+    let Arrival { stream, peer, door, over_limit, seat: _seat } = arrival;
     guard.wake_this_task().await;
     worker.traffic().connections_accepted.increment();
     worker.traffic().connections_open.increment();
     // Each stage is boxed, so that a connection holds memory only for the one it is in.
-    let opened = Box::pin(open(&worker, stream, peer, tls, over_limit)).await;
+    let opened = Box::pin(open(&worker, stream, peer, door, over_limit)).await;
     match opened {
         Ok(socket) if socket.connection.framing.is_some() => http1::serve(socket).await,
         Ok(socket) => Box::pin(http2::serve(socket)).await,
@@ -104,10 +106,17 @@ async fn open(
     worker: &Rc<Worker>,
     stream: std::net::TcpStream,
     peer: SocketAddr,
-    tls: bool,
+    door: Door,
     over_limit: bool,
 ) -> Result<Socket, Option<io::Error>> {
     let (settings, accepted) = (worker.table().settings.clone(), Instant::now());
+    let (tls, entrance) = match door {
+        Door::Own { tls } => (tls, None),
+        Door::Entrance(id) => {
+            let entrance = worker.table().entrance(id).cloned().ok_or(None)?;
+            (entrance.declared.is_tls, Some(entrance))
+        }
+    };
     let mut addresses = [peer, stream.local_addr()?];
     let mut tcp = Rewind::new(TcpStream::from_std(stream)?);
 
@@ -128,12 +137,16 @@ async fn open(
     if !tcp.first_bytes(patience(tls), &worker.drain).await {
         return Err(None);
     }
-    let negotiated = timeout_at(accepted + patience(tls), negotiate(worker, tcp, tls)).await;
+    let negotiated =
+        timeout_at(accepted + patience(tls), negotiate(worker, tcp, tls, entrance.as_deref()))
+            .await;
     let (stream, http2, presented) = negotiated.map_err(io::Error::from)??;
 
+    entrance.iter().for_each(|entrance| addresses[1].set_port(entrance.declared.public_port));
     let connection = Connection {
         worker: worker.clone(),
         peer: Peer::new(addresses[0], addresses[1], tls),
+        entrance: entrance.map(|entrance| entrance.declared.id),
         presented,
         accepted,
         over_limit,
@@ -166,16 +179,21 @@ async fn negotiate(
     worker: &Worker,
     mut tcp: Rewind<TcpStream>,
     tls: bool,
+    entrance: Option<&Entrance>,
 ) -> io::Result<(Stream, bool, Option<Box<Presented>>)> {
     if tls {
         let start = LazyConfigAcceptor::new(Acceptor::default(), tcp).await?;
-        let asks = {
+        let asks = entrance.is_none() && {
             let table = worker.table();
             table.ever_asks_for_certificates()
                 && table
                     .asks_for_certificate(start.client_hello().server_name().unwrap_or_default())
         };
-        let config = if asks { &worker.shared.mutual_tls } else { &worker.shared.tls };
+        let config = match entrance {
+            Some(entrance) => entrance.tls.as_ref().ok_or(io::ErrorKind::Unsupported)?,
+            None if asks => &worker.shared.mutual_tls,
+            None => &worker.shared.tls,
+        };
         let stream = start.into_stream(config.clone()).await?;
         let presented = asks.then(|| Presented::new(stream.get_ref().1.peer_certificates()));
         let http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");

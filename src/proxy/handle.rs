@@ -79,7 +79,15 @@ async fn forward(
         let added = routed.added(&connection.peer, variant.name());
         let worker = &*connection.worker;
         let outcome = {
-            let request = routed.outbound(&added);
+            // On a copy, since the request may yet fail over to a variant with other edits.
+            let edits = variant.treatment.as_ref().and_then(|it| it.request_headers.as_ref());
+            let edited = edits.map(|edits| {
+                let mut headers = Box::new(routed.request.headers.clone());
+                edits.apply(&mut headers);
+                headers
+            });
+            let mut request = routed.outbound(&added);
+            request.headers = edited.as_deref().unwrap_or(request.headers);
             let sent = pin!(worker.client.send(&variant.backend, &request));
             if record.witness.is_watching() {
                 let clock = (worker.id, &worker.alarms);
@@ -115,10 +123,14 @@ fn answer(
     outcome: Result<Response<Download>, Failure>,
     record: &mut Record,
 ) -> Response<Content> {
-    let response = match outcome {
+    let mut response = match outcome {
         Ok(response) => response,
         Err(failure) => return Own::from(failure.reason).response(Some(&failure), record),
     };
+    let treatment = routed.plan.variants[routed.choice.variant].treatment.as_ref();
+    if let Some(edits) = treatment.and_then(|treatment| treatment.response_headers.as_ref()) {
+        edits.apply(response.headers_mut());
+    }
     record.reached(Some(response.body().endpoint()));
     if record.witness.is_watching() {
         let (head, stumbled) = ((response.status(), response.headers()), response.body().stumbled);

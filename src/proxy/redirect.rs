@@ -11,18 +11,19 @@ use crate::table::Table;
 /// A certificate's issuer comes over plain HTTP, before there is a certificate.
 const ACME: &str = "/.well-known/acme-challenge/";
 
+/// `port` is the listener's, where that counts and not the one in `Host`.
 pub(super) fn check(
     policy: &Policy,
     table: &Table,
     subject: &Subject,
-    path: &str,
+    (port, path): (Option<u16>, &str),
     matched: &PathMatch,
 ) -> Result<(), Own> {
     let Subject { request, https, .. } = *subject;
     let follow = |redirect: &Redirect| {
         let location = match &redirect.url {
             Some(url) => subject.location(url),
-            None => location(redirect, request, https, path, matched),
+            None => location(redirect, request, https, (port, path), matched),
         };
         location.map_or(Ok(()), |location| Err(Own::redirect(redirect.status, location)))
     };
@@ -57,12 +58,12 @@ fn location(
     redirect: &Redirect,
     request: &Inbound,
     https: bool,
-    path: &str,
+    (listener_port, path): (Option<u16>, &str),
     matched: &PathMatch,
 ) -> Option<HeaderValue> {
     let (host, port) = split_port(request.host.as_bytes());
     let host = String::from_utf8_lossy(host).to_ascii_lowercase();
-    let port = str::from_utf8(port).ok().and_then(|port| port.parse::<u16>().ok());
+    let port = listener_port.or_else(|| str::from_utf8(port).ok()?.parse().ok());
     let url = |https: bool, host: &str, port: Option<u16>, path: &str| {
         let (scheme, usual_port) = if https { ("https", 443) } else { ("http", 80) };
         let port = port

@@ -1,5 +1,6 @@
 //! Decides what to do with a request. Only authentication waits.
 
+use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -19,8 +20,8 @@ use super::request_body::RequestBody;
 use super::template::Subject;
 use super::{guard, mirror, redirect};
 use crate::model::{Limits, Match, PathMatch, PathType, Settings, Waits, spelling};
-use crate::split::Choice;
-use crate::table::{Found, Plan, Table};
+use crate::split::{Choice, RequestView};
+use crate::table::{Found, Plan, Table, Visit};
 use crate::telemetry::Reason;
 use crate::upstream::{Outbound, Upload};
 
@@ -85,7 +86,8 @@ pub(super) fn route(
         entry.identify(&request, &origin);
     }
 
-    let Found { rule, matched, respelled } = table.find(request.host(), request.path())?;
+    let Found { rule, matched, respelled } =
+        find(&table, connection, &request, origin.client, request.path())?;
     record.https = origin.https;
     let mut located = Located { request, origin, plan: rule.plan.load_full(), body, respelled };
     if located.plan.own_series.is_some()
@@ -99,6 +101,23 @@ pub(super) fn route(
     Ok(assign(connection, settings, located, &matched.path, record)?)
 }
 
+/// The rule for this path of the request's host, where the connection came in.
+pub(super) fn find<'a>(
+    table: &'a Table,
+    connection: &Connection,
+    request: &Inbound,
+    client: IpAddr,
+    path: &str,
+) -> Result<Found<'a>, Reason> {
+    let Some(entrance) = connection.entrance else { return table.find(request.host(), path) };
+    let view = RequestView { headers: &request.headers, query: request.uri.query(), client };
+    table.find_for(
+        &Visit { entrance, method: &request.method, request: view },
+        request.host(),
+        path,
+    )
+}
+
 /// Redirects, and the guards that need no waiting.
 fn screen(
     connection: &Connection,
@@ -110,7 +129,8 @@ fn screen(
     record.assign(plan, None);
     let subject = Subject { request, client: origin.client, https: origin.https };
     let path = respelled.as_deref().unwrap_or(request.path());
-    redirect::check(&plan.policy, table, &subject, path, &matched.path)?;
+    let port = connection.entrance.map(|_| connection.peer.local.port());
+    redirect::check(&plan.policy, table, &subject, (port, path), &matched.path)?;
     if let Some(clients) = table.clients_of(request.host(), matched) {
         guard::check_certificate(connection, clients, request, origin)?;
     }
@@ -147,6 +167,12 @@ fn assign(
         other
     });
     record.assign(&plan, Some(&choice));
+    if plan.variants[choice.variant].treatment.as_ref().is_some_and(|it| it.is_refused) {
+        // A gRPC client reads 503 as UNAVAILABLE, which is what the Gateway API asks for.
+        return Err(
+            if request.is_grpc { Reason::NoEndpoint } else { Reason::InvalidBackend }.into()
+        );
+    }
     let allowance = policy.max_body_size.unwrap_or(settings.limits.body_size).0;
     if body.size_hint().lower() > allowance {
         return Err(Reason::BodyTooLarge.into());

@@ -68,7 +68,7 @@ pub(super) fn run(
     });
     if let Some(acceptor) = acceptor {
         let mut stop = worker.shared.stop.clone();
-        runtime.spawn_local(acceptor.run(async move { stop.changed().await }));
+        runtime.spawn_local(acceptor.run(async move { stop.changed().await.is_ok() }));
     }
     runtime.spawn_local(keep_house(worker.clone()));
     runtime.block_on(serve(&worker, arrivals));

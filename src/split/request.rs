@@ -17,7 +17,7 @@ pub(crate) struct RequestView<'a> {
 }
 
 impl<'a> RequestView<'a> {
-    pub(super) fn meets(&self, condition: &Condition) -> bool {
+    pub(crate) fn meets(&self, condition: &Condition) -> bool {
         match condition {
             Condition::Field(field, test) => self.find(field, |value| test.passes(value)).is_some(),
             Condition::Cidr(ranges) => Cidr::any_contains(ranges, self.client),

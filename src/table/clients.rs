@@ -17,7 +17,7 @@ impl ClientHosts {
         for rule in routes.iter().flat_map(|route| &route.rules) {
             let plan = rule.plan.load();
             let Some(clients) = plan.clients() else { continue };
-            for matched in &rule.matches {
+            for matched in rule.matches.iter().filter(|matched| matched.narrowing.is_none()) {
                 let whole = hosts.entry(matched.host.clone()).or_default();
                 if clients.settings.whole_host && matched.host != Host::Any {
                     whole.get_or_insert_with(|| clients.clone());

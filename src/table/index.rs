@@ -19,7 +19,7 @@ pub(super) struct Index {
 
 /// The matches of one host.
 #[derive(Clone, Debug, Default)]
-struct Paths {
+pub(super) struct Paths {
     /// Sorted by `Entry::key`.
     entries: Vec<Entry>,
     /// Bounds the work that a path of many segments can cause.
@@ -30,10 +30,10 @@ struct Paths {
 }
 
 #[derive(Clone, Debug)]
-struct Entry {
-    matched: Match,
-    rule: Arc<Rule>,
-    tenant: Option<Arc<str>>,
+pub(super) struct Entry {
+    pub(super) matched: Match,
+    pub(super) rule: Arc<Rule>,
+    pub(super) tenant: Option<Arc<str>>,
 }
 
 impl Index {
@@ -43,17 +43,14 @@ impl Index {
         for (tenant, rule) in
             routes.iter().flat_map(|route| route.rules.iter().map(|rule| (&route.tenant, rule)))
         {
-            for matched in &rule.matches {
+            for matched in rule.matches.iter().filter(|matched| matched.narrowing.is_none()) {
                 let paths = match &matched.host {
                     Host::Exact(name) => index.exact.entry(name.clone()).or_default(),
                     Host::Wildcard(parent) => index.wildcard.entry(parent.clone()).or_default(),
                     Host::Any => &mut index.any,
                 };
-                paths.longest =
-                    paths.longest.max(matched.path.text().len().try_into().unwrap_or(u32::MAX));
-                paths.has_regex |= matched.path.kind == PathType::Regex;
                 paths.owner = paths.owner.take().or_else(|| tenant.clone());
-                paths.entries.push(Entry {
+                paths.push(Entry {
                     matched: matched.clone(),
                     rule: rule.clone(),
                     tenant: tenant.clone(),
@@ -61,13 +58,9 @@ impl Index {
             }
         }
         routes.iter().for_each(|route| index.extend_aliases(route));
-        for paths in
-            index.exact.values_mut().chain(index.wildcard.values_mut()).chain([&mut index.any])
-        {
-            paths.entries.sort_by(|a, b| a.key().cmp(&b.key()));
-            paths.entries.dedup_by(|a, b| a.key() == b.key());
-            paths.entries.shrink_to_fit();
-        }
+        let all =
+            index.exact.values_mut().chain(index.wildcard.values_mut()).chain([&mut index.any]);
+        all.for_each(Paths::finish);
         index
     }
 
@@ -133,14 +126,33 @@ impl Index {
 }
 
 impl Paths {
+    pub(super) fn push(&mut self, entry: Entry) {
+        let path = &entry.matched.path;
+        self.longest = self.longest.max(path.text().len().try_into().unwrap_or(u32::MAX));
+        self.has_regex |= path.kind == PathType::Regex;
+        self.entries.push(entry);
+    }
+
+    /// The sort is stable, so that of two equal matches the earlier wins.
+    pub(super) fn finish(&mut self) {
+        let precedence = |entry: &Entry| entry.matched.narrowing.as_ref().map(|it| it.precedence());
+        self.entries
+            .sort_by(|a, b| a.key().cmp(&b.key()).then_with(|| precedence(a).cmp(&precedence(b))));
+        self.entries.dedup_by(|a, b| a.key() == b.key() && b.matched.narrowing.is_none());
+        self.entries.shrink_to_fit();
+    }
+
     fn fallback(&self) -> Option<&Entry> {
         self.entries.last().filter(|entry| entry.matched.path.kind == PathType::Fallback)
     }
 
-    fn find(&self, path: &str, allowed: impl Fn(&&Entry) -> bool) -> Option<&Entry> {
+    pub(super) fn find(&self, path: &str, allowed: impl Fn(&&Entry) -> bool) -> Option<&Entry> {
         let get = |kind, text| {
-            let at = self.entries.binary_search_by(|entry| entry.key().cmp(&(kind, text)));
-            Some(&self.entries[at.ok()?]).filter(&allowed)
+            let first = self.entries.partition_point(|entry| entry.key() < (kind, text));
+            self.entries[first..]
+                .iter()
+                .take_while(|entry| entry.key() == (kind, text))
+                .find(&allowed)
         };
         let segment_ends = (0..=path.len().min(self.longest as usize))
             .rev()

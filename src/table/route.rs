@@ -4,7 +4,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 
 use super::{Clients, Gate};
-use crate::model::{Aliases, Match, Name, Policy};
+use crate::model::{Aliases, Match, Name, Policy, Treatment};
 use crate::rollout::Trial;
 use crate::split::{Choice, RequestView, Splitter};
 use crate::telemetry::RequestStats;
@@ -65,6 +65,7 @@ pub(crate) struct Variant {
     /// The same before any rollout divides the traffic.
     pub(crate) declared: f64,
     pub(crate) backend: Arc<Backend>,
+    pub(crate) treatment: Option<Arc<Treatment>>,
     /// Its count of requests when the shares last changed; observed shares start there.
     pub(crate) requests_before: u64,
 }

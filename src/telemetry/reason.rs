@@ -46,6 +46,7 @@ reasons! {
     ClientOverLimit TOO_MANY_REQUESTS "client_over_limit" "This client is over its limit."
     HeadersTooLarge REQUEST_HEADER_FIELDS_TOO_LARGE "headers_too_large" "The request's head is too large."
     AuthFailed INTERNAL_SERVER_ERROR "auth_failed" "The request cannot be authorized."
+    InvalidBackend INTERNAL_SERVER_ERROR "invalid_backend" "The route has no valid backend for this request."
     ConnectFailed BAD_GATEWAY "connect_failed" "The backend cannot be reached."
     TlsFailed BAD_GATEWAY "tls_failed" "The backend cannot be reached securely."
     StreamRefused BAD_GATEWAY "stream_refused" "The backend did not take the request."

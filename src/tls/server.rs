@@ -55,6 +55,18 @@ impl CertificateStore {
             || host.split_once('.').is_some_and(|(_, parent)| self.wildcard.contains_key(parent))
     }
 
+    /// As a Gateway does it: the most specific name decides, and a `*` stands for any number of labels.
+    pub(crate) fn resolve_by_suffix(&self, hello: &ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let name = hello.server_name().unwrap_or_default().trim_end_matches('.');
+        let mut wildcards =
+            name.match_indices('.').filter_map(|(at, _)| self.wildcard.get(&name[at + 1..]));
+        let held = self.exact.get(name).or_else(|| wildcards.next()).unwrap_or(&self.default);
+        held.iter()
+            .map(|(identity, _)| &identity.0)
+            .find(|key| key.key.choose_scheme(hello.signature_schemes()).is_some())
+            .cloned()
+    }
+
     /// `may_serve` says whether a server name may get the wildcard certificate of a tenant.
     pub(crate) fn resolve(
         &self,

@@ -25,6 +25,7 @@ pub(crate) struct Download {
     pub(super) lease: Lease,
     pub(super) early: Option<Box<Early>>,
     pub(super) patience: Duration,
+    pub(super) deadline: Option<Instant>,
     pub(super) waiting_since: Option<Instant>,
     /// An endpoint failed this request before another attempt succeeded.
     pub(crate) stumbled: bool,
@@ -82,6 +83,9 @@ impl Download {
         if next.is_ready() {
             self.waiting_since = None;
             return next;
+        }
+        if self.deadline.is_some_and(|end| alarm.poll_until(end, cx).is_ready()) {
+            return Poll::Ready(Some(Err(Failure::out_of_time())));
         }
         let since = *self.waiting_since.get_or_insert_with(Instant::now);
         // Progress in the other direction also shows that the exchange is alive.

@@ -17,6 +17,7 @@ use super::pool::{Lease, Pool};
 use super::upload::Party;
 use super::{BackendStats, Download, Failure, Outbound, Stream, socket};
 use crate::alarm::Alarm;
+use crate::model::Waits;
 use crate::telemetry::Reason;
 
 pub(super) struct Attempt<'a> {
@@ -131,7 +132,9 @@ impl Attempt<'_> {
         &self,
         connecting: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
-        let limit = self.request.waits.connect;
+        let Waits { connect, deadline, .. } = self.request.waits;
+        let limit =
+            deadline.map_or(connect, |end| connect.min(Instant::from(end) - Instant::now()));
         let late = |_| {
             Err(Failure::new(Reason::ConnectTimeout, format!("no connection within {limit:?}")))
         };
@@ -154,7 +157,12 @@ impl Attempt<'_> {
             }
             Some(Party::Client) => (Reason::ClientStalled, waits.stall, "the client sent nothing"),
         };
-        ready!(alarm.poll_until(upload.map_or(started, |upload| upload.at) + limit, cx));
+        let due = upload.map_or(started, |upload| upload.at) + limit;
+        if let Some(end) = waits.deadline.map(Instant::from).filter(|end| *end < due) {
+            ready!(alarm.poll_until(end, cx));
+            return Poll::Ready(Failure::out_of_time());
+        }
+        ready!(alarm.poll_until(due, cx));
         Poll::Ready(Failure::new(reason, format!("{what} for {limit:?}")))
     }
 }
@@ -180,6 +188,7 @@ pub(super) fn accept(
         lease,
         early,
         patience,
+        deadline: waits.deadline.map(Instant::from),
         waiting_since: None,
         stumbled,
     })

@@ -27,6 +27,10 @@ impl Failure {
         Self::new(reason, chain.map(ToString::to_string).collect::<Vec<_>>().join(": "))
     }
 
+    pub(super) fn out_of_time() -> Self {
+        Self::new(Reason::ResponseTimeout, "the route's total time has passed")
+    }
+
     pub(super) fn at(self, endpoint: SocketAddr) -> Self {
         Self { endpoint: Some(endpoint), ..self }
     }

@@ -86,7 +86,13 @@ async fn probe(endpoint: &Arc<Endpoint>, check: &HealthCheck) -> Option<Result<(
         upload: &Upload::default(),
         expects_continue: false,
         upgrade: false,
-        waits: Waits { connect: limit, response: limit, stall: limit, stream_idle: limit },
+        waits: Waits {
+            connect: limit,
+            response: limit,
+            stall: limit,
+            stream_idle: limit,
+            deadline: None,
+        },
         preference: None,
         retries: None,
     };

@@ -76,7 +76,13 @@ impl Stage {
             upload: &Upload::new(body),
             expects_continue: false,
             upgrade: false,
-            waits: Waits { connect: long, response: self.patience, stall: long, stream_idle: long },
+            waits: Waits {
+                connect: long,
+                response: self.patience,
+                stall: long,
+                stream_idle: long,
+                deadline: None,
+            },
             preference: Some(PREFERENCE),
             retries: retries.as_ref(),
         };

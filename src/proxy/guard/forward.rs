@@ -14,7 +14,7 @@ use crate::proxy::connection::Connection;
 use crate::proxy::forwarded::Added;
 use crate::proxy::own::Own;
 use crate::proxy::record::Record;
-use crate::proxy::route::Located;
+use crate::proxy::route::{Located, find};
 use crate::proxy::template::Subject;
 use crate::table::Gate;
 use crate::telemetry::Reason;
@@ -134,7 +134,8 @@ fn own_backend(
 ) -> Result<Arc<Backend>, &'static str> {
     const NO_ROUTE: &str = "its path has no route of its own on this host";
     let table = connection.worker.table();
-    let found = table.find(subject.request.host(), path).map_err(|_| NO_ROUTE)?;
+    let found =
+        find(&table, connection, subject.request, subject.client, path).map_err(|_| NO_ROUTE)?;
     let plan = found.rule.plan.load();
     // Or else the guarded application would be asked, and its 200 would let everyone in.
     if !found.matched.path.is_specific()

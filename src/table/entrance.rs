@@ -1,0 +1,102 @@
+//! Finds the rule for a request at an entrance, by the Gateway API's precedence.
+
+use std::sync::Arc;
+
+use http::Method;
+use rustc_hash::FxHashMap;
+use rustls::ServerConfig;
+
+use super::index::{Entry, Paths, host_of};
+use super::{Found, Route};
+use crate::model::{self, EntranceId, Host};
+use crate::split::RequestView;
+
+#[derive(Debug)]
+pub(crate) struct Entrance {
+    pub(crate) declared: model::Entrance,
+    pub(crate) tls: Option<Arc<ServerConfig>>,
+}
+
+/// A request at an entrance.
+pub(crate) struct Visit<'a> {
+    pub(crate) entrance: EntranceId,
+    pub(crate) method: &'a Method,
+    pub(crate) request: RequestView<'a>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Entrances(FxHashMap<EntranceId, (Arc<Entrance>, ByHost<ByHost<Paths>>)>);
+
+#[derive(Debug, Default)]
+struct ByHost<T> {
+    exact: FxHashMap<Arc<str>, T>,
+    wildcard: FxHashMap<Arc<str>, T>,
+    any: Option<T>,
+}
+
+impl<T: Default> ByHost<T> {
+    fn slot(&mut self, host: &Host) -> &mut T {
+        match host {
+            Host::Exact(name) => self.exact.entry(name.clone()).or_default(),
+            Host::Wildcard(parent) => self.wildcard.entry(parent.clone()).or_default(),
+            Host::Any => self.any.get_or_insert_default(),
+        }
+    }
+
+    /// The most specific first.
+    fn matching<'a>(&'a self, host: &str) -> impl Iterator<Item = &'a T> {
+        let dots = host.match_indices('.').filter(|(at, _)| *at > 0 && !self.wildcard.is_empty());
+        let wildcards = dots.filter_map(|(at, _)| self.wildcard.get(&host[at + 1..]));
+        self.exact.get(host).into_iter().chain(wildcards).chain(&self.any)
+    }
+
+    fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.exact.values_mut().chain(self.wildcard.values_mut()).chain(&mut self.any)
+    }
+}
+
+impl Entrances {
+    pub(super) fn new(entrances: &[Arc<Entrance>], routes: &[Arc<Route>]) -> Self {
+        let mut all = FxHashMap::default();
+        for entrance in entrances {
+            let mut listeners = ByHost::<ByHost<Paths>>::default();
+            entrance.declared.listeners.iter().for_each(|host| _ = listeners.slot(host));
+            all.insert(entrance.declared.id, (entrance.clone(), listeners));
+        }
+        for rule in routes.iter().flat_map(|route| &route.rules).filter(|_| !entrances.is_empty()) {
+            for (matched, narrowing) in
+                rule.matches.iter().filter_map(|it| Some((it, it.narrowing.as_ref()?)))
+            {
+                if let Some((_, listeners)) = all.get_mut(&narrowing.entrance) {
+                    let entry =
+                        Entry { matched: matched.clone(), rule: rule.clone(), tenant: None };
+                    listeners.slot(&narrowing.listener).slot(&matched.host).push(entry);
+                }
+            }
+        }
+        let listeners = all.values_mut().flat_map(|(_, listeners)| listeners.values_mut());
+        listeners.flat_map(ByHost::values_mut).for_each(Paths::finish);
+        Self(all)
+    }
+
+    pub(super) fn get(&self, id: EntranceId) -> Option<&Arc<Entrance>> {
+        self.0.get(&id).map(|(entrance, _)| entrance)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Arc<Entrance>> {
+        self.0.values().map(|(entrance, _)| entrance)
+    }
+
+    pub(super) fn find(&self, visit: &Visit, authority: &str, path: &str) -> Option<Found<'_>> {
+        let host = host_of(authority);
+        let hosts = self.0.get(&visit.entrance)?.1.matching(&host).next()?;
+        let fits = |entry: &&Entry| {
+            entry.matched.narrowing.as_ref().is_some_and(|narrowing| {
+                narrowing.method.as_ref().is_none_or(|method| method == visit.method)
+                    && narrowing.conditions.iter().all(|condition| visit.request.meets(condition))
+            })
+        };
+        let entry = hosts.matching(&host).find_map(|paths| paths.find(path, fits))?;
+        Some(Found { rule: &entry.rule, matched: &entry.matched, respelled: None })
+    }
+}
