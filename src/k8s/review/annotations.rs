@@ -32,8 +32,18 @@ pub(super) fn is_meaningless(short_name: &str) -> bool {
 }
 
 /// For one against which the translator has said nothing.
-pub(super) fn describe(annotation: &str, findings: &mut Findings) {
+pub(super) fn describe(annotation: &str, is_on_canary: bool, findings: &mut Findings) {
     let finding = Finding::about(annotation);
+    let short = annotation.strip_prefix(NGINX).unwrap_or_default();
+    if is_on_canary && !short.starts_with("canary") {
+        return findings
+            .works
+            .push(finding.saying("a canary has its main Ingress's settings instead"));
+    } else if !is_on_canary && short.starts_with("canary-") {
+        return findings
+            .differs
+            .push(finding.saying("it has no effect, since this is not a canary"));
+    }
     let Some(row) = table::lookup(annotation) else { return findings.works.push(finding) };
     let finding = Finding { setting: Some(row.setting).filter(|it| !it.is_empty()), ..finding };
     match row.support {

@@ -15,15 +15,18 @@ pub(super) fn review(
     regex_hosts: &RegexHosts,
 ) -> Option<Findings> {
     let ingress = manifests.ingresses.get(key)?;
+    let is_canary = is_canary(ingress);
     let (mut findings, mut reported) = (Findings::default(), Vec::new());
     for &problem @ Problem { reason, message, .. } in problems {
         let finding = Finding::event(reason, message.clone());
         let mut listed = annotations::listed(message).peekable();
         match *reason {
-            // ingress-nginx ignores them too.
-            IGNORED if is_canary(ingress) => findings.works.push(finding),
             // Each gets a line of its own, with the table's note.
-            IGNORED if listed.peek().is_some() && listed.all(annotations::is_meaningless) => {
+            IGNORED
+                if listed.peek().is_some()
+                    && listed.all(annotations::is_meaningless)
+                    && !is_canary =>
+            {
                 continue;
             }
             IGNORED => findings.differs.push(finding),
@@ -42,7 +45,7 @@ pub(super) fn review(
                 || *reason == IGNORED && annotations::is_listed(name, message)
         });
         if !is_reported && !text.trim().is_empty() {
-            annotations::describe(name, &mut findings);
+            annotations::describe(name, is_canary, &mut findings);
         }
     }
     // A guard would cover fewer paths here than it does there.

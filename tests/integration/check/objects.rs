@@ -186,6 +186,14 @@ async fn a_canary_passes_with_or_without_its_main_ingress() {
 }
 
 #[tokio::test]
+async fn a_canarys_own_settings_are_not_said_to_be_served() {
+    let annotations = [("canary", "true"), ("proxy-body-size", "8m"), ("load-balance", "ewma")];
+    let output = check(&ingress("next", &annotations), &[]).await;
+    assert_says(&output, "works", &["proxy-body-size: a canary has its main Ingress's"]);
+    assert_says(&output, "differs", &["load-balance"]);
+}
+
+#[tokio::test]
 async fn namespaces_share_a_host_only_under_ingress_nginx() {
     let other = ingress("shop", &[]).replace("metadata:", "metadata:\n  namespace: other");
     let yaml = ingress("shop", &[]) + &other.replace("path: /", "path: /other");
