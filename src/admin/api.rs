@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::PathType;
 use crate::rollout;
+use crate::table::Table;
 
 pub(super) const ROUTES: &str = "/api/v1/routes";
 pub(super) const ROLLOUTS: &str = "/api/v1/rollouts";
@@ -46,6 +47,21 @@ pub(crate) struct Match {
     pub(crate) host: String,
     pub(crate) path: String,
     pub(crate) path_type: PathType,
+    /// `None` on the process's own listeners.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) entrance: Option<Entrance>,
+    /// What it asks of the method, the headers and the query.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) conditions: Vec<String>,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub(crate) struct Entrance {
+    /// `namespace/name`.
+    pub(crate) gateway: String,
+    pub(crate) port: u16,
+    /// The listener's host name.
+    pub(crate) listener: String,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -151,10 +167,24 @@ impl fmt::Display for Share {
     }
 }
 
-impl From<&crate::model::Match> for Match {
-    fn from(matched: &crate::model::Match) -> Self {
-        let path = matched.path.written().to_owned();
-        Self { host: matched.host.to_string(), path, path_type: matched.path.kind }
+impl Match {
+    pub(super) fn new(matched: &crate::model::Match, table: &Table) -> Self {
+        let narrowing = matched.narrowing.as_deref();
+        let entrance = narrowing.and_then(|narrowing| {
+            let declared = &table.entrance(narrowing.entrance)?.declared;
+            let (gateway, listener) = (declared.name.clone(), narrowing.listener.to_string());
+            Some(Entrance { gateway, port: declared.public_port, listener })
+        });
+        let method =
+            narrowing.and_then(|it| Some(format!("the method is {}", it.method.as_ref()?)));
+        let others = narrowing.into_iter().flat_map(|it| &it.conditions).map(ToString::to_string);
+        Self {
+            host: matched.host.to_string(),
+            path: matched.path.written().to_owned(),
+            path_type: matched.path.kind,
+            entrance,
+            conditions: method.into_iter().chain(others).collect(),
+        }
     }
 }
 
@@ -165,12 +195,21 @@ impl fmt::Display for Match {
             PathType::Regex => " (regex)",
             PathType::Prefix | PathType::Fallback => "",
         };
-        match self.host.as_str() {
+        // A route that names no host has its listener's.
+        let listener = self.entrance.as_ref().filter(|_| self.host == "*").map(|it| &it.listener);
+        match listener.unwrap_or(&self.host).as_str() {
             "*" if self.path_type == PathType::Fallback => f.write_str("any other request"),
             host if self.path_type == PathType::Fallback => write!(f, "any other path on {host}"),
             "*" => write!(f, "{}{kind} on any host", self.path),
             host => write!(f, "{host}{}{kind}", self.path),
+        }?;
+        if let Some(Entrance { gateway, port, .. }) = &self.entrance {
+            write!(f, " at {gateway}:{port}")?;
         }
+        if !self.conditions.is_empty() {
+            write!(f, " if {}", self.conditions.join(" and "))?;
+        }
+        Ok(())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Says where a request would go, by asking what the proxy asks. It sends and counts nothing.
 
+mod gateways;
 mod obstacles;
 mod rollouts;
 
@@ -7,15 +8,14 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::slice;
 
 use http::header::HOST;
-use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 
-use super::api::{Explanation, Share, VariantShare};
+use super::api::{Explanation, Match, Share, VariantShare};
 use super::guards::guards;
 use crate::model::KeySource;
 use crate::proxy::is_forged;
 use crate::split::{Choice, RequestView, Why};
 use crate::table::{Found, Plan, Table};
-use crate::telemetry::Reason;
 
 /// A request that someone has described.
 #[derive(Debug)]
@@ -23,6 +23,9 @@ pub(crate) struct Question {
     url: Uri,
     headers: HeaderMap,
     client: IpAddr,
+    method: Method,
+    /// Only this Gateway's routes are asked.
+    gateway: Option<String>,
 }
 
 impl Question {
@@ -36,24 +39,39 @@ impl Question {
             map.try_append(name, value).map_err(|_| "there are too many headers")?;
         }
         let client = ip.unwrap_or(Ipv4Addr::LOCALHOST.into()).to_canonical();
-        Ok(Self { url: parse_url(url)?, headers: map, client })
+        Ok(Self { url: parse_url(url)?, headers: map, client, method: Method::GET, gateway: None })
+    }
+
+    pub(crate) fn at_gateway(self, gateway: Option<&str>) -> Self {
+        Self { gateway: gateway.map(|name| name.trim().to_ascii_lowercase()), ..self }
+    }
+
+    pub(crate) fn with_method(self, method: &str) -> Result<Self, String> {
+        let parsed = method.to_ascii_uppercase().parse();
+        Ok(Self { method: parsed.map_err(|_| format!("{method:?} is not a method"))?, ..self })
     }
 
     pub(super) fn from_query(query: &str) -> Result<Self, String> {
         let (mut url, mut headers, mut ip) = (None, Vec::new(), None);
+        let (mut gateway, mut method) = (None, "GET".into());
         for (key, value) in form_urlencoded::parse(query.as_bytes()) {
             match &*key {
                 "url" => url = Some(value),
                 "header" => headers.push(value.into_owned()),
+                "gateway" => gateway = Some(value),
+                "method" => method = value,
                 "ip" => {
                     ip = Some(value.parse().map_err(|_| format!("{value:?} is not an IP address"))?)
                 }
                 _ => {
-                    return Err(format!("{key:?} is not a parameter: use `url`, `header` or `ip`"));
+                    return Err(format!(
+                        "{key:?} is not a parameter: use `url`, `header`, `ip`, `method` or `gateway`"
+                    ));
                 }
             }
         }
-        Self::new(&url.ok_or("`url` is missing: add it, like ?url=example.com/cart")?, &headers, ip)
+        let url = url.ok_or("`url` is missing: add it, like ?url=example.com/cart")?;
+        Self::new(&url, &headers, ip)?.at_gateway(gateway.as_deref()).with_method(&method)
     }
 
     pub(super) fn to_query(&self) -> String {
@@ -63,24 +81,15 @@ impl Question {
             let value = String::from_utf8_lossy(value.as_bytes());
             query.append_pair("header", &format!("{name}: {value}"));
         }
+        query.extend_pairs(self.gateway.iter().map(|name| ("gateway", name)));
+        if self.method != Method::GET {
+            query.append_pair("method", self.method.as_str());
+        }
         query.finish()
     }
 
     pub(crate) fn answer(&self, table: &Table) -> Explanation {
         let (host, path) = (self.host(), self.url.path());
-        let Found { rule, matched, respelled } = match table.find(host, path) {
-            Ok(found) => found,
-            Err(refusal) => {
-                let reason = match refusal {
-                    Reason::NoRoute => {
-                        format!("no route matches the host {host:?} and the path {path:?}")
-                    }
-                    _ => format!("the path {path:?} is malformed or ambiguous, and gets 400"),
-                };
-                return Explanation { reason, ..Explanation::default() };
-            }
-        };
-        let plan = rule.plan.load();
         // Overrides and stickiness see `Host`, and none of the headers that the proxy drops.
         let mut headers = self.headers.clone();
         let trusted = table.settings.trust.includes(self.client);
@@ -92,6 +101,11 @@ impl Question {
         }
         let request =
             RequestView { headers: &headers, query: self.url.query(), client: self.client };
+        let (Found { rule, matched, respelled }, others) = match self.find(table, &request) {
+            Ok(found) => found,
+            Err(reason) => return Explanation { reason, ..Explanation::default() },
+        };
+        let plan = rule.plan.load();
         let path = respelled.as_deref().unwrap_or(path);
         let stop = self.stop(&plan.policy, &matched.path, path);
         let choice = plan.choose(&request).filter(|_| stop.is_none());
@@ -100,14 +114,23 @@ impl Question {
             .map(|_| guards(table, &plan.policy, slice::from_ref(matched)))
             .unwrap_or_default();
         let to_https = self.is_sent_to_https(table, &plan.policy, path);
+        let variant = choice
+            .filter(|choice| !is_chance(&plan, choice))
+            .map(|choice| &plan.variants[choice.variant]);
+        let is_refused =
+            variant.and_then(|it| it.treatment.as_ref()).is_some_and(|it| it.is_refused);
         let clauses = [
             to_https.then(|| "the route redirects to HTTPS, and the rest holds there".to_owned()),
             self.of_guards(&plan.policy, &guards),
             stop.or_else(|| Some(self.reason(&plan, choice))),
+            is_refused.then(|| "it has no valid backend, so the request gets 500".to_owned()),
+            (!others.is_empty()).then(|| {
+                format!(
+                    "it also has a route at {}: name a Gateway to see that",
+                    others.join(" and ")
+                )
+            }),
         ];
-        let variant = choice
-            .filter(|choice| !is_chance(&plan, choice))
-            .map(|choice| &plan.variants[choice.variant]);
         let shares = plan.variants.iter().map(|variant| VariantShare {
             variant: variant.name().to_string(),
             backend: variant.backend.name.to_string(),
@@ -115,7 +138,7 @@ impl Question {
         });
         Explanation {
             route: Some(plan.route.to_string()),
-            matched: Some(matched.into()),
+            matched: Some(Match::new(matched, table)),
             variant: variant.map(|variant| variant.name().to_string()),
             backend: variant.map(|variant| variant.backend.name.to_string()),
             why: choice.map(|choice| choice.why.label().to_owned()),

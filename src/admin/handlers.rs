@@ -24,6 +24,7 @@ Splitway's admin port. It is read-only.
 /api/v1/routes    Routes, wanted and observed shares, endpoints and problems
 /api/v1/rollouts  Each rollout's phase, weight, evidence and decisions
 /api/v1/explain   The route and variant of a request: ?url=URL&header=Name:+value&ip=ADDRESS
+                  and, for a Gateway's routes, &gateway=NAMESPACE/NAME&method=METHOD
 ";
 
 type Failure = Box<dyn Error + Send + Sync>;

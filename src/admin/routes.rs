@@ -37,7 +37,7 @@ fn rule(table: &Table, rule: &Rule) -> api::Rule {
         to: plan.variants[*to].name().to_string(),
     });
     api::Rule {
-        matches: rule.matches.iter().map(api::Match::from).collect(),
+        matches: rule.matches.iter().map(|matched| api::Match::new(matched, table)).collect(),
         redirects: redirects(&plan.policy),
         guards: guards(table, &plan.policy, &rule.matches),
         sticky: plan.splitter.sticky().0.iter().map(ToString::to_string).collect(),

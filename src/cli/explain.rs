@@ -22,6 +22,12 @@ pub(super) struct Args {
     /// The client's address [default: 127.0.0.1]
     #[arg(long, value_name = "ADDR")]
     ip: Option<IpAddr>,
+    /// The request's method
+    #[arg(short = 'X', long, default_value = "GET")]
+    method: String,
+    /// Ask only this Gateway's routes [default: any Gateway's, if no other route matches]
+    #[arg(long, value_name = "NS/NAME")]
+    gateway: Option<String>,
     #[command(flatten)]
     target: Target,
     #[command(flatten)]
@@ -32,7 +38,9 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> miette::Result<()> {
-    let question = Question::new(&args.url, &args.headers, args.ip).map_err(Report::msg)?;
+    let question = Question::new(&args.url, &args.headers, args.ip)
+        .and_then(|it| it.at_gateway(args.gateway.as_deref()).with_method(&args.method))
+        .map_err(Report::msg)?;
     let explanation = match args.cluster.kubernetes {
         true => block_on(from_cluster(&args.cluster, &question))??,
         false => from_proxy(&args.target, &question)?,

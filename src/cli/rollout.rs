@@ -35,7 +35,7 @@ pub(super) enum Command {
 
 #[derive(Debug, clap::Args)]
 pub(super) struct StatusArgs {
-    /// The route; with --kubernetes an Ingress as NAMESPACE/NAME, or a workload as KIND/[NAMESPACE/]NAME [default: all]
+    /// The route; with --kubernetes an Ingress as NAMESPACE/NAME, an HTTPRoute or GRPCRoute as KIND/NAMESPACE/NAME, or a workload as KIND/[NAMESPACE/]NAME [default: all]
     #[arg(value_name = "NAME")]
     rollout: Option<String>,
     /// Follow it to its end, and exit with 0 only if it is promoted

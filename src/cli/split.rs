@@ -19,7 +19,7 @@ use crate::model::{Period, Weights};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// The route; with --kubernetes an Ingress, as NAMESPACE/NAME or as NAME in the current namespace
+    /// The route; with --kubernetes an Ingress, as NAMESPACE/NAME or as NAME in the current namespace, or httproute/NAMESPACE/NAME or grpcroute/NAMESPACE/NAME
     route: String,
     /// The whole split, like v1=90 v2=10
     #[arg(required = true, value_name = "VARIANT=WEIGHT")]

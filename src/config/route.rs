@@ -150,6 +150,7 @@ impl Route {
         let balancing = Balancing { by: self.balance, retries: self.retries };
 
         let policy = Arc::new(Policy {
+            keeps_shares: false,
             sticky: self.sticky,
             salt: self.salt.trim().into(),
             cookie: self.cookie,

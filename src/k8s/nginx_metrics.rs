@@ -144,6 +144,7 @@ mod tests {
             weight: 1.0,
         };
         Rule {
+            treatments: Vec::new(),
             matches: Vec::new(),
             variants: variants.iter().map(variant).collect(),
             overrides: Vec::new(),

@@ -10,6 +10,7 @@ mod managers;
 mod reading;
 mod replicas;
 mod rollouts;
+mod route;
 mod text;
 mod workloads;
 
@@ -23,6 +24,7 @@ use kube::Client;
 
 pub(crate) use self::reading::Reading;
 pub(crate) use self::replicas::Survey;
+use self::route::RouteId;
 use super::cluster::{Cluster, Problem};
 use super::objects::{Change, Key};
 use super::translate::ROUTE_CLOSED;
@@ -76,7 +78,7 @@ impl Remote {
             Ok(changes) => changes,
             // A tenant may be allowed to read one namespace only.
             Err(error) => {
-                let named = route.and_then(|route| route.parse::<Key>().ok());
+                let named = route.and_then(|route| Some(RouteId::parse(route).ok()?.key));
                 let own = named.as_ref().map_or(client.default_namespace(), |key| &key.namespace);
                 if !options.watches(&Key { namespace: own.into(), ..Key::default() }) {
                     return Err(error);

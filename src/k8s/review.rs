@@ -5,6 +5,7 @@ mod classes;
 mod ingresses;
 mod manifests;
 mod report;
+mod routes;
 mod weights;
 mod workloads;
 mod yaml;
@@ -38,6 +39,7 @@ pub(crate) fn review(mut manifests: Manifests, flags: Scope) -> Report {
         let findings = match kind {
             Kind::Ingress => ingresses::review(key, &manifests, problems, &regex_hosts),
             Kind::ConfigMap => weights::review(key, &manifests, problems),
+            Kind::HttpRoute | Kind::GrpcRoute => routes::review(*kind, key, &manifests, problems),
             _ => workloads::review(&Id { key: key.clone(), kind: *kind }, &manifests, &cluster),
         };
         Object::new(*kind, key, places, findings.unwrap_or_default())
@@ -48,6 +50,7 @@ pub(crate) fn review(mut manifests: Manifests, flags: Scope) -> Report {
 fn load(manifests: &Manifests, scope: Scope) -> Cluster {
     let Manifests { ingresses, weights, workloads, services, secrets, .. } = manifests;
     let changes = each(ingresses, Change::Ingress)
+        .chain(routes::changes(manifests))
         .chain(each(services, Change::Service))
         .chain(each(weights, Change::Weights))
         .chain(each(workloads, |id, manifest| Change::Workload(id, manifest.map(Box::new))));

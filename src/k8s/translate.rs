@@ -1,6 +1,7 @@
-//! One Ingress in; its route and its faults out.
+//! One Ingress, HTTPRoute or GRPCRoute in; its route and its faults out.
 
 mod foreign;
+mod gateway;
 mod guards;
 pub(super) mod nginx;
 mod reader;
@@ -12,16 +13,18 @@ mod splits;
 mod traefik;
 mod workload;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+pub(crate) use self::gateway::gateway_route;
 pub(crate) use self::nginx::{Canary, is_canary};
 use self::reader::Reader;
 pub(crate) use self::rollout::parse as parse_rollout;
-pub(crate) use self::shape::{Shape, is_guard, secrets_of, shape};
+pub(crate) use self::shape::{Shape, is_guard, secrets_named, secrets_of, shape};
 pub(crate) use self::splits::parse as parse_splits;
 pub(crate) use self::workload::{
     WorkloadReading, parse as parse_workload_rollout, read as read_workload,
 };
+use super::gateway::objects::RouteKind;
 use super::objects::{Ingress, Key, LastGood, Service, Use};
 use crate::model::{Match, Name, Port, Route};
 use crate::rollout::{Order, State};
@@ -50,10 +53,10 @@ pub(crate) trait Surroundings {
     /// Whether this Ingress is the one to serve the path.
     fn check_path(&self, ingress: &Key, matched: &Match) -> Result<(), String>;
     fn server_of(&self, matched: &Match) -> Option<&Key>;
-    /// Whether a weights ConfigMap has a key that names no Ingress, and is nearly this one's name.
-    fn has_mistyped_key(&self, ingress: &Key) -> bool;
+    /// Whether a weights ConfigMap has a key that names no route, and is nearly this key's name.
+    fn has_mistyped_key(&self, key: &Key) -> bool;
     /// The last that could be read, and why the present one cannot be.
-    fn rollout_state(&self, ingress: &Key) -> (Option<&State>, Option<&String>);
+    fn rollout_state(&self, route: &str) -> (Option<&State>, Option<&String>);
     /// One that [`secrets_of`] names.
     fn secret(&self, key: &Key) -> Result<&BTreeMap<String, Vec<u8>>, String>;
     /// The commands read no Secret, and take one that they were not given to be usable.
@@ -90,6 +93,22 @@ pub(crate) fn backend_name(service: &Key, port: &Port) -> Name {
     Name::of_object(format_args!("{service}:{port}"))
 }
 
+/// What users call a route. One without a kind is an Ingress.
+pub(crate) fn route_name(kind: Option<RouteKind>, key: &Key) -> Name {
+    match kind {
+        Some(kind) => Name::of_object(format_args!("{}/{key}", kind.name().to_ascii_lowercase())),
+        None => key.route_name(),
+    }
+}
+
+/// Its key in a weights ConfigMap.
+pub(crate) fn weights_key(kind: Option<RouteKind>, key: &Key) -> String {
+    match kind {
+        Some(kind) => format!("{}.{}", kind.name().to_ascii_lowercase(), key.name),
+        None => key.name.to_string(),
+    }
+}
+
 /// `weights` is its entry in a ConfigMap. `memory` is this replica's last good settings, and the stored ones.
 pub(crate) fn ingress(
     key: &Key,
@@ -114,8 +133,5 @@ pub(crate) fn ingress(
             aliases: ingress.shaped.as_ref().and_then(|shaped| shaped.aliases.clone()),
         });
     }
-    let mut out = reader.finish();
-    out.uses = Vec::from_iter(BTreeSet::from_iter(out.uses));
-    out.uses.shrink_to_fit();
-    out
+    reader.finish()
 }

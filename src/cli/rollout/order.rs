@@ -16,7 +16,7 @@ const PROMOTION_TAKES: Duration = Duration::from_secs(5);
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
-    /// The route; with --kubernetes an Ingress as NAMESPACE/NAME, or a workload as KIND/[NAMESPACE/]NAME
+    /// The route; with --kubernetes an Ingress as NAMESPACE/NAME, an HTTPRoute or GRPCRoute as KIND/NAMESPACE/NAME, or a workload as KIND/[NAMESPACE/]NAME
     #[arg(value_name = "NAME")]
     rollout: String,
     /// How long to wait for the answer

@@ -26,7 +26,10 @@ impl Route {
         hosts.dedup();
         let path = self.path()?;
         self.check_path_edits()?;
-        Ok(hosts.into_iter().map(|host| Match { host, path: path.clone() }).collect())
+        Ok(hosts
+            .into_iter()
+            .map(|host| Match { host, path: path.clone(), narrowing: None })
+            .collect())
     }
 
     /// The hosts whose twins it asks for.

@@ -1,12 +1,13 @@
-//! Changes an Ingress's weights where they are kept, having tried the edit on the local copy.
+//! Changes a route's weights where they are kept, having tried the edit on the local copy.
 
 use std::collections::{BTreeSet, HashMap};
 
 use miette::{Report, miette};
 
 use super::holder::Holder;
+use super::route::RouteId;
 use super::{Remote, managers, text};
-use crate::k8s::objects::{Key, key_of};
+use crate::k8s::objects::key_of;
 use crate::k8s::translate::is_canary;
 use crate::model::{Weights, did_you_mean};
 
@@ -29,19 +30,20 @@ impl Remote {
         weights: &Weights,
         line: &str,
     ) -> miette::Result<Written> {
-        let key = self.ingress(route).map_err(Report::msg)?;
-        let holder = Holder::read(&self.client, &key, self.cluster.weights_map_of(&key)).await?;
-        let old = holder.text(&key);
-        self.cluster.apply(holder.change(&key, old));
+        let route = self.served_route(route).map_err(Report::msg)?;
+        let map = self.cluster.weights_map_of(&route.key.sibling(&route.weights_key()));
+        let holder = Holder::read(&self.client, &route, map).await?;
+        let old = holder.text(&route);
+        self.cluster.apply(holder.change(&route, old));
         self.settle();
         let known: BTreeSet<_> = self.cluster.problems().cloned().collect();
 
         let mut outcome = Err(String::new());
         for text in text::candidates(old.unwrap_or_default(), line).map_err(Report::msg)? {
-            self.cluster.apply(holder.change(&key, Some(&text)));
+            self.cluster.apply(holder.change(&route, Some(&text)));
             self.settle();
             // A text that is refused already raises no new problem.
-            let is_served = self.serves(&key, holder.setting(), &text);
+            let is_served = self.serves(&route, holder.setting(), &text);
             let problems = self.cluster.problems().filter(|problem| {
                 !known.contains(problem) || !is_served && problem.key == key_of(holder.meta())
             });
@@ -53,46 +55,50 @@ impl Remote {
             outcome = Err(problems.join("; "));
         }
         let text = outcome.map_err(|causes| miette!("nothing was written: {causes}"))?;
-        holder.write(&self.client, &key, &text).await?;
+        holder.write(&self.client, &route, &text).await?;
 
-        let place = holder.place();
+        let place = holder.place(&route);
         let undone = managers::of(holder.meta()).map(|tool| {
             format!("{tool} manages this object and will undo the edit: make it in Git as well")
         });
-        let warnings = undone.chain(self.overridden_canaries(&key, weights)).collect();
-        Ok(Written { route: key.to_string(), place, warnings, shares: self.shares(&key) })
+        let warnings = undone.chain(self.overridden_canaries(&route, weights)).collect();
+        Ok(Written { route: route.to_string(), place, warnings, shares: self.shares(&route) })
     }
 
-    pub(super) fn ingress(&self, route: &str) -> Result<Key, String> {
-        let key: Key = match route.contains('/') {
-            true => route.parse()?,
-            false => format!("{}/{route}", self.client.default_namespace()).parse()?,
+    pub(super) fn served_route(&self, name: &str) -> Result<RouteId, String> {
+        let route = match name.contains('/') {
+            true => RouteId::parse(name)?,
+            false => RouteId::parse(&format!("{}/{name}", self.client.default_namespace()))?,
         };
-        let Some((_, ingress)) = self.cluster.served().find(|(own, _)| **own == key) else {
-            let known: BTreeSet<_> =
-                self.cluster.served().map(|(key, _)| key.to_string()).collect();
-            let advice = did_you_mean(&key.to_string(), known.iter().map(String::as_str));
-            return Err(format!("Splitway serves no Ingress {key}: {advice}"));
-        };
-        if is_canary(ingress) {
+        let RouteId { kind, key } = &route;
+        let ingress = self.cluster.served().find(|(own, _)| kind.is_none() && *own == key);
+        if ingress.is_some_and(|(_, ingress)| is_canary(ingress)) {
             return Err(format!(
                 "{key} is an ingress-nginx canary: change its `canary-weight`, or split its main Ingress"
             ));
         }
-        if self.shares(&key).is_empty() {
-            return Err(format!("{key} serves no path: `splitway status --kubernetes` says why"));
+        if !self.shares(&route).is_empty() {
+            return Ok(route);
         }
-        Ok(key)
+        let table = self.live.table.load();
+        let ingresses = self.cluster.served().map(|(key, _)| key.to_string());
+        let known: BTreeSet<_> =
+            ingresses.chain(table.routes.iter().map(|it| it.name.to_string())).collect();
+        if known.contains(&*route.name()) {
+            return Err(format!("{route} serves no path: `splitway status --kubernetes` says why"));
+        }
+        let advice = did_you_mean(&route.name(), known.iter().map(String::as_str));
+        Err(format!("Splitway serves no {} {key}: {advice}", route.object_kind().name()))
     }
 
-    fn serves(&self, key: &Key, setting: &str, text: &str) -> bool {
-        let mut all = self.cluster.last_good();
-        all.any(|(own, last_good)| own == key && last_good.get(setting) == Some(text))
+    fn serves(&self, route: &RouteId, setting: &str, text: &str) -> bool {
+        let (key, mut all) = (route.stored_key(), self.cluster.last_good());
+        all.any(|(own, last_good)| *own == key && last_good.get(setting) == Some(text))
     }
 
     /// As in the metric, a variant of several rules has its share in the first.
-    fn shares(&self, key: &Key) -> HashMap<String, f64> {
-        let (table, name) = (self.live.table.load(), key.route_name());
+    fn shares(&self, route: &RouteId) -> HashMap<String, f64> {
+        let (table, name) = (self.live.table.load(), route.name());
         let mut shares = HashMap::new();
         for rule in table.routes.iter().filter(|it| it.name == name).flat_map(|it| &it.rules) {
             for variant in &rule.plan.load().variants {
@@ -103,8 +109,8 @@ impl Remote {
     }
 
     /// A warning for each canary whose weight is for a path that `weights` now splits.
-    fn overridden_canaries(&self, key: &Key, weights: &Weights) -> Vec<String> {
-        let (table, name) = (self.live.table.load(), key.route_name());
+    fn overridden_canaries(&self, route: &RouteId, weights: &Weights) -> Vec<String> {
+        let (table, name) = (self.live.table.load(), route.name());
         let rules = table.routes.iter().filter(|it| it.name == name).flat_map(|it| &it.rules);
         let rules = rules.filter(|rule| {
             let variants = &rule.plan.load().variants;
@@ -113,7 +119,7 @@ impl Remote {
         });
         let matches: Vec<_> = rules.flat_map(|rule| &rule.matches).collect();
         let canaries = self.cluster.served().filter(|(own, ingress)| {
-            own.namespace == key.namespace
+            own.namespace == route.key.namespace
                 && is_canary(ingress)
                 && ingress.annotation(CANARY_WEIGHT).is_some()
                 && ingress.paths.iter().any(|path| matches.contains(&&path.matched))

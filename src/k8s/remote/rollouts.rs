@@ -1,6 +1,6 @@
 //! Reads rollouts and leaves orders for them.
 //!
-//! A pipeline may do this with few rights: to get and patch its Ingress or workload, and to read Splitway's
+//! A pipeline may do this with few rights: to get and patch its route or workload, and to read Splitway's
 //! Leases and ConfigMaps.
 
 use std::collections::BTreeMap;
@@ -8,20 +8,19 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use k8s_openapi::api::core::v1::ConfigMap;
-use k8s_openapi::api::networking::v1::Ingress;
-use kube::Api;
-use kube::api::{ListParams, Patch, PatchParams};
+use kube::api::{DynamicObject, ListParams, Patch, PatchParams};
+use kube::{Api, ResourceExt};
 use miette::{Report, bail, miette};
 use serde_json::json;
 
 use super::edit::cause;
+use super::route::RouteId;
 use super::{Remote, TIMEOUT, workloads};
 use crate::k8s::connect::{describe, within};
 use crate::k8s::objects::workloads::Id;
-use crate::k8s::objects::{self, Key};
 use crate::k8s::store::rollouts::{ORDER_ANNOTATION, decode, object_name, selector};
 use crate::k8s::translate::parse_rollout;
-use crate::k8s::{Options, watch};
+use crate::k8s::watch;
 use crate::model::{Name, Origin, Release};
 use crate::rollout::{Order, Stage, State, Status};
 
@@ -44,9 +43,9 @@ impl Remote {
             {
                 return status;
             }
-            if let Ok(key) = name.parse()
-                && let Ok(ingress) = self.get_ingress(&key).await
-                && let Ok(status) = of_ingress(&key, ingress.as_ref(), &stored)
+            if let Ok(route) = RouteId::parse(&name)
+                && let Ok(object) = self.get_route(&route).await
+                && let Ok(status) = of_route(&route, object.as_ref(), &stored)
             {
                 return status;
             }
@@ -61,24 +60,24 @@ impl Remote {
         if let Some(id) = self.workload_meant(name).await {
             return self.workload_rollout(&id).await;
         }
-        let key = match name.contains('/') {
-            true => name.parse::<Key>().map_err(Report::msg)?,
+        let route = match name.contains('/') {
+            true => RouteId::parse(name).map_err(Report::msg)?,
             false => {
                 if let Some(status) = status(name, &self.stored(name).await?, |it| it.cloned()) {
                     return Ok(Some(status));
                 }
-                let key = format!("{}/{name}", self.client.default_namespace()).parse();
-                let Ok(key) = key else { return Ok(None) };
-                key
+                let name = format!("{}/{name}", self.client.default_namespace());
+                let Ok(route) = RouteId::parse(&name) else { return Ok(None) };
+                route
             }
         };
-        let name = key.route_name();
-        let (ingress, stored) = tokio::try_join!(self.get_ingress(&key), self.stored(&name))?;
-        let status = of_ingress(&key, ingress.as_ref(), &stored)?;
+        let name = route.name();
+        let (object, stored) = tokio::try_join!(self.get_route(&route), self.stored(&name))?;
+        let status = of_route(&route, object.as_ref(), &stored)?;
         if stored.as_ref().is_none_or(Result::is_ok)
             && status.as_ref().is_some_and(|status| status.run == 0)
         {
-            self.check_declaration(&key).await?;
+            self.check_declaration(&route).await?;
         }
         Ok(status)
     }
@@ -103,9 +102,8 @@ impl Remote {
             "metadata": { "annotations": { ORDER_ANNOTATION: json!(order).to_string() } }
         }));
         let params = PatchParams { field_manager: Some("splitway".into()), ..Default::default() };
-        if let Ok(key) = name.parse::<Key>() {
-            let api = self.ingresses(&key);
-            ask(api.patch(&key.name, &params, &patch), "patch", "ingresses").await.map(drop)
+        if let Ok(route) = RouteId::parse(name) {
+            ask(route.patch(&self.client, &patch), "patch", &route.resource().plural).await
         } else if let Some(id) = self.workload_named(name) {
             let (api, resource) = self.workloads(&id);
             ask(api.patch(&id.key.name, &params, &patch), "patch", &resource).await.map(drop)
@@ -122,31 +120,36 @@ impl Remote {
     /// `deploy/shop` is also the name of an Ingress in a namespace `deploy`, which has no other.
     async fn workload_meant(&self, name: &str) -> Option<Id> {
         let id = self.workload_named(name)?;
-        let is_ingress = match name.parse::<Key>() {
-            Ok(key) => self.get_ingress(&key).await.is_ok_and(|ingress| ingress.is_some()),
+        let is_ingress = match RouteId::parse(name) {
+            Ok(route) => self.get_route(&route).await.is_ok_and(|object| object.is_some()),
             Err(_) => false,
         };
         (!is_ingress).then_some(id)
     }
 
     /// Finds out whether the replicas will ever take the rollout up, if the user may read enough.
-    async fn check_declaration(&self, key: &Key) -> miette::Result<()> {
+    async fn check_declaration(&self, route: &RouteId) -> miette::Result<()> {
+        let key = &route.key;
         if !self.options.watches(key) {
             bail!("Splitway does not watch the namespace {}", key.namespace);
         }
         if self.has_checked_declaration.get() {
             return Ok(());
         }
-        let watch_namespaces = vec![key.namespace.to_string()];
-        let narrow = Options { watch_namespaces, ..self.options.clone() };
+        let mut narrow = self.options.clone();
+        // A Gateway may be in any namespace.
+        if route.kind.is_none() {
+            narrow.watch_namespaces = vec![key.namespace.to_string()];
+        }
         if let Ok(changes) = watch::snapshot(&self.client, &narrow).await {
             let mut trial = Self::new(self.client.clone(), narrow);
             trial.load(changes);
-            trial.ingress(&key.to_string()).map_err(Report::msg)?;
+            trial.served_route(&route.name()).map_err(Report::msg)?;
             let prefix = format!("{ANNOTATION}: ");
-            let mut problems = trial.cluster.problems().filter(|problem| problem.key == *key);
+            let mut problems =
+                trial.cluster.problems().filter(|problem| problem.object() == *route.name());
             if let Some(problem) = problems.find(|problem| problem.message.starts_with(&prefix)) {
-                bail!("{key}: {}", cause(&problem.message));
+                bail!("{route}: {}", cause(&problem.message));
             }
         }
         self.has_checked_declaration.set(true);
@@ -159,49 +162,40 @@ impl Remote {
         Ok(map.as_ref().and_then(decode).map(|(_, state)| state))
     }
 
-    async fn get_ingress(&self, key: &Key) -> miette::Result<Option<objects::Ingress>> {
-        let ingress = ask(self.ingresses(key).get_opt(&key.name), "get", "ingresses").await?;
-        Ok(ingress.map(Into::into))
+    async fn get_route(&self, route: &RouteId) -> miette::Result<Option<DynamicObject>> {
+        ask(route.api(&self.client).get_opt(&route.key.name), "get", &route.resource().plural).await
     }
 
     fn states(&self) -> Api<ConfigMap> {
         Api::namespaced(self.client.clone(), &self.options.own_namespace(&self.client))
     }
-
-    fn ingresses(&self, key: &Key) -> Api<Ingress> {
-        Api::namespaced(self.client.clone(), &key.namespace)
-    }
 }
 
-fn of_ingress(
-    key: &Key,
-    ingress: Option<&objects::Ingress>,
+fn of_route(
+    route: &RouteId,
+    object: Option<&DynamicObject>,
     stored: &Stored,
 ) -> miette::Result<Option<Status>> {
-    let name = key.route_name();
-    let mut annotations = ingress.iter().flat_map(|ingress| &ingress.annotations);
+    let name = route.name();
+    let mut annotations = object.into_iter().flat_map(ResourceExt::annotations);
     let declaration = annotations.find(|(name, _)| name.eq_ignore_ascii_case(ANNOTATION));
-    let Some((ingress, (_, text))) = ingress.zip(declaration) else {
+    let Some((object, (_, text))) = object.zip(declaration) else {
         return Ok(status(&name, stored, |state| state.map(|state| state.removed(&state.from))));
     };
     let state = stored.as_ref().and_then(|stored| stored.as_ref().ok());
-    let release =
-        release(ingress, text, state).map_err(|error| miette!("{key}: {ANNOTATION}: {error}"))?;
+    let release = release(route.services(object), text, state)
+        .map_err(|error| miette!("{route}: {ANNOTATION}: {error}"))?;
     Ok(status(&name, stored, |state| Some(State::under(state, &release))))
 }
 
-/// Which variant is divided depends on more than the Ingress. So unless the annotation says, it is
-/// the state's, and a guess until there is one.
-fn release(
-    ingress: &objects::Ingress,
-    text: &str,
-    state: Option<&State>,
-) -> Result<Release, String> {
+/// Which variant is divided depends on more than the route's object. So unless the annotation says,
+/// it is the state's, and a guess among the `services` until there is one.
+fn release(services: Vec<Name>, text: &str, state: Option<&State>) -> Result<Release, String> {
     let settings = parse_rollout(text)?;
     let to = settings.to.clone().ok_or("the rollout has no `to`: name the new version there")?;
     let in_force = state.filter(|state| state.stage != Stage::Removing);
-    let of_paths = || ingress.paths.iter().find(|path| *path.service != *to)?.service.parse().ok();
-    let from = settings.from.clone().or_else(|| Some(in_force?.from.clone())).or_else(of_paths);
+    let of_spec = || services.into_iter().find(|service| *service != to);
+    let from = settings.from.clone().or_else(|| Some(in_force?.from.clone())).or_else(of_spec);
     let from = from.unwrap_or_else(|| to.clone());
     Ok(Release {
         id: settings.id(&to),

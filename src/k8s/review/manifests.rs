@@ -11,6 +11,8 @@ use serde::de::DeserializeOwned;
 use super::Place;
 use super::yaml::{self, Content, Fault, Node};
 use crate::k8s::cluster::Kind;
+use crate::k8s::gateway::objects::{GROUP, Route, RouteKind};
+use crate::k8s::objects::gateway::{self, Object};
 use crate::k8s::objects::workloads::{Id, Manifest, wire};
 use crate::k8s::objects::{Class, Ingress, Key, Service, WEIGHTS_LABEL, WeightsMap};
 
@@ -24,6 +26,8 @@ pub(crate) struct Manifests {
     pub(super) weights: BTreeMap<Key, WeightsMap>,
     /// Those with an annotation of Splitway's.
     pub(super) workloads: BTreeMap<Id, Manifest>,
+    /// Only those with an annotation of Splitway's have a place. A weights key may name any.
+    pub(super) routes: BTreeMap<gateway::Id, Object<Route>>,
     /// Where each of the above is written, and where its earlier versions are.
     pub(super) places: BTreeMap<(Kind, Key), Vec<Place>>,
     pub(super) classes: BTreeMap<Arc<str>, Class>,
@@ -84,6 +88,7 @@ impl Reading<'_> {
             "Ingress" | "IngressClass" => "networking.k8s.io/v1",
             "Deployment" | "StatefulSet" => "apps/v1",
             "Service" | "Secret" => "v1",
+            "HTTPRoute" | "GRPCRoute" if version.starts_with(GROUP) => version,
             "ConfigMap" if is_for_weights(node) => "v1",
             _ => return Ok(()),
         };
@@ -132,6 +137,15 @@ impl Reading<'_> {
                 into.secrets.insert(key, secret(node));
                 return Ok(());
             }
+            "HTTPRoute" | "GRPCRoute" => {
+                let of = if kind == "HTTPRoute" { RouteKind::Http } else { RouteKind::Grpc };
+                let id = gateway::Id::Route(of, key.clone());
+                into.routes.insert(id.clone(), route(node, kind)?);
+                if !has_own_annotation(node) {
+                    return Ok(());
+                }
+                id.kind()
+            }
             _ if !has_own_annotation(node) => return Ok(()),
             _ => {
                 let (kind, manifest) = match kind {
@@ -177,6 +191,15 @@ impl Reading<'_> {
 fn typed<T: DeserializeOwned>(node: &Node, kind: &str) -> Result<T, Fault> {
     serde_json::from_value(node.to_json())
         .map_err(|error| (node.line, format!("the API server would refuse this {kind}: {error}")))
+}
+
+fn route(node: &Node, kind: &str) -> Result<Object<Route>, Fault> {
+    let annotations = node.get(&["metadata", "annotations"]).map_or(&[][..], Node::entries);
+    let ours = annotations.iter().filter(|(name, _)| name.starts_with("splitway.io/"));
+    let ours = ours.map(|(name, value)| ((**name).into(), value.text(&[]).unwrap_or("").into()));
+    let spec = node.get(&["spec"]).map(|spec| typed(spec, kind)).transpose()?.unwrap_or_default();
+    let annotations = BTreeMap::from_iter(ours).into_iter().collect();
+    Ok(Object { annotations, spec, ..Object::default() })
 }
 
 fn has_own_annotation(node: &Node) -> bool {

@@ -1,8 +1,11 @@
-//! A weights ConfigMap, whose Ingresses may be kept elsewhere.
+//! A weights ConfigMap, whose routes may be kept elsewhere.
+
+use std::sync::Arc;
 
 use super::{Finding, Findings, Manifests};
 use crate::k8s::cluster::Problem;
 use crate::k8s::objects::Key;
+use crate::k8s::objects::gateway::Id;
 use crate::k8s::translate::{INVALID, parse_splits};
 
 const UNKNOWN: &str = "UnknownIngress";
@@ -20,7 +23,11 @@ pub(super) fn review(key: &Key, manifests: &Manifests, problems: &[&Problem]) ->
             subject: Some(name.clone()),
             ..Finding::event(reason, message)
         };
-        if manifests.ingresses.contains_key(&ingress) {
+        let route = Id::of_weights_key(&ingress);
+        let kind = route.as_ref().map_or("Ingress", |route| route.kind().name());
+        if manifests.ingresses.contains_key(&ingress)
+            || route.is_some_and(|route| manifests.routes.contains_key(&route))
+        {
             let (start, quoted) = (format!("{name}: "), format!("{name:?}"));
             let is_blamed = problems.clone().any(|Problem { reason, message, .. }| {
                 if *reason == INVALID {
@@ -35,23 +42,26 @@ pub(super) fn review(key: &Key, manifests: &Manifests, problems: &[&Problem]) ->
         } else if let Some(meant) = meant(&ingress, key, manifests) {
             findings
                 .blocks
-                .push(fault(UNKNOWN, format!("it names no Ingress: did you mean `{meant}`?")));
+                .push(fault(UNKNOWN, format!("it names no {kind}: did you mean `{meant}`?")));
         } else {
             findings.works.push(
-                finding.saying("its Ingress is not in the input, so only the syntax is checked"),
+                finding.saying(format!(
+                    "its {kind} is not in the input, so only the syntax is checked"
+                )),
             );
         }
     }
     Some(findings)
 }
 
-/// An Ingress that has no entry in the ConfigMap, and nearly this name.
-fn meant<'a>(unknown: &Key, map: &Key, manifests: &'a Manifests) -> Option<&'a str> {
+/// The key of a route that has no entry in the ConfigMap, and nearly this name.
+fn meant(unknown: &Key, map: &Key, manifests: &Manifests) -> Option<Arc<str>> {
     let (wrong, splits) = (unknown.name.to_ascii_lowercase(), &manifests.weights.get(map)?.splits);
     let following = manifests.ingresses.range(unknown.sibling("")..).map(|(key, _)| key);
-    let names =
-        following.take_while(|key| key.namespace == unknown.namespace).map(|key| &*key.name);
-    names
-        .filter(|name| !splits.contains_key(*name))
+    let is_near = |key: &&Key| key.namespace == unknown.namespace;
+    let routes = manifests.routes.keys().filter(|id| is_near(&id.key())).map(Id::weights_key);
+    let keys = following.take_while(is_near).cloned().chain(routes);
+    keys.map(|key| key.name)
+        .filter(|name| !splits.contains_key(&**name))
         .find(|name| strsim::osa_distance(&wrong, name) <= 1)
 }

@@ -1,4 +1,4 @@
-//! Reads an Ingress's settings one by one, so that a broken one keeps its last good value and harms no other.
+//! Reads a route's settings one by one, so that a broken one keeps its last good value and harms no other.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{IGNORED, INVALID, ROUTE_CLOSED, Surroundings, Translation};
+use super::{IGNORED, INVALID, ROUTE_CLOSED, Surroundings, Translation, weights_key};
+use crate::k8s::gateway::objects::RouteKind;
 use crate::k8s::objects::{Ingress, Key, LastGood, Path, Reach, Service, Use};
 use crate::model::{Name, Port};
 
@@ -16,7 +17,12 @@ pub(super) const CONFIGMAP: &str = "configmap";
 
 pub(super) struct Reader<'a> {
     pub(super) key: &'a Key,
+    /// `None` for an Ingress.
+    pub(super) kind: Option<RouteKind>,
+    /// Of another kind, it has only the annotations.
     pub(super) ingress: &'a Ingress,
+    /// The variants that `backendRefs` name. Their faults are the spec's, and not a setting's.
+    pub(super) referenced: BTreeSet<Name>,
     pub(super) cluster: &'a dyn Surroundings,
     pub(super) out: Translation,
     /// A guard cannot be served, so the route answers 503.
@@ -63,7 +69,9 @@ impl<'a> Reader<'a> {
     ) -> Self {
         Self {
             key,
+            kind: None,
             ingress,
+            referenced: BTreeSet::new(),
             cluster,
             out: Translation::default(),
             is_closed: false,
@@ -104,11 +112,28 @@ impl<'a> Reader<'a> {
         let kept = self.keep(name, text, parse);
         let outcome = if kept.is_some() { "its last good value stays" } else { "it is ignored" };
         if name == CONFIGMAP {
-            self.out.fault_of_weights = Some(format!("{}: {error} ({outcome})", self.key.name));
+            let key = weights_key(self.kind, self.key);
+            self.out.fault_of_weights = Some(format!("{key}: {error} ({outcome})"));
         } else {
             self.fault(INVALID, format!("{name}: {error} ({outcome})"));
         }
         kept
+    }
+
+    /// Reads the route's entry in a ConfigMap. A key that is nearly its own may be that, mistyped.
+    pub(super) fn weights<T>(
+        &mut self,
+        text: Option<&str>,
+        parse: impl FnMut(&Self, &str, Proof) -> Result<T, String>,
+    ) -> Option<T> {
+        let key = || self.key.sibling(&weights_key(self.kind, self.key));
+        match text {
+            Some(text) => self.setting(CONFIGMAP, text, parse),
+            None if self.remembers(CONFIGMAP) && self.cluster.has_mistyped_key(&key()) => {
+                self.keep(CONFIGMAP, "", parse)
+            }
+            None => None,
+        }
     }
 
     /// Reads a setting that has no last good value.
@@ -168,7 +193,7 @@ impl<'a> Reader<'a> {
         parse(self, text, Proof::Served).ok()
     }
 
-    pub(super) fn remembers(&self, name: &str) -> bool {
+    fn remembers(&self, name: &str) -> bool {
         self.remembered(name).next().is_some()
     }
 
@@ -179,8 +204,12 @@ impl<'a> Reader<'a> {
     pub(super) fn service(&self, name: &str) -> Option<&'a Service> {
         let key = self.key.sibling(name);
         let service = self.cluster.service(&key);
-        self.reads.borrow_mut().insert(key);
+        self.depend_on(key);
         service
+    }
+
+    pub(super) fn depend_on(&self, service: Key) {
+        self.reads.borrow_mut().insert(service);
     }
 
     /// Reads `name`, or `namespace/name` in the Ingress's own namespace.
@@ -244,6 +273,9 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn check(&self, destination: &Destination) -> Result<(), String> {
+        if self.referenced.contains(&destination.variant) {
+            return Ok(());
+        }
         self.service(&destination.service);
         self.cluster.check_backend(&self.key.sibling(&destination.service), &destination.port)
     }
@@ -257,8 +289,11 @@ impl<'a> Reader<'a> {
 
     /// The backend for a destination of the route.
     pub(super) fn backend(&mut self, destination: &Destination) -> Name {
-        let service = self.key.sibling(&destination.service);
-        let used = Use::Service(service, destination.port.clone(), self.reach.clone());
+        self.backend_at(self.key.sibling(&destination.service), destination.port.clone())
+    }
+
+    pub(super) fn backend_at(&mut self, service: Key, port: Port) -> Name {
+        let used = Use::Service(service, port, self.reach.clone());
         let name = used.backend_name();
         self.out.uses.push(used);
         name
@@ -269,6 +304,8 @@ impl<'a> Reader<'a> {
         self.out.last_good.shrink_to_fit();
         self.out.reads = Vec::from_iter(self.reads.into_inner());
         self.out.reads.shrink_to_fit();
+        self.out.uses = Vec::from_iter(BTreeSet::from_iter(self.out.uses));
+        self.out.uses.shrink_to_fit();
         self.out
     }
 }

@@ -1,4 +1,4 @@
-//! An Ingress's rollout, the variants that it may need, and the order that a person has left for it.
+//! A route's rollout, the variants that it may need, and the order that a person has left for it.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 
 use super::reader::{Proof, Reader};
 use super::settings::{self, yaml};
-use super::{INVALID, MOST_VARIANTS, UNREADABLE};
+use super::{INVALID, MOST_VARIANTS, UNREADABLE, route_name};
 use crate::k8s::objects::Path;
 use crate::k8s::store::rollouts::ORDER_ANNOTATION;
 use crate::model::{Name, Release, Rollout, Rule, Variant};
@@ -47,14 +47,30 @@ pub(super) fn read(
     rules: &mut [Rule],
     open: bool,
 ) -> Option<Box<Release>> {
+    let (release, needed) = read_release(reader, paths.first().copied(), rules, open);
+    for rule in rules.iter_mut().filter(|_| open && !needed.is_empty()) {
+        if let Some(path) = paths.iter().find(|path| rule.matches.first() == Some(&path.matched)) {
+            add_spares(reader, path, rule, &needed, release.as_deref());
+        }
+    }
+    release
+}
+
+/// Also returns the variants that it, or its stored state, may call on. `path` is any of the route's.
+pub(super) fn read_release(
+    reader: &mut Reader,
+    path: Option<&Path>,
+    rules: &[Rule],
+    open: bool,
+) -> (Option<Box<Release>>, BTreeSet<Name>) {
     read_order(reader);
-    let (state, unreadable) = reader.cluster.rollout_state(reader.key);
+    let (state, unreadable) = reader.cluster.rollout_state(&route_name(reader.kind, reader.key));
     if let Some(why) = unreadable {
         reader.fault(UNREADABLE, why.clone());
     }
     let release = settings::one(reader, "rollout", |reader, text, proof| {
         let rollout = parse(text)?;
-        let Some(path) = paths.first().filter(|_| !rules.is_empty()) else { return Ok(None) };
+        let Some(path) = path.filter(|_| !rules.is_empty()) else { return Ok(None) };
         let release = release(rollout, rules, state.filter(|_| proof == Proof::Served));
         if !open {
             // None starts on a closed route, but one that has begun keeps its outcome for later.
@@ -68,13 +84,8 @@ pub(super) fn read(
     let release = release.flatten();
 
     let stored_names = state.into_iter().flat_map(|state| [&state.baseline, &state.canary]);
-    let needed: BTreeSet<_> = release.iter().map(|it| &it.to).chain(stored_names).collect();
-    for rule in rules.iter_mut().filter(|_| open && !needed.is_empty()) {
-        if let Some(path) = paths.iter().find(|path| rule.matches.first() == Some(&path.matched)) {
-            add_spares(reader, path, rule, &needed, release.as_ref());
-        }
-    }
-    release.map(Box::new)
+    let needed = release.iter().map(|it| &it.to).chain(stored_names).cloned().collect();
+    (release.map(Box::new), needed)
 }
 
 fn read_order(reader: &mut Reader) {
@@ -90,7 +101,9 @@ fn read_order(reader: &mut Reader) {
 /// A rollout that has `begun` keeps its `from` when the route gains a variant, since to drop it
 /// would undo a promotion and forget a rollback.
 fn release(mut rollout: Rollout, rules: &[Rule], begun: Option<&State>) -> Result<Release, String> {
-    Release::on_route(rollout.clone(), rules).or_else(|(_, error)| {
+    // A rule that has no backend to name answers by itself, and takes no part.
+    let rules = rules.iter().filter(|rule| rule.live_variants().all(|name| !name.is_empty()));
+    Release::on_route(rollout.clone(), rules.clone()).or_else(|(_, error)| {
         rollout.from = rollout.from.take().or_else(|| Some(begun?.from.clone()));
         Release::on_route(rollout, rules).map_err(|_| error)
     })
@@ -100,12 +113,12 @@ fn add_spares(
     reader: &mut Reader,
     path: &Path,
     rule: &mut Rule,
-    needed: &BTreeSet<&Name>,
+    needed: &BTreeSet<Name>,
     release: Option<&Release>,
 ) {
     let lists = |name: &Name| rule.variants.iter().any(|variant| variant.name == *name);
     let target = release.filter(|release| lists(&release.from)).map(|release| &release.to);
-    for &name in needed {
+    for name in needed {
         let Ok(destination) = reader.destination(name, path, Proof::Served) else { continue };
         if let Some(Err(fault)) = (target == Some(name)).then(|| reader.check(&destination)) {
             reader.fault("InvalidBackend", fault);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::nginx::Unrewritten;
-use super::reader::{CONFIGMAP, Destination, Proof, Reader};
+use super::reader::{Destination, Proof, Reader};
 use super::settings::{self, Settings};
 use super::splits::{self, Split, Splits, have_one_service};
 use super::{CLOSED, Canary, INVALID, MOST_VARIANTS, foreign, guards, nginx, rollout, traefik};
@@ -38,19 +38,12 @@ pub(super) fn build(
     let mut groups: Vec<_> = groups.into_values().collect();
 
     foreign::report(reader);
-    let mut settings = settings::read(reader, &paths);
+    let mut settings = settings::read(reader, &paths, &[]);
     let unrewritten = nginx::apply(reader, &mut settings, &paths);
     let open = !reader.is_closed;
     reader.reach = settings::unless_default(&mut settings.reach).map(Box::new);
     let resolve = |reader: &Reader, text: &str, proof| splits::resolve(text, reader, &paths, proof);
-    let from_map = match weights {
-        Some(text) => reader.setting(CONFIGMAP, text, resolve),
-        None if reader.remembers(CONFIGMAP) && reader.cluster.has_mistyped_key(reader.key) => {
-            reader.keep(CONFIGMAP, "", resolve)
-        }
-        None => None,
-    };
-    settings.splits.extend(from_map.unwrap_or_default());
+    settings.splits.extend(reader.weights(weights, resolve).unwrap_or_default());
     let from_traefik = traefik::read(reader, &groups);
     let mut builder = Builder::new(reader, settings, unrewritten, have_one_service(&paths));
 
@@ -163,8 +156,11 @@ impl Builder {
         }
         let mut hosts: BTreeSet<_> = reader.ingress.hosts().collect();
         self.rules.iter().flat_map(|rule| &rule.matches).for_each(|it| _ = hosts.remove(&it.host));
-        let matches =
-            hosts.into_iter().map(|host| Match { host: host.clone(), path: PathMatch::nothing() });
+        let matches = hosts.into_iter().map(|host| Match {
+            host: host.clone(),
+            path: PathMatch::nothing(),
+            narrowing: None,
+        });
         let matches: Vec<_> = matches.filter(|matched| is_ours(reader, matched)).collect();
         if !matches.is_empty() {
             self.rules.push(Rule {
@@ -273,6 +269,7 @@ impl Builder {
         variants.sort_by(|a, b| a.name.cmp(&b.name));
         let policy = self.policy(path, draft.foreign);
         Rule {
+            treatments: Vec::new(),
             matches: vec![path.matched.clone()],
             variants,
             overrides: own_overrides,

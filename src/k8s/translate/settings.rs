@@ -120,13 +120,16 @@ pub(super) fn yaml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     serde_saphyr::from_str(text).map_err(|error| error.without_snippet().to_string())
 }
 
-/// `paths` are those that the settings apply to.
-pub(super) fn read(reader: &mut Reader, paths: &[&Path]) -> Settings {
+/// `paths` are those that the settings apply to. The keys that are `left` are the caller's to read.
+pub(super) fn read(reader: &mut Reader, paths: &[&Path], left: &[&str]) -> Settings {
     let mut settings = Settings::default();
     settings.policy.salt = (*reader.key.namespace).into();
     for (key, text) in written(reader.ingress).filter(|(key, _)| !KEYS.contains(&&**key)) {
         let advice = match &*key {
-            "host" | "path" | "backend" => "that is in the Ingress's rules".to_owned(),
+            "host" | "path" | "backend" => format!(
+                "that is in the {}'s rules",
+                reader.kind.map_or("Ingress", |kind| kind.name())
+            ),
             key => did_you_mean(key, KEYS),
         };
         if !guards::may_be_meant(&key) {
@@ -137,7 +140,7 @@ pub(super) fn read(reader: &mut Reader, paths: &[&Path]) -> Settings {
     }
 
     // A rollout divides what the others give, so it is read once the rules are built.
-    for key in KEYS.into_iter().filter(|key| *key != "rollout") {
+    for key in KEYS.into_iter().filter(|key| *key != "rollout" && !left.contains(key)) {
         let (name, text) = (|| format!("{PREFIX}{key}"), text_of(reader.ingress, key));
         let mut set = |reader: &Reader, text: &str, proof| {
             settings.set(key, Written::Yaml(text), reader, paths, proof)
@@ -175,7 +178,7 @@ pub(super) fn one<T>(
     }
 }
 
-fn text_of<'a>(ingress: &'a Ingress, key: &str) -> Option<&'a str> {
+pub(super) fn text_of<'a>(ingress: &'a Ingress, key: &str) -> Option<&'a str> {
     written(ingress).find(|(own, _)| own == key).map(|(_, text)| text)
 }
 

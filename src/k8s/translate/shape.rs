@@ -97,22 +97,36 @@ pub(crate) fn is_guard(annotation: &str, text: &str) -> bool {
 
 /// The names of the Secrets of its own namespace that its settings may read.
 pub(crate) fn secrets_of(ingress: &Ingress) -> Vec<Box<str>> {
+    if nginx::is_canary(ingress) {
+        return Vec::new();
+    }
+    let theirs = ["auth-secret", "auth-tls-secret", "proxy-ssl-secret"]
+        .into_iter()
+        .filter_map(|name| nginx::text(ingress, name).map(str::to_owned));
+    bare_names(written_secrets(&ingress.annotations).chain(theirs))
+}
+
+/// The same for a route of the Gateway API.
+pub(crate) fn secrets_named(annotations: &[(Box<str>, Box<str>)]) -> Vec<Box<str>> {
+    bare_names(written_secrets(annotations))
+}
+
+fn written_secrets(annotations: &[(Box<str>, Box<str>)]) -> impl Iterator<Item = String> {
     #[derive(Deserialize)]
     struct Naming {
         #[serde(alias = "users", alias = "ca")]
         secret: String,
     }
-    if nginx::is_canary(ingress) {
-        return Vec::new();
-    }
-    let ours = settings::written(ingress)
+    annotations
+        .iter()
+        .filter_map(|(name, text)| Some((settings::key_of(name)?, text)))
         .filter(|(key, _)| matches!(&**key, "basic_auth" | "client_certificate" | "tls"))
-        .filter_map(|(_, text)| Some(yaml::<Naming>(text).ok()?.secret));
-    let theirs = ["auth-secret", "auth-tls-secret", "proxy-ssl-secret"]
-        .into_iter()
-        .filter_map(|name| nginx::text(ingress, name).map(str::to_owned));
+        .filter_map(|(_, text)| Some(yaml::<Naming>(text).ok()?.secret))
+}
+
+fn bare_names(written: impl Iterator<Item = String>) -> Vec<Box<str>> {
     let name = |written: String| written.trim().rsplit('/').next().map(str::to_ascii_lowercase);
-    let mut names: Vec<_> = ours.chain(theirs).filter_map(name).map(Box::from).collect();
+    let mut names: Vec<_> = written.filter_map(name).map(Box::from).collect();
     names.sort();
     names.dedup();
     names
