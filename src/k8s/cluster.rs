@@ -8,6 +8,7 @@ mod certificates;
 mod claims;
 mod classes;
 mod credentials;
+mod gateways;
 mod multi;
 mod problems;
 mod rollouts;
@@ -19,9 +20,10 @@ mod weights;
 mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use self::backends::{Backends, Held};
+use self::gateways::Gateways;
 pub(crate) use self::problems::{Kind, Problem, one_line};
 pub(crate) use self::rollouts::namespace_of;
 use self::workloads::Workloads;
@@ -54,6 +56,8 @@ pub(crate) struct Scope {
     pub(crate) allowed_destinations: Vec<Allowed>,
     /// Other controllers' annotations that a route may be served without, by full or short name.
     pub(crate) ignored_annotations: Vec<String>,
+    /// Where the Gateways' ports are bound. `None`: on every IPv4 address.
+    pub(crate) gateway_listen: Option<IpAddr>,
 }
 
 pub(crate) struct Cluster {
@@ -70,8 +74,9 @@ pub(crate) struct Cluster {
     weights: WeightsMaps,
     rollouts: Rollouts,
     workloads: Workloads,
+    gateways: Gateways,
     problems: Problems,
-    /// For each Service, the Ingresses whose translation looked it up.
+    /// For each Service, the Ingresses and routes whose translation looked it up.
     readers: Multi<Key, Key>,
     stale: BTreeSet<Key>,
 }
@@ -102,6 +107,7 @@ impl Cluster {
             weights: WeightsMaps::default(),
             rollouts: Rollouts::default(),
             workloads: Workloads::new(scope.workloads),
+            gateways: Gateways::default(),
             problems: Problems::default(),
             readers: Multi::default(),
             stale: BTreeSet::new(),
@@ -178,16 +184,18 @@ impl Cluster {
                 self.backends.saw(&key);
                 self.workloads.set_pod(key, pod);
             }
+            Change::Gateway(change) => self.apply_gateway_change(*change),
         }
     }
 
     fn set_stored(&mut self, key: Key, stored: Option<LastGood>) {
-        let entry = self.ingresses.get(&key);
-        if entry.is_some_and(|entry| entry.has_fallen_back) {
+        let progress = |it: &Entry| (it.has_fallen_back, it.served && !it.last_good.uid.is_empty());
+        let of_ingress = self.ingresses.get(&key).map(|entry| progress(entry));
+        let (has_fallen_back, is_translated) =
+            of_ingress.or_else(|| self.gateways.progress(&key)).unwrap_or_default();
+        if has_fallen_back {
             self.stale.insert(key.clone());
         }
-        let is_translated =
-            entry.is_some_and(|entry| entry.served && !entry.last_good.uid.is_empty());
         match stored.filter(|stored| !is_translated || stored.has_marks()) {
             Some(stored) => self.stored.insert(key, stored),
             None => self.stored.remove(&key),
@@ -262,6 +270,7 @@ impl Cluster {
             .iter()
             .map(|(key, entry)| (key, &entry.last_good))
             .chain(self.workloads.last_good())
+            .chain(self.gateways.last_good())
             .filter(|(_, last_good)| !last_good.settings.is_empty())
     }
 

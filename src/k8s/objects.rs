@@ -1,6 +1,7 @@
 //! What is kept of each Kubernetes object: only what routing reads, in a small form.
 
 mod convert;
+pub(crate) mod gateway;
 mod uses;
 pub(crate) mod workloads;
 
@@ -11,6 +12,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 pub(crate) use self::convert::{key_of, secret, secret_data};
+use self::gateway::GatewayChange;
 pub(crate) use self::uses::{BackendTls, Reach, Use};
 use self::workloads::{Dependent, Id, Manifest, Pairs};
 use super::store::rollouts::Record;
@@ -73,13 +75,14 @@ pub(crate) enum Change {
     Secret(Key, Option<Result<Identity, String>>),
     /// Ignored unless a guard or a backend wants the Secret.
     SecretData(Key, Option<Result<SecretData, String>>),
-    /// What the leader has stored for this Ingress, or under a workload's [`Id::stored_key`].
+    /// What the leader has stored for this Ingress, or under a workload's or a route's `stored_key`.
     Stored(Key, Option<LastGood>),
     /// The key is that of the ConfigMap.
     Rollout(Key, Option<Box<Record>>),
     Workload(Id, Option<Box<Manifest>>),
     ReplicaSet(Key, Option<Dependent<ReplicaSet>>),
     Pod(Key, Option<Dependent<Pod>>),
+    Gateway(Box<GatewayChange>),
 }
 
 /// The last text of each of an Ingress's settings that could be served.

@@ -10,7 +10,8 @@
 //! {"version": 1, "ingresses": {"NAMESPACE/NAME": {"uid": "UID", "settings": {"SETTING": "TEXT"}}}}
 //! ```
 //!
-//! A workload is among them as `NAMESPACE/deployment/NAME` or `NAMESPACE/statefulset/NAME`.
+//! A workload is among them as `NAMESPACE/deployment/NAME` or `NAMESPACE/statefulset/NAME`,
+//! and a route as `NAMESPACE/httproute/NAME` or `NAMESPACE/grpcroute/NAME`.
 //!
 //! A setting is an annotation's name, or `configmap` for the entry in a weights ConfigMap. While
 //! one is broken, `SETTING!` holds the XXH3 of the broken text, in hexadecimal. Unknown

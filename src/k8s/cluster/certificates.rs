@@ -1,4 +1,4 @@
-//! The TLS Secrets that served Ingresses name. No other Secret is kept.
+//! The TLS Secrets that served Ingresses and Gateways name. No other Secret is kept.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -11,7 +11,7 @@ use crate::tls::{Certificate, Identity};
 
 pub(super) struct Certificates {
     default: Option<Key>,
-    /// For each Secret, the Ingresses that name it.
+    /// For each Secret, the Ingresses and Gateways that name it.
     users: Multi<Key, Key>,
     read: HashMap<Key, Secret>,
     unread: BTreeSet<Key>,
@@ -68,15 +68,18 @@ impl Certificates {
     }
 
     pub(super) fn replace(&mut self, key: &Key, old: Option<&Ingress>, new: Option<&Ingress>) {
-        let old = secrets(key, old);
+        self.replace_wanted(key, &secrets(key, old), &secrets(key, new));
+    }
+
+    pub(super) fn replace_wanted(&mut self, key: &Key, old: &[Key], new: &[Key]) {
         old.iter().for_each(|secret| self.users.remove(secret, key));
-        for secret in secrets(key, new) {
-            self.users.insert(&secret, key);
-            if !self.read.contains_key(&secret) {
-                self.unread.insert(secret);
+        for secret in new {
+            self.users.insert(secret, key);
+            if !self.read.contains_key(secret) {
+                self.unread.insert(secret.clone());
             }
         }
-        for secret in &old {
+        for secret in old {
             if !self.wants(secret) {
                 self.read.remove(secret);
                 self.unread.remove(secret);
@@ -145,7 +148,13 @@ impl Certificates {
         faults
     }
 
-    fn fault(&self, key: &Key) -> Option<String> {
+    /// The last good one. `None` until the Secret has been read.
+    pub(super) fn identity(&self, key: &Key) -> Option<Result<Identity, String>> {
+        let Secret { last_good, fault } = self.read.get(key)?;
+        Some(last_good.clone().ok_or_else(|| fault.clone().unwrap_or_default()))
+    }
+
+    pub(super) fn fault(&self, key: &Key) -> Option<String> {
         let Secret { last_good, fault } = self.read.get(key)?;
         let outcome =
             if last_good.is_some() { "; its last good certificate is still served" } else { "" };

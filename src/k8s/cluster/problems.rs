@@ -19,6 +19,10 @@ pub(crate) enum Kind {
     ConfigMap,
     Deployment,
     StatefulSet,
+    GatewayClass,
+    Gateway,
+    HttpRoute,
+    GrpcRoute,
 }
 
 impl Kind {
@@ -28,6 +32,10 @@ impl Kind {
             Self::ConfigMap => "ConfigMap",
             Self::Deployment => "Deployment",
             Self::StatefulSet => "StatefulSet",
+            Self::GatewayClass => "GatewayClass",
+            Self::Gateway => "Gateway",
+            Self::HttpRoute => "HTTPRoute",
+            Self::GrpcRoute => "GRPCRoute",
         }
     }
 
@@ -35,6 +43,7 @@ impl Kind {
     pub(crate) fn object(self, key: &Key) -> String {
         match self {
             Self::Ingress => key.to_string(),
+            Self::GatewayClass => format!("gatewayclass/{}", key.name),
             _ => format!("{}/{key}", self.name().to_ascii_lowercase()),
         }
     }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::problems::{Kind, Problem, Problems};
 use crate::control::Control;
 use crate::k8s::objects::Key;
+use crate::k8s::objects::gateway::Id;
 use crate::k8s::store::rollouts::Record;
 use crate::k8s::translate::UNREADABLE;
 use crate::model::Name;
@@ -39,7 +40,8 @@ impl Rollouts {
         let matters = old.as_ref().map(read_by_ingress) != new.as_ref().map(read_by_ingress);
         for Record { rollout, .. } in old.iter().chain(&new) {
             self.stale.insert((map.clone(), rollout.clone()));
-            stale.extend(rollout.parse::<Key>().ok().filter(|_| matters));
+            let route = Id::of_route_name(rollout).map(|id| id.stored_key());
+            stale.extend(route.or_else(|| rollout.parse().ok()).filter(|_| matters));
         }
         if let Some(Record { rollout, state, .. }) = old {
             let before = state.ok().or(self.last_read.remove(&rollout));

@@ -10,6 +10,7 @@ use super::problems::{Kind, Problem};
 use super::view::{Asked, View};
 use super::{Cluster, secrets_of};
 use crate::control::Control;
+use crate::k8s::objects::gateway::Id;
 use crate::k8s::objects::{Key, LastGood, Use};
 use crate::k8s::translate::{self, Translation};
 use crate::model::{Host, Match, Name, Policy, Route, Rule, Variant};
@@ -24,15 +25,18 @@ impl Cluster {
         self.rollouts.settle(control, &mut self.problems);
         // Endpoints first: at a promotion, selectors and weights change almost together.
         self.settle_endpoints(control);
-        let exists =
-            |key: &Key| self.ingresses.get(key).is_some_and(|entry| entry.ingress.is_some());
+        let exists = |key: &Key| {
+            self.ingresses.get(key).is_some_and(|entry| entry.ingress.is_some())
+                || Id::of_weights_key(key).is_some_and(|id| self.gateways.has_route(&id))
+        };
         if self.weights.settle(exists, &mut self.problems) {
             let fallen_back = self.ingresses.iter().filter(|(_, entry)| entry.has_fallen_back);
             self.stale.extend(fallen_back.map(|(key, _)| key.clone()));
+            self.stale.extend(self.gateways.fallen_back().cloned());
         }
-        let (canaries, others) = self.take_stale();
         // A backend that one Ingress drops and another takes up keeps its connections.
-        let mut released = Vec::new();
+        let mut released = self.settle_gateways(control);
+        let (canaries, others) = self.take_stale();
         for key in canaries.iter().chain(&others) {
             released.extend(self.settle_ingress(key, control));
         }
@@ -115,7 +119,7 @@ impl Cluster {
             uses,
         } = translation.unwrap_or_default();
 
-        let Asked { mut secrets, mut services } = view.finish();
+        let Asked { mut secrets, mut services, .. } = view.finish();
         // A last good setting may name a Secret that no annotation does.
         secrets.extend(secrets_of(key, served).chain(uses.iter().filter_map(Use::secret)));
         self.credentials.replace(key, &secrets);
@@ -136,15 +140,12 @@ impl Cluster {
         });
         self.problems.set(Kind::Ingress, key, own.chain(of_map).collect());
 
-        let sources = Sources { workloads: &self.workloads, credentials: &self.credentials };
-        let uses = uses.into_iter().map(|used| self.backends.acquire(used, sources, control));
-        // Not collected in place, which would keep the larger allocation.
-        let mut held = Vec::with_capacity(uses.len());
-        held.extend(uses);
+        let held = self.acquire(uses, control);
         match route {
             Some(mut route) => {
                 route.tenant = (!self.scope.share_hosts).then(|| key.namespace.clone());
-                if let Some(shaped) = served.and_then(|ingress| ingress.shaped.as_ref()) {
+                let ingress = self.ingress_of_any_class(key);
+                if let Some(shaped) = ingress.and_then(|(ingress, _)| ingress.shaped.as_ref()) {
                     close(&mut route, &shaped.closed);
                 }
                 control.set_route(&route);
@@ -159,7 +160,7 @@ impl Cluster {
         let uid = entry.ingress.as_ref().map(|ingress| ingress.uid.clone()).unwrap_or_default();
         (entry.reads, entry.canary, entry.has_fallen_back) = (reads, canary, has_fallen_back);
         entry.last_good = LastGood { uid, settings: last_good };
-        let released = replace(&mut entry.uses, held.into());
+        let released = replace(&mut entry.uses, held);
         // From here on, this replica knows at least as much as the store did.
         if !self.stored.get(key).is_some_and(LastGood::has_marks) {
             self.stored.remove(key);
@@ -168,6 +169,15 @@ impl Cluster {
             self.ingresses.remove(key);
         }
         released
+    }
+
+    pub(super) fn acquire(&mut self, uses: Vec<Use>, control: &mut Control) -> Box<[Held]> {
+        let sources = Sources { workloads: &self.workloads, credentials: &self.credentials };
+        let uses = uses.into_iter().map(|used| self.backends.acquire(used, sources, control));
+        // Not collected in place, which would keep the larger allocation.
+        let mut held = Vec::with_capacity(uses.len());
+        held.extend(uses);
+        held.into()
     }
 }
 

@@ -5,14 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Cluster;
 use super::backends::Backends;
+use super::gateways::Topic;
 use crate::k8s::objects::{Ingress, Key, SecretData, Service, Use};
 use crate::k8s::translate::{Canary, Surroundings};
 use crate::model::{Host, Match, Name, Port};
 use crate::rollout::State;
 
 pub(super) struct View<'a> {
-    cluster: &'a Cluster,
-    asked: RefCell<Asked>,
+    pub(super) cluster: &'a Cluster,
+    pub(super) asked: RefCell<Asked>,
     /// Many paths share a backend, and its keys are slow to read.
     checked: RefCell<BTreeMap<Name, Result<(), String>>>,
 }
@@ -21,6 +22,7 @@ pub(super) struct View<'a> {
 pub(super) struct Asked {
     pub(super) secrets: BTreeSet<Key>,
     pub(super) services: BTreeSet<Key>,
+    pub(super) topics: BTreeSet<Topic>,
 }
 
 impl<'a> View<'a> {
@@ -98,8 +100,8 @@ impl Surroundings for View<'_> {
         self.cluster.weights.has_mistyped_key(ingress)
     }
 
-    fn rollout_state(&self, ingress: &Key) -> (Option<&State>, Option<&String>) {
-        self.cluster.rollouts.get(&ingress.to_string())
+    fn rollout_state(&self, route: &str) -> (Option<&State>, Option<&String>) {
+        self.cluster.rollouts.get(route)
     }
 
     fn canaries(&self, namespace: &str, matched: &Match) -> Vec<&Canary> {

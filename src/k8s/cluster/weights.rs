@@ -1,10 +1,13 @@
 //! The labelled ConfigMaps, by the Ingresses that they give weights to.
+//!
+//! An HTTPRoute or a GRPCRoute is among those under its [`Id::weights_key`].
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::multi::Multi;
 use super::problems::{Kind, Problem, Problems};
+use crate::k8s::objects::gateway::Id;
 use crate::k8s::objects::{Key, WeightsMap};
 
 #[derive(Default)]
@@ -88,9 +91,10 @@ impl WeightsMaps {
                 };
                 let ingress = key.sibling(name);
                 if !exists(&ingress) {
+                    let kind = Id::of_weights_key(&ingress).map_or(Kind::Ingress, |id| id.kind());
                     report(
                         "UnknownIngress",
-                        format!("the key {name:?} names no Ingress of this namespace"),
+                        format!("the key {name:?} names no {} of this namespace", kind.name()),
                     );
                     unknown.push(name.clone());
                 } else if let Some(Entry { map: older, .. }) =

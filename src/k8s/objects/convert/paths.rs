@@ -113,7 +113,11 @@ impl Paths {
         let path = match self.expressions.compile(text) {
             Err(fault) if self.is_guarded => expressions::stand_in(text).inspect(|path| {
                 self.faults.push(format!("{fault} (all that it could match is closed)"));
-                self.shaped.closed.insert(Match { host: host.clone(), path: path.clone() });
+                self.shaped.closed.insert(Match {
+                    host: host.clone(),
+                    path: path.clone(),
+                    narrowing: None,
+                });
             }),
             compiled => compiled,
         };
@@ -127,7 +131,9 @@ impl Paths {
         backend: &networking::IngressBackend,
         joint: Option<Joint>,
     ) {
-        match path.and_then(|path| leading_to(Match { host: host.clone(), path }, backend)) {
+        match path.and_then(|path| {
+            leading_to(Match { host: host.clone(), path, narrowing: None }, backend)
+        }) {
             Ok(_) if self.is_full() => {}
             Ok(path) => {
                 self.shaped.joints.extend(joint.map(|joint| (self.paths.len(), joint)));

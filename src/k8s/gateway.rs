@@ -1,0 +1,46 @@
+//! The Gateway API, with no I/O: its objects in; entrances, rules and conditions out.
+//!
+//! `docs/gateway-api.md` says what is served, and how a Gateway gets its address.
+
+mod attach;
+mod condition;
+mod filters;
+mod listeners;
+mod matches;
+pub(crate) mod objects;
+mod rules;
+
+use std::collections::BTreeMap;
+
+pub(crate) use self::attach::{Mount, Parent, attach};
+pub(crate) use self::condition::{Condition, Fault};
+pub(crate) use self::listeners::{Examined, Listener, examine, examine_class};
+use self::objects::{GROUP, Grant, Reference};
+pub(crate) use self::rules::{Target, draft};
+use super::objects::Key;
+use crate::model::Port;
+use crate::tls::Identity;
+
+pub(crate) const CONTROLLER: &str = "splitway.io/gateway-controller";
+
+/// What the translation may ask about the rest of the cluster.
+pub(crate) trait World {
+    /// Only those of Splitway's classes.
+    fn gateway(&self, key: &Key) -> Option<&Examined>;
+    fn labels_of_namespace(&self, namespace: &str) -> Option<&BTreeMap<String, String>>;
+    fn grants_in(&self, namespace: &str) -> Vec<&Grant>;
+    /// `None` until it has been read. It is asked only for a Secret that may be used.
+    fn identity(&self, secret: &Key) -> Option<Result<Identity, String>>;
+    fn check_backend(&self, service: &Key, port: &Port) -> Result<(), String>;
+}
+
+/// Whether an object of the kind `from` may refer to this object of the core group.
+fn is_granted(world: &dyn World, (from, owner): (&str, &Key), (to, target): (&str, &Key)) -> bool {
+    let names_owner =
+        |it: &Reference| it.is(GROUP, from) && it.namespace.as_deref() == Some(&*owner.namespace);
+    let names_target =
+        |it: &Reference| it.is("", to) && (it.name.is_empty() || *it.name == *target.name);
+    let covers =
+        |grant: &&Grant| grant.from.iter().any(names_owner) && grant.to.iter().any(names_target);
+    owner.namespace == target.namespace || world.grants_in(&target.namespace).iter().any(covers)
+}

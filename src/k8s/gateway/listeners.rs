@@ -1,0 +1,173 @@
+//! What a Gateway's listeners amount to.
+
+use std::num::NonZeroU64;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::condition::Fault;
+use super::objects::{self, Class, GROUP, Gateway, Namespaces, RouteKind};
+use super::{Condition, World, is_granted};
+use crate::k8s::objects::Key;
+use crate::model::{EntranceId, Host};
+use crate::tls::Identity;
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Examined {
+    pub(crate) accepted: Condition,
+    /// In the spec's order.
+    pub(crate) listeners: Vec<Listener>,
+    /// Those that it may read, whether they exist or not.
+    pub(crate) secrets: Vec<Key>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Listener {
+    pub(crate) name: Box<str>,
+    pub(crate) host: Host,
+    pub(crate) port: u16,
+    pub(crate) is_tls: bool,
+    /// It is that of every listener with the same port.
+    pub(crate) entrance: EntranceId,
+    pub(crate) kinds: Vec<RouteKind>,
+    pub(super) namespaces: Namespaces,
+    pub(crate) identities: Vec<Identity>,
+    /// `Accepted`, `ResolvedRefs` and `Conflicted`.
+    pub(crate) conditions: [Condition; 3],
+    /// It is to be served.
+    pub(crate) is_valid: bool,
+}
+
+pub(crate) fn examine_class(class: &Class) -> Condition {
+    let fault = class.parameters_ref.as_ref().map(|_| no_parameters());
+    Condition::unless("Accepted", fault)
+}
+
+fn no_parameters() -> Fault {
+    ("InvalidParameters", "Splitway takes no parametersRef: remove it".to_owned())
+}
+
+pub(crate) fn examine(key: &Key, uid: &str, gateway: &Gateway, world: &dyn World) -> Examined {
+    let refusal = if gateway.infrastructure.parameters_ref.is_some() {
+        Some(no_parameters())
+    } else if gateway.addresses.iter().any(|address| !address.value.is_empty()) {
+        Some((
+            "UnsupportedAddress",
+            "its Service decides its address: remove `addresses`".to_owned(),
+        ))
+    } else {
+        None
+    };
+    let mut secrets = Vec::new();
+    let mut listeners: Vec<_> = gateway
+        .listeners
+        .iter()
+        .map(|it| listener((key, uid), gateway, it, world, &mut secrets))
+        .collect();
+    listeners.iter_mut().for_each(|listener| listener.is_valid &= refusal.is_none());
+
+    let is_refused = |it: &&Listener| !it.conditions[0].holds || it.conditions[2].holds;
+    let refused: Vec<_> = listeners.iter().filter(is_refused).map(|it| &*it.name).collect();
+    let partly = refusal.is_none() && refused.len() < listeners.len();
+    let invalid =
+        || ("ListenersNotValid", format!("these listeners are not served: {}", refused.join(", ")));
+    let accepted =
+        Condition::unless("Accepted", refusal.or_else(|| (!refused.is_empty()).then(invalid)));
+    Examined { accepted: Condition { holds: partly, ..accepted }, listeners, secrets }
+}
+
+fn listener(
+    (key, uid): (&Key, &str),
+    gateway: &Gateway,
+    written: &objects::Listener,
+    world: &dyn World,
+    secrets: &mut Vec<Key>,
+) -> Listener {
+    let objects::Listener { port, protocol, allowed_routes, .. } = written;
+    let (is_tls, is_served) = (&**protocol == "HTTPS", is_supported(protocol));
+    let host = written.hostname.as_deref().map_or(Ok(Host::Any), str::parse);
+    let refusal = match &host {
+        _ if !is_served => {
+            Some(("UnsupportedProtocol", format!("{protocol} is not served: use HTTP or HTTPS")))
+        }
+        // To serve it without would let in everyone whom it is meant to keep out.
+        _ if is_tls && gateway.tls.as_ref().is_some_and(|tls| tls.frontend.is_some()) => Some((
+            "UnsupportedValue",
+            "client certificates are not verified on a Gateway".to_owned(),
+        )),
+        Err(why) => Some(("UnsupportedValue", why.clone())),
+        Ok(_) => None,
+    };
+    let rival = gateway
+        .listeners
+        .iter()
+        .find(|it| it.port == *port && it.protocol != *protocol && is_supported(&it.protocol));
+    let conflict = rival
+        .filter(|_| is_served)
+        .map(|rival| format!("the listener {} has another protocol on this port", rival.name));
+
+    let allows = |kind: &RouteKind| allowed_routes.kinds.iter().any(|it| it.is(GROUP, kind.name()));
+    let kinds = RouteKind::ALL
+        .into_iter()
+        .filter(|kind| is_served && (allowed_routes.kinds.is_empty() || allows(kind)));
+    let unknown = allowed_routes
+        .kinds
+        .iter()
+        .find(|it| !RouteKind::ALL.iter().any(|kind| it.is(GROUP, kind.name())));
+    let mut fault = unknown.map(|it| {
+        (
+            "InvalidRouteKinds",
+            format!("{} is not served here", it.kind.as_deref().unwrap_or_default()),
+        )
+    });
+
+    let references = written.tls.certificate_refs.iter().filter(|_| is_tls);
+    let identities = references.filter_map(|reference| {
+        let secret = reference.key(key);
+        let found = if !reference.is("", "Secret") {
+            Err(("InvalidCertificateRef", format!("{secret} is not a Secret")))
+        } else if !is_granted(world, ("Gateway", key), ("Secret", &secret)) {
+            Err(("RefNotPermitted", format!("no ReferenceGrant allows the Secret {secret}")))
+        } else {
+            secrets.push(secret.clone());
+            world.identity(&secret)?.map_err(|why| {
+                ("InvalidCertificateRef", format!("the Secret {secret} cannot be used: {why}"))
+            })
+        };
+        found.map_err(|found| _ = fault.get_or_insert(found)).ok()
+    });
+    let identities: Vec<_> = identities.collect();
+    if is_tls && written.tls.certificate_refs.is_empty() {
+        fault.get_or_insert(("InvalidCertificateRef", "it has no certificateRefs".to_owned()));
+    }
+
+    let kinds: Vec<_> = kinds.collect();
+    let id = xxh3_64(format!("{uid} {port} {protocol}").as_bytes());
+    Listener {
+        is_valid: refusal.is_none()
+            && conflict.is_none()
+            && !kinds.is_empty()
+            && (!is_tls || !identities.is_empty()),
+        conditions: [
+            Condition::unless("Accepted", refusal),
+            Condition::unless("ResolvedRefs", fault),
+            Condition {
+                kind: "Conflicted",
+                holds: conflict.is_some(),
+                reason: if conflict.is_some() { "ProtocolConflict" } else { "NoConflicts" },
+                message: conflict.unwrap_or_default().into(),
+            },
+        ],
+        name: written.name.clone(),
+        host: host.unwrap_or(Host::Any),
+        port: *port,
+        is_tls,
+        entrance: EntranceId(NonZeroU64::new(id).unwrap_or(NonZeroU64::MIN)),
+        kinds,
+        namespaces: allowed_routes.namespaces.clone(),
+        identities,
+    }
+}
+
+fn is_supported(protocol: &str) -> bool {
+    matches!(protocol, "HTTP" | "HTTPS")
+}

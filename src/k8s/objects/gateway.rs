@@ -1,0 +1,173 @@
+//! The Gateway API's objects, as the watches give them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use serde_json::Value;
+use xxhash_rust::xxh3::Xxh3;
+
+use super::Key;
+use super::workloads::Pairs;
+use crate::k8s::cluster::Kind;
+use crate::k8s::gateway::CONTROLLER;
+use crate::k8s::gateway::objects::{Class, Gateway, Grant, Route, RouteKind};
+use crate::model::Name;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Object<S> {
+    pub(crate) uid: Arc<str>,
+    /// In seconds.
+    pub(crate) created: i64,
+    pub(crate) generation: i64,
+    /// Those under `splitway.io/`.
+    pub(crate) annotations: Pairs,
+    pub(crate) spec: S,
+    /// What [`digest_of`] gives for its status.
+    pub(crate) reported: u64,
+}
+
+impl<S> Object<S> {
+    pub(crate) fn version(&self) -> (&Arc<str>, i64) {
+        (&self.uid, self.generation)
+    }
+}
+
+/// An object that has a status.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Id {
+    Class(Key),
+    Gateway(Key),
+    Route(RouteKind, Key),
+}
+
+impl Id {
+    pub(crate) fn key(&self) -> &Key {
+        let (Self::Class(key) | Self::Gateway(key) | Self::Route(_, key)) = self;
+        key
+    }
+
+    pub(crate) fn kind(&self) -> Kind {
+        match self {
+            Self::Class(_) => Kind::GatewayClass,
+            Self::Gateway(_) => Kind::Gateway,
+            Self::Route(RouteKind::Http, _) => Kind::HttpRoute,
+            Self::Route(RouteKind::Grpc, _) => Kind::GrpcRoute,
+        }
+    }
+
+    pub(crate) fn name(&self) -> Name {
+        Name::of_object(self)
+    }
+
+    /// What it goes by among Ingresses, as in the store. No Ingress has a slash in its name.
+    pub(crate) fn stored_key(&self) -> Key {
+        self.prefixed('/')
+    }
+
+    pub(crate) fn of_stored_key(key: &Key) -> Option<Self> {
+        match key.name.strip_prefix("gateway/") {
+            Some(name) => Some(Self::Gateway(key.sibling(name))),
+            None => Self::of_prefixed(key, '/'),
+        }
+    }
+
+    /// A route's namespace, and its key in a weights ConfigMap.
+    pub(crate) fn weights_key(&self) -> Key {
+        self.prefixed('.')
+    }
+
+    pub(crate) fn of_weights_key(key: &Key) -> Option<Self> {
+        Self::of_prefixed(key, '.')
+    }
+
+    /// Reads `httproute/namespace/name` or `grpcroute/namespace/name`.
+    pub(crate) fn of_route_name(name: &str) -> Option<Self> {
+        let (kind, key) = name.split_once('/')?;
+        Some(Self::Route(route_kind(kind)?, key.parse().ok()?))
+    }
+
+    fn prefixed(&self, separator: char) -> Key {
+        let (kind, key) = (self.kind().name().to_ascii_lowercase(), self.key());
+        key.sibling(&format!("{kind}{separator}{}", key.name))
+    }
+
+    fn of_prefixed(key: &Key, separator: char) -> Option<Self> {
+        let (kind, name) = key.name.split_once(separator)?;
+        Some(Self::Route(route_kind(kind)?, key.sibling(name)))
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.kind().object(self.key()))
+    }
+}
+
+fn route_kind(name: &str) -> Option<RouteKind> {
+    match name {
+        "httproute" => Some(RouteKind::Http),
+        "grpcroute" => Some(RouteKind::Grpc),
+        _ => None,
+    }
+}
+
+/// One object as it is now. `None`: it is gone.
+#[derive(Debug)]
+pub(crate) enum GatewayChange {
+    Class(Key, Option<Object<Class>>),
+    Gateway(Key, Option<Object<Gateway>>),
+    Route(RouteKind, Key, Option<Object<Route>>),
+    Grant(Key, Option<Grant>),
+    /// Its labels.
+    Namespace(Key, Option<BTreeMap<String, String>>),
+    /// The key is the Service's own.
+    Service(Key, Option<GatewayService>),
+}
+
+/// The Service that gives a Gateway its address.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct GatewayService {
+    pub(crate) gateway: Key,
+    /// From the port that clients dial to the one that the replicas bind.
+    pub(crate) ports: BTreeMap<u16, u16>,
+    pub(crate) addresses: Vec<String>,
+    /// The leader's digest of what it wrote.
+    pub(crate) shape: u64,
+}
+
+/// Of the part of a status that is Splitway's to write, without its times.
+pub(crate) fn digest_of(is_route: bool, status: &Value) -> u64 {
+    if is_route {
+        let parents = status["parents"].as_array().into_iter().flatten();
+        let ours = parents.filter(|parent| parent["controllerName"] == CONTROLLER);
+        ours.map(digest).fold(0, u64::wrapping_add)
+    } else {
+        let fields = ["addresses", "conditions", "listeners", "supportedFeatures"];
+        digest_fields(fields.into_iter().map(|name| (name, &status[name])))
+    }
+}
+
+/// Sums, since no order in a status has a meaning.
+fn digest(value: &Value) -> u64 {
+    match value {
+        Value::Object(fields) => digest_fields(fields.iter().map(|(name, it)| (&**name, it))),
+        Value::Array(items) => items.iter().map(digest).fold(0, u64::wrapping_add),
+        Value::String(text) => hash(text),
+        other => hash(other.to_string()),
+    }
+}
+
+/// An empty field counts as absent, as the API's clients leave it out.
+fn digest_fields<'a>(fields: impl Iterator<Item = (&'a str, &'a Value)>) -> u64 {
+    let is_empty = |it: &Value| it.is_null() || it.as_array().is_some_and(Vec::is_empty);
+    let counted = fields.filter(|(name, value)| *name != "lastTransitionTime" && !is_empty(value));
+    hash(counted.map(|(name, value)| hash((name, digest(value)))).fold(0, u64::wrapping_add))
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = Xxh3::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
