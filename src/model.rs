@@ -35,7 +35,7 @@ pub(crate) use balancing::{Affinity, Balance, Balancing, Retries, RetryOn};
 pub(crate) use condition::{Audience, Cidr, Condition, Field, Override, Test};
 pub(crate) use cookie::CookieSettings;
 pub(crate) use detours::{Detours, Hsts, HttpsRedirect};
-pub(crate) use edits::{Editable, HeaderEdits, Mirror, Redirect, Rewrite};
+pub(crate) use edits::{Editable, HeaderEdits, Mirror, Redirect, Rewrite, WrittenRedirect};
 pub(crate) use entrance::{Entrance, EntranceId, Narrowing};
 pub(crate) use guards::{
     AuthUrl, BasicAuth, ClientCertificate, ClientLimits, Cors, ForwardAuth, Guards, Tokens, Verify,

@@ -33,6 +33,16 @@ impl HeaderEdits {
         }
     }
 
+    /// Adds edits that are made after these.
+    pub(crate) fn extend(&mut self, later: Self) {
+        for fields in [&mut self.set, &mut self.add] {
+            fields.retain(|(name, _)| !later.replaces(name.as_str()));
+        }
+        self.remove.extend(later.remove);
+        self.set.extend(later.set);
+        self.add.extend(later.add);
+    }
+
     /// Whether any other value of this header must go.
     pub(crate) fn replaces(&self, name: &str) -> bool {
         self.remove.iter().chain(self.set.iter().map(|(name, _)| name)).any(|edited| edited == name)
@@ -171,6 +181,8 @@ pub(crate) struct Redirect {
     /// In place of all of the above.
     pub(crate) url: Option<Location>,
     pub(crate) status: StatusCode,
+    /// It is also sent to a request that is at the target already.
+    pub(crate) is_unconditional: bool,
 }
 
 impl Redirect {
@@ -181,6 +193,7 @@ impl Redirect {
         path: None,
         url: None,
         status: StatusCode::PERMANENT_REDIRECT,
+        is_unconditional: false,
     };
 
     pub(super) fn to_host(host: Host) -> Self {
@@ -190,7 +203,7 @@ impl Redirect {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table such as { scheme = \"https\" }")]
-struct WrittenRedirect {
+pub(crate) struct WrittenRedirect {
     scheme: Option<String>,
     host: Option<Host>,
     port: Option<NonZeroU16>,
@@ -204,7 +217,20 @@ impl TryFrom<WrittenRedirect> for Redirect {
     type Error = String;
 
     fn try_from(written: WrittenRedirect) -> Result<Self, String> {
-        let WrittenRedirect { scheme, host, port, prefix, path, url, status } = written;
+        let redirect = Self { is_unconditional: false, ..written.unconditional()? };
+        let Self { https, host, port, path, url, .. } = &redirect;
+        match (https.is_none() && host.is_none() && port.is_none() && path.is_none(), url) {
+            (true, None) => Err("the redirect changes nothing: give `url`, `scheme`, `host`, `port`, `prefix` or `path`".to_owned()),
+            (false, Some(_)) => Err("a redirect takes `url` or its parts, not both".to_owned()),
+            _ => Ok(redirect),
+        }
+    }
+}
+
+impl WrittenRedirect {
+    /// As the Gateway API has it, where even one that changes nothing is sent.
+    pub(crate) fn unconditional(self) -> Result<Redirect, String> {
+        let Self { scheme, host, port, prefix, path, url, status } = self;
         let https = match scheme.map(|scheme| scheme.trim().to_ascii_lowercase()).as_deref() {
             None => None,
             Some("http") => Some(false),
@@ -221,16 +247,7 @@ impl TryFrom<WrittenRedirect> for Redirect {
             .filter(|status| matches!(status.as_u16(), 301..=303 | 307 | 308))
             .ok_or("a redirect's `status` is 301, 302, 303, 307 or 308")?;
         let path = PathEdit::new(prefix, path)?;
-        match (https.is_none() && host.is_none() && port.is_none() && path.is_none(), &url) {
-            (true, None) => {
-                return Err("the redirect changes nothing: give `url`, `scheme`, `host`, `port`, `prefix` or `path`".to_owned());
-            }
-            (false, Some(_)) => {
-                return Err("a redirect takes `url` or its parts, not both".to_owned());
-            }
-            _ => {}
-        }
-        Ok(Self { https, host, port, path, url, status })
+        Ok(Redirect { https, host, port, path, url, status, is_unconditional: true })
     }
 }
 

@@ -53,7 +53,7 @@ pub(super) fn with_query(target: String, query: Option<&str>) -> String {
     }
 }
 
-/// Where the request is sent, or `None` if it is there already.
+/// Where the request is sent, or `None` if it is there already and may stay.
 fn location(
     redirect: &Redirect,
     request: &Inbound,
@@ -80,7 +80,7 @@ fn location(
         redirect.port.map(u16::from).or(port.filter(|_| new_https == https)),
         &redirect.path.as_ref().map_or(path.to_owned(), |edit| edit.apply(path, matched)),
     );
-    (target != url(https, &host, port, path))
+    (redirect.is_unconditional || target != url(https, &host, port, path))
         .then(|| HeaderValue::from_bytes(target.as_bytes()).ok())
         .flatten()
 }

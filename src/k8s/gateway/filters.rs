@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::objects::{self, Comparison, Filter, Headers, Timeouts, Url};
-use crate::model::{HeaderEdits, Period, Policy};
+use crate::model::{HeaderEdits, Period, Policy, WrittenRedirect};
 
 /// What `0s` amounts to.
 const NO_LIMIT: &str = "400d";
@@ -22,10 +22,10 @@ pub(super) fn apply<'a>(
     for filter in filters {
         match filter {
             Filter { request_header_modifier: Some(it), .. } => {
-                policy.request_headers = Some(headers(it)?)
+                policy.request_headers.get_or_insert_default().extend(headers(it)?)
             }
             Filter { response_header_modifier: Some(it), .. } => {
-                policy.response_headers = Some(headers(it)?)
+                policy.response_headers.get_or_insert_default().extend(headers(it)?)
             }
             Filter { url_rewrite: Some(it), .. } => policy.rewrite = Some(setting(url(it))?),
             Filter { request_redirect: Some(it), .. } => {
@@ -35,7 +35,8 @@ pub(super) fn apply<'a>(
                 (redirect["scheme"], redirect["port"]) =
                     (json!(it.scheme), json!(it.port.or(usual)));
                 redirect["status"] = json!(it.status_code);
-                policy.redirect = Some(setting(redirect)?);
+                policy.redirect =
+                    Some(Box::new(setting::<WrittenRedirect>(redirect)?.unconditional()?));
             }
             Filter { request_mirror: Some(it), .. } if mirror.is_none() => mirror = Some(&**it),
             Filter { request_mirror: Some(_), .. } => {
@@ -47,7 +48,7 @@ pub(super) fn apply<'a>(
     Ok(mirror)
 }
 
-fn headers(Headers { set, add, remove }: &Headers) -> Result<Box<HeaderEdits>, String> {
+fn headers(Headers { set, add, remove }: &Headers) -> Result<HeaderEdits, String> {
     let table = |fields: &[Comparison]| {
         Map::from_iter(fields.iter().map(|it| (it.name.to_string(), json!(it.value))))
     };
@@ -68,8 +69,8 @@ pub(super) fn apply_timeouts(timeouts: &Timeouts, policy: &mut Policy) -> Result
     let limits = limits.collect::<Result<Vec<_>, String>>()?;
     let shortest = limits.iter().filter(|(limit, _)| !limit.is_zero()).min().map(|(_, text)| *text);
     if !limits.is_empty() {
-        policy.timeouts =
-            setting(json!({ "total": shortest, "response": shortest.unwrap_or(NO_LIMIT) }))?;
+        let limits = json!({ "total": shortest, "response": shortest.unwrap_or(NO_LIMIT) });
+        policy.timeouts.answer_like(setting(limits)?);
     }
     Ok(())
 }
