@@ -14,9 +14,12 @@ use crate::k8s::objects::gateway::{Id, Object, digest_of};
 use crate::model::EntranceId;
 
 /// Sorted, as the API asks.
-const FEATURES: [&str; 25] = [
+const FEATURES: [&str; 29] = [
     "GRPCRoute",
+    "GRPCRouteNamedRouteRule",
     "Gateway",
+    "GatewayAddressEmpty",
+    "GatewayHTTPListenerIsolation",
     "GatewayPort8080",
     "HTTPRoute",
     "HTTPRoute303RedirectStatusCode",
@@ -26,6 +29,7 @@ const FEATURES: [&str; 25] = [
     "HTTPRouteBackendProtocolWebSocket",
     "HTTPRouteBackendRequestHeaderModification",
     "HTTPRouteBackendTimeout",
+    "HTTPRouteDestinationPortMatching",
     "HTTPRouteHostRewrite",
     "HTTPRouteMethodMatching",
     "HTTPRouteNamedRouteRule",
