@@ -49,12 +49,28 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [ingressclasses]
     verbs: [list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses/status]
+    verbs: [update, patch]
+  # A listener may admit routes by the labels of their namespace.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
   - apiGroups: [networking.k8s.io]
     resources: [ingresses]
     verbs: [list, watch]
   - apiGroups: [networking.k8s.io]
     resources: [ingresses/status]
     verbs: [patch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways, httproutes, grpcroutes, referencegrants]
+    verbs: [get, list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways/status, httproutes/status, grpcroutes/status]
+    verbs: [update, patch]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list, watch]
@@ -111,10 +127,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # Each Gateway has a Service.
   - apiGroups: [""]
     resources: [services]
-    resourceNames: ["splitway"]
-    verbs: [get]
+    verbs: [create, get, list, watch, update, patch, delete]
 ---
 # Source: splitway/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -227,6 +243,9 @@ spec:
             - --metrics=0.0.0.0:9901
             - --admin=127.0.0.1:9900
             - --peer=0.0.0.0:9902
+            - --gateway-selector=app.kubernetes.io/name=splitway,app.kubernetes.io/instance=splitway
+            - --gateway-service-type=LoadBalancer
+            - --gateway-ports=20000-29999
             - --publish-service=splitway/splitway
             - --workers=2
           env:

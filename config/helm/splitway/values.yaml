@@ -11,7 +11,7 @@ replicas: 2
 workers: 2
 
 # Empty: every namespace. With a list, Splitway gets a Role in each, and may read only
-# IngressClasses across the cluster.
+# IngressClasses, GatewayClasses and Namespaces across the cluster.
 watchNamespaces: []
 
 ingressClass:
@@ -19,6 +19,18 @@ ingressClass:
   name: splitway
   # Also serve Ingresses that name no class.
   default: false
+
+gatewayClass:
+  # true or false. Left null, it is created if the cluster has the Gateway API's CRDs and no other
+  # class of that name. `helm template` sees no cluster, so it needs true.
+  create: null
+  name: splitway
+
+# Splitway gives each Gateway a Service in the release's namespace. See docs/gateway-api.md.
+gateways:
+  serviceType: LoadBalancer
+  # The pods' ports that those Services lead to: one for each port of each Gateway.
+  ports: 20000-29999
 
 # Also serve ingress-nginx's IngressClass, and export the metrics that Flagger queries.
 ingressNginx: false

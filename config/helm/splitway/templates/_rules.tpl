@@ -2,6 +2,16 @@
 - apiGroups: [networking.k8s.io]
   resources: [ingressclasses]
   verbs: [list, watch]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gatewayclasses]
+  verbs: [get, list, watch]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gatewayclasses/status]
+  verbs: [update, patch]
+# A listener may admit routes by the labels of their namespace.
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [list, watch]
 {{- end }}
 
 {{- define "splitway.rules.watched" }}
@@ -11,6 +21,12 @@
 - apiGroups: [networking.k8s.io]
   resources: [ingresses/status]
   verbs: [patch]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gateways, httproutes, grpcroutes, referencegrants]
+  verbs: [get, list, watch]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gateways/status, httproutes/status, grpcroutes/status]
+  verbs: [update, patch]
 - apiGroups: [discovery.k8s.io]
   resources: [endpointslices]
   verbs: [list, watch]
@@ -52,12 +68,10 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
-{{- if not .Values.publishAddresses }}
+# Each Gateway has a Service.
 - apiGroups: [""]
   resources: [services]
-  resourceNames: [{{ .Release.Name | quote }}]
-  verbs: [get]
-{{- end }}
+  verbs: [create, get, list, watch, update, patch, delete]
 {{- end }}
 
 {{- define "splitway.rules.reader.cluster" }}
