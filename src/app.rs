@@ -84,7 +84,8 @@ async fn serve(
 
     let control: SharedControl = Rc::new(Control::new(state.live.clone()).into());
     let mut controller = None;
-    if let Some(options) = options.kubernetes {
+    if let Some(mut options) = options.kubernetes {
+        options.scope.gateway_listen.get_or_insert(http.ip());
         tracing::info!(%http, https = https.map(display), %admin, metrics = metrics.map(display), "listening");
         if options.scope.ingress_nginx {
             k8s::nginx_metrics::register(&state.registry, state.live.clone()).into_diagnostic()?;
@@ -112,6 +113,9 @@ async fn serve(
     };
     let proxy =
         Proxy::start(proxy, listeners).into_diagnostic().wrap_err("cannot start the workers")?;
+    if let Some(controller) = controller {
+        controller.ports_opened().await;
+    }
     state.ready.store(true, Ordering::Relaxed);
     tracing::info!(%http, https = https.map(display), %admin, metrics = metrics.map(display), workers, "ready");
     if let Some(on_ready) = options.on_ready {

@@ -7,6 +7,7 @@ mod cluster;
 mod connect;
 mod controller;
 mod destinations;
+mod gateway;
 mod leader;
 pub(crate) mod nginx_metrics;
 mod objects;
@@ -20,7 +21,9 @@ mod translate;
 mod watch;
 mod workloads;
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::ops::RangeInclusive;
 
 pub(crate) use self::cluster::Scope;
 pub(crate) use self::controller::Controller;
@@ -43,6 +46,26 @@ pub(crate) struct Options {
     pub(crate) publish_addresses: Vec<String>,
     /// Where the leader asks this replica what it has seen of each rollout.
     pub(crate) peer: SocketAddr,
+    pub(crate) gateways: GatewayOptions,
+}
+
+/// What the Service of each Gateway is like.
+#[derive(Clone, Debug)]
+pub(crate) struct GatewayOptions {
+    /// The labels of Splitway's pods.
+    pub(crate) selector: BTreeMap<String, String>,
+    pub(crate) service_type: String,
+    /// Where its target ports come from.
+    pub(crate) ports: RangeInclusive<u16>,
+}
+
+impl GatewayOptions {
+    /// The defaults, for the installation of this name.
+    pub(crate) fn new(name: &str) -> Self {
+        let labels = [("app.kubernetes.io/name", "splitway"), ("app.kubernetes.io/instance", name)];
+        let selector = labels.map(|(label, value)| (label.to_owned(), value.to_owned())).into();
+        Self { selector, service_type: "LoadBalancer".to_owned(), ports: 20000..=29999 }
+    }
 }
 
 impl Options {

@@ -6,6 +6,7 @@ mod report;
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Secret, Service};
 use kube::Client;
@@ -14,12 +15,13 @@ use prometheus::Registry;
 use tokio::sync::watch::{Receiver, Sender};
 use tokio::sync::{Notify, mpsc};
 use tokio::task::spawn_local;
+use tokio::time::timeout;
 
 use self::lookups::Lookups;
 use self::report::Report;
 use super::cluster::Cluster;
 use super::destinations::Destinations;
-use super::leader::{Context, Leader};
+use super::leader::{Context, Leader, has_tried_ports};
 use super::objects::Change;
 use super::peers::Peers;
 use super::secrets::Secrets;
@@ -31,6 +33,8 @@ use crate::model::{Address, FromFile, Name};
 
 /// The most changes that wait, and so the most that one turn of the loop takes.
 const QUEUE: usize = 256;
+/// How long readiness waits for the ports of Gateways.
+const PORTS_PATIENCE: Duration = Duration::from_secs(2);
 
 /// It lives on the control thread.
 #[derive(Clone)]
@@ -115,6 +119,14 @@ impl Controller {
         first_answers.await;
         self.0.loaded.send_replace(true);
         self.0.peers.joined().await;
+    }
+
+    /// For when the proxy has started. Returns once it has had its chance to open the Gateways' ports.
+    pub(crate) async fn ports_opened(&self) {
+        let live = self.0.control.borrow().live().clone();
+        let mut ports = live.ports.subscribe();
+        let tried = async { while !has_tried_ports(&live) && ports.changed().await.is_ok() {} };
+        let _ = timeout(PORTS_PATIENCE, tried).await;
     }
 
     /// For when it serves no more, so that no rollout waits for it.

@@ -4,6 +4,9 @@ mod announcer;
 mod duty;
 mod election;
 mod events;
+mod gateway_objects;
+mod gateway_services;
+mod gateway_status;
 mod installation;
 mod lease;
 mod ledger;
@@ -24,6 +27,7 @@ use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::timeout;
 
+pub(super) use self::gateway_status::has_tried_ports;
 pub(crate) use self::installation::{ANNOTATION, Installation};
 pub(super) use self::lease::identity;
 use self::{events::Events, lease::Candidate, status::Status, storing::Storing};
@@ -80,6 +84,8 @@ impl Leader {
                     duty::perform(status, cluster, changed.clone()),
                     duty::perform(storing, cluster, changed.clone()),
                     rollouts::run(&context, own.identity()),
+                    gateway_services::run(&context),
+                    gateway_status::run(&context),
                 );
             };
             let (grant, term) = watch::channel(None);

@@ -1,6 +1,7 @@
 //! What is read from the API server. Each object becomes a [`Change`] at once, and none is kept.
 
 mod feed;
+mod gateway;
 mod health;
 mod mirror;
 mod poll;
@@ -9,7 +10,7 @@ mod workloads;
 
 use std::collections::BTreeSet;
 
-use futures_util::future::{LocalBoxFuture, try_join, try_join_all};
+use futures_util::future::{LocalBoxFuture, try_join_all, try_join3};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{ConfigMap, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
@@ -20,10 +21,12 @@ use miette::miette;
 use tokio::sync::mpsc;
 
 pub(super) use self::feed::{Object, Sink, feed};
+pub(super) use self::gateway::service;
 pub(super) use self::health::{Health, Monitor};
 use self::mirror::Mirror;
 pub(super) use self::poll::{get, poll};
 use self::state::State;
+use super::connect::describe;
 use super::objects::{Change, WEIGHTS_LABEL};
 use super::store::rollouts::{self, Record};
 use super::{Options, store};
@@ -41,9 +44,16 @@ pub(super) enum Message {
 }
 
 /// Why a list failed.
+#[derive(Clone)]
 pub(super) struct Unlisted {
     is_forbidden: bool,
     message: String,
+}
+
+impl Unlisted {
+    fn new(error: &kube::Error, resource: &str) -> Self {
+        Self { is_forbidden: feed::is_forbidden(error), message: describe(error, "list", resource) }
+    }
 }
 
 /// The objects of one kind, in one namespace or in all.
@@ -67,6 +77,7 @@ pub(super) fn all(
 ) -> Vec<Box<dyn Watch>> {
     let mut watches = of_routes(client, options, monitor);
     watches.extend(workloads::all(client, options));
+    watches.extend(gateway::all(client, options, monitor));
     watches
 }
 
@@ -106,9 +117,11 @@ pub(crate) async fn snapshot(client: &Client, options: &Options) -> miette::Resu
             listed => listed,
         }
     };
-    let lists = try_join(list(of_routes(client, options, None)), of_workloads).await;
-    let (of_routes, of_workloads) = lists.map_err(|error| miette!("{}", error.message))?;
-    Ok(of_routes.into_iter().chain(of_workloads).flatten().collect())
+    let of_gateways = list(gateway::all(client, options, None));
+    let lists = try_join3(list(of_routes(client, options, None)), of_workloads, of_gateways).await;
+    let (of_routes, of_workloads, of_gateways) =
+        lists.map_err(|error| miette!("{}", error.message))?;
+    Ok(of_routes.into_iter().chain(of_workloads).chain(of_gateways).flatten().collect())
 }
 
 /// Each watched namespace, or one `None` for all of them.

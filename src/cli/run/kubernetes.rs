@@ -1,15 +1,16 @@
 //! The flags of `splitway run` that make it an ingress controller.
 
 use std::net::{IpAddr, SocketAddr};
+use std::ops::RangeInclusive;
 
-use crate::k8s::{Allowed, Key, Options, Scope};
+use crate::k8s::{Allowed, GatewayOptions, Key, Options, Scope};
 use crate::model::Host;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 #[command(next_help_heading = "Kubernetes")]
 pub(super) struct Args {
-    /// Serve the Ingresses of the pod's own cluster, or else of the kubeconfig's
+    /// Serve the Ingresses and Gateways of the pod's own cluster, or else of the kubeconfig's
     #[arg(long)]
     kubernetes: bool,
     /// Watch only these namespaces [default: all]
@@ -55,12 +56,36 @@ pub(super) struct Args {
     /// Serve Ingresses without these unsupported annotations, even those that may guard a route
     #[arg(long, value_name = "NAME[,NAME]", value_delimiter = ',', value_parser = annotation, requires = "kubernetes")]
     ignore_annotation: Vec<String>,
+    /// Serve the GatewayClasses with this controllerName; each installation needs its own [default: splitway.io/gateway-controller]
+    #[arg(long, value_name = "DOMAIN/PATH", requires = "kubernetes")]
+    gateway_controller: Option<String>,
+    /// The labels by which Gateways' Services select Splitway's pods [default: app.kubernetes.io/name=splitway,app.kubernetes.io/instance=NAME]
+    #[arg(long, value_name = "K=V[,K=V]", value_delimiter = ',', value_parser = pair, requires = "kubernetes")]
+    gateway_selector: Vec<(String, String)>,
+    /// The type of Gateways' Services [default: LoadBalancer]
+    #[arg(long, value_name = "TYPE", value_parser = ["LoadBalancer", "NodePort", "ClusterIP"], requires = "kubernetes")]
+    gateway_service_type: Option<String>,
+    /// The ports that Gateways' Services may lead to [default: 20000-29999]
+    #[arg(long, value_name = "FIRST-LAST", value_parser = ports, requires = "kubernetes")]
+    gateway_ports: Option<RangeInclusive<u16>>,
+    /// Where to open those ports [default: the IP address of the HTTP listener]
+    #[arg(long, value_name = "IP", requires = "kubernetes")]
+    gateway_listen: Option<IpAddr>,
 }
 
 impl Args {
     pub(super) fn options(mut self) -> Option<Options> {
         self.watch_namespace.sort();
         self.watch_namespace.dedup();
+        let default = GatewayOptions::new(&self.name);
+        let gateways = GatewayOptions {
+            selector: match self.gateway_selector.is_empty() {
+                true => default.selector,
+                false => self.gateway_selector.into_iter().collect(),
+            },
+            service_type: self.gateway_service_type.unwrap_or(default.service_type),
+            ports: self.gateway_ports.unwrap_or(default.ports),
+        };
         self.kubernetes.then_some(Options {
             scope: Scope {
                 class: self.ingress_class,
@@ -71,6 +96,8 @@ impl Args {
                 default_certificate: self.default_certificate,
                 allowed_destinations: self.allow_destination,
                 ignored_annotations: self.ignore_annotation,
+                gateway_listen: self.gateway_listen,
+                gateway_controller: self.gateway_controller,
             },
             watch_namespaces: self.watch_namespace,
             namespace: self.namespace,
@@ -78,6 +105,7 @@ impl Args {
             publish_service: self.publish_service,
             publish_addresses: self.publish_address,
             peer: self.peer,
+            gateways,
         })
     }
 }
@@ -109,6 +137,25 @@ fn address(text: &str) -> Result<String, &'static str> {
     ip.or_else(|_| dns_name(text)).map_err(|_| "write an IP address or a host name, without a port")
 }
 
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let is_plain = |text: &str| {
+        text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte))
+    };
+    let pair = text.trim().split_once('=');
+    let pair = pair.filter(|(name, value)| !name.is_empty() && is_plain(name) && is_plain(value));
+    pair.map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .ok_or("write a label, such as app=splitway")
+}
+
+fn ports(text: &str) -> Result<RangeInclusive<u16>, &'static str> {
+    let range = text
+        .trim()
+        .split_once('-')
+        .and_then(|(first, last)| Some(first.parse().ok()?..=last.parse().ok()?));
+    let range = range.filter(|range| !range.is_empty() && !range.contains(&0));
+    range.ok_or("write a range of ports, such as 20000-29999")
+}
+
 #[cfg(test)]
 mod tests {
     use clap::{Args as _, FromArgMatches};
@@ -127,6 +174,13 @@ mod tests {
             |flags| parse(&format!("--kubernetes {flags}")).unwrap().unwrap().scope.share_hosts;
         let flags = ["", "--share-hosts", "--ingress-nginx", "--ingress-nginx --share-hosts=false"];
         assert_eq!(flags.map(shares), [false, true, true, false]);
+    }
+
+    #[test]
+    fn the_gateway_flags_refuse_what_no_service_could_have() {
+        for flag in ["ports 9-8", "ports 0-8", "ports 80", "selector app", "service-type None"] {
+            assert!(parse(&format!("--kubernetes --gateway-{flag}")).is_err(), "{flag}");
+        }
     }
 
     #[test]

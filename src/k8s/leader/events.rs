@@ -57,7 +57,10 @@ impl<'a> Events<'a> {
     }
 
     async fn write(&self, problem: &Problem) -> Result<(), String> {
-        let api = Api::<Event>::namespaced(self.client.clone(), &problem.key.namespace);
+        // Where Kubernetes keeps the Events of an object that has no namespace.
+        let namespace =
+            if problem.key.namespace.is_empty() { "default" } else { &problem.key.namespace };
+        let api = Api::<Event>::namespaced(self.client.clone(), namespace);
         let subject = Subject { kind: problem.kind, key: &problem.key, uid: &problem.uid };
         let event = event(subject, id(problem), problem.reason, &problem.message, self.identity);
         let created =
@@ -118,6 +121,9 @@ pub(super) fn event(
         Kind::Ingress => "networking.k8s.io/v1",
         Kind::ConfigMap => "v1",
         Kind::Deployment | Kind::StatefulSet => "apps/v1",
+        Kind::GatewayClass | Kind::Gateway | Kind::HttpRoute | Kind::GrpcRoute => {
+            "gateway.networking.k8s.io/v1"
+        }
     };
     let now = Some(Time(Timestamp::now()));
     Event {

@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::k8s::{Options, Scope};
+use crate::k8s::{GatewayOptions, Options, Scope};
 
 /// The Lease's annotation that holds an [`Installation`], as JSON.
 pub(crate) const ANNOTATION: &str = "splitway.io/options";
@@ -23,6 +23,8 @@ pub(crate) struct Installation {
     allowed_destinations: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     ignored_annotations: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gateway_controller: Option<String>,
 }
 
 impl Installation {
@@ -38,11 +40,14 @@ impl Installation {
             default_certificate: None,
             allowed_destinations: allowed.collect(),
             ignored_annotations: self.ignored_annotations,
+            gateway_listen: None,
+            gateway_controller: self.gateway_controller,
         };
         Options {
             scope,
             watch_namespaces: self.watch_namespaces,
             namespace: Some(namespace),
+            gateways: GatewayOptions::new(&name),
             name,
             publish_service: None,
             publish_addresses: Vec::new(),
@@ -62,6 +67,8 @@ impl From<&Options> for Installation {
             default_certificate: _,
             allowed_destinations,
             ignored_annotations,
+            gateway_listen: _,
+            gateway_controller,
         } = options.scope.clone();
         Self {
             class,
@@ -72,6 +79,7 @@ impl From<&Options> for Installation {
             watch_namespaces: options.watch_namespaces.clone(),
             allowed_destinations: allowed_destinations.iter().map(ToString::to_string).collect(),
             ignored_annotations,
+            gateway_controller,
         }
     }
 }

@@ -14,6 +14,7 @@ use crate::control::pilot::{Home, Peer, fly};
 use crate::k8s::cluster::{Cluster, Kind, namespace_of};
 use crate::k8s::destinations::Destinations;
 use crate::k8s::objects::Key;
+use crate::k8s::objects::gateway::Id;
 use crate::k8s::objects::workloads::parse_name;
 use crate::k8s::peers::Peers;
 use crate::model::{Name, Url};
@@ -69,18 +70,22 @@ impl Home for InCluster<'_> {
         self.ledger.save(rollout, state).await
     }
 
-    /// On the rollout's Ingress or workload or, if it has none, on its state.
+    /// On the rollout's Ingress, route or workload or, if it has none, on its state.
     async fn announce(&self, rollout: &Name, decision: &Decision) {
         let ingress = rollout.parse::<Key>().ok().and_then(|key| {
             let uid = self.cluster.borrow().ingress_of_any_class(&key)?.0.uid.clone();
             Some((Kind::Ingress, key, uid))
         });
+        let route = || {
+            let id = Id::of_route_name(rollout)?;
+            Some((id.kind(), id.key().clone(), self.cluster.borrow().uid_of(&id)?))
+        };
         let workload = || {
             let (kind, key) = parse_name(rollout)?;
             Some((kind, key, self.cluster.borrow().workload(rollout)?.workload.uid.clone()))
         };
         let state = || self.ledger.object(rollout).map(|(key, uid)| (Kind::ConfigMap, key, uid));
-        if let Some((kind, key, uid)) = ingress.or_else(workload).or_else(state) {
+        if let Some((kind, key, uid)) = ingress.or_else(route).or_else(workload).or_else(state) {
             self.announcer.announce(Subject { kind, key: &key, uid: &uid }, decision);
         }
     }

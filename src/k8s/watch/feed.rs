@@ -16,7 +16,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Health, Message, Monitor, Unlisted, Watch};
-use crate::k8s::connect::{describe, within};
+use crate::k8s::connect::within;
 use crate::k8s::objects::{Change, Key, key_of};
 
 /// The server ends each watch after this long, so a longer silence means a dead connection.
@@ -52,12 +52,23 @@ pub(in crate::k8s) trait Sink<K>: 'static {
     fn end_list(&mut self, changes: &mut Vec<Change>);
 }
 
+/// How much depends on a feed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Need {
+    Required,
+    Optional,
+    /// It ends when the server no longer has its kind, and nothing waits for it if it is forbidden.
+    IfServed {
+        is_awaited: bool,
+    },
+}
+
 pub(in crate::k8s) fn feed<K: Object>(
     api: Api<K>,
     params: &ListParams,
     sink: impl Sink<K>,
 ) -> Box<dyn Watch> {
-    Box::new(Feed { api, params: params.clone(), sink: Box::new(sink), is_optional: false })
+    feed_with(Need::Required, api, params, sink)
 }
 
 /// Nothing waits for its first list, and its failures are nobody's problem.
@@ -66,14 +77,23 @@ pub(super) fn optional_feed<K: Object>(
     params: &ListParams,
     sink: impl Sink<K>,
 ) -> Box<dyn Watch> {
-    Box::new(Feed { api, params: params.clone(), sink: Box::new(sink), is_optional: true })
+    feed_with(Need::Optional, api, params, sink)
+}
+
+pub(super) fn feed_with<K: Object>(
+    need: Need,
+    api: Api<K>,
+    params: &ListParams,
+    sink: impl Sink<K>,
+) -> Box<dyn Watch> {
+    Box::new(Feed { api, params: params.clone(), sink: Box::new(sink), need })
 }
 
 struct Feed<K> {
     api: Api<K>,
     params: ListParams,
     sink: Box<dyn Sink<K>>,
-    is_optional: bool,
+    need: Need,
 }
 
 impl<K: Object> Watch for Feed<K> {
@@ -81,10 +101,7 @@ impl<K: Object> Watch for Feed<K> {
         Box::pin(async move {
             let mut all = Vec::new();
             let listed = self.list(async |changes| all.extend(changes)).await;
-            listed.map_err(|error| Unlisted {
-                is_forbidden: is_forbidden(&error),
-                message: describe(&error, "list", &K::plural(&())),
-            })?;
+            listed.map_err(|error| Unlisted::new(&error, &K::plural(&())))?;
             Ok(all)
         })
     }
@@ -104,8 +121,10 @@ impl<K: Object> Watch for Feed<K> {
 
 impl<K: Object> Feed<K> {
     async fn run(mut self, messages: mpsc::Sender<Message>, mut health: Health) {
-        let (mut backoff, mut is_first) = (Backoff::default(), !self.is_optional);
-        if self.is_optional {
+        let mut backoff = Backoff::default();
+        let mut is_first =
+            matches!(self.need, Need::Required | Need::IfServed { is_awaited: true });
+        if self.need == Need::Optional {
             let _ = messages.send(Message::Listed).await;
         }
         while !messages.is_closed() {
@@ -113,7 +132,17 @@ impl<K: Object> Feed<K> {
             {
                 Ok(version) => version,
                 Err(error) => {
-                    failed(self.is_optional, &mut health, &error, "list").await;
+                    let is_gone = self.is_gone(&error);
+                    let is_hopeless =
+                        is_gone || (self.need != Need::Required && is_forbidden(&error));
+                    if is_hopeless && std::mem::take(&mut is_first) {
+                        let _ = messages.send(Message::Listed).await;
+                    }
+                    if is_gone {
+                        health.succeeded();
+                        return send(&messages, self.forget_all()).await;
+                    }
+                    failed(self.need, &mut health, &error, "list").await;
                     backoff.wait().await;
                     continue;
                 }
@@ -130,10 +159,14 @@ impl<K: Object> Feed<K> {
                         // A server that is shutting down ends each watch at once.
                         sleep_until(began + SHORTEST_PAUSE).await;
                     }
+                    Err(error) if self.is_gone(&error) => {
+                        backoff.wait().await;
+                        break;
+                    }
                     Err(error) => {
                         // History expires in the ordinary course of things.
                         if !matches!(&error, kube::Error::Api(status) if status.code == 410) {
-                            failed(self.is_optional, &mut health, &error, "watch").await;
+                            failed(self.need, &mut health, &error, "watch").await;
                         }
                         backoff.wait().await;
                         if !can_resume(&error) {
@@ -143,6 +176,18 @@ impl<K: Object> Feed<K> {
                 }
             }
         }
+    }
+
+    fn is_gone(&self, error: &kube::Error) -> bool {
+        matches!(self.need, Need::IfServed { .. })
+            && matches!(error, kube::Error::Api(status) if status.code == 404)
+    }
+
+    fn forget_all(&mut self) -> Vec<Change> {
+        let mut changes = Vec::new();
+        self.sink.begin_list();
+        self.sink.end_list(&mut changes);
+        changes
     }
 
     /// Returns the version to watch from.
@@ -200,15 +245,15 @@ impl<K: Object> Feed<K> {
     }
 }
 
-async fn failed(is_optional: bool, health: &mut Health, error: &kube::Error, verb: &'static str) {
-    if !is_optional {
+async fn failed(need: Need, health: &mut Health, error: &kube::Error, verb: &'static str) {
+    if need != Need::Optional {
         health.failed(error, verb);
     } else if is_forbidden(error) {
         sleep(FORBIDDEN_PAUSE).await;
     }
 }
 
-fn is_forbidden(error: &kube::Error) -> bool {
+pub(super) fn is_forbidden(error: &kube::Error) -> bool {
     matches!(error, kube::Error::Api(status) if status.code == 403)
 }
 
