@@ -243,6 +243,7 @@ spec:
             - --metrics=0.0.0.0:9901
             - --admin=127.0.0.1:9900
             - --peer=0.0.0.0:9902
+            - --gateway-controller=splitway.io/gateway-controller
             - --gateway-selector=app.kubernetes.io/name=splitway,app.kubernetes.io/instance=splitway
             - --gateway-service-type=LoadBalancer
             - --gateway-ports=20000-29999

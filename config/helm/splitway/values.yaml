@@ -25,6 +25,8 @@ gatewayClass:
   # class of that name. `helm template` sees no cluster, so it needs true.
   create: null
   name: splitway
+  # Every class with this controller is served, so each installation needs its own.
+  controllerName: splitway.io/gateway-controller
 
 # Splitway gives each Gateway a Service in the release's namespace. See docs/gateway-api.md.
 gateways:

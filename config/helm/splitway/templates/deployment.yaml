@@ -67,6 +67,7 @@ spec:
             - --metrics=0.0.0.0:9901
             - --admin=127.0.0.1:9900
             - --peer=0.0.0.0:9902
+            - --gateway-controller={{ .Values.gatewayClass.controllerName }}
             - --gateway-selector=app.kubernetes.io/name=splitway,app.kubernetes.io/instance={{ .Release.Name }}
             - --gateway-service-type={{ .Values.gateways.serviceType }}
             - --gateway-ports={{ .Values.gateways.ports }}

@@ -14,5 +14,5 @@ metadata:
   labels:
     {{- include "splitway.labels" . | nindent 4 }}
 spec:
-  controllerName: splitway.io/gateway-controller
+  controllerName: {{ .Values.gatewayClass.controllerName | quote }}
 {{- end }}
