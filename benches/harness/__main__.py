@@ -5,9 +5,15 @@ import signal
 import sys
 from pathlib import Path
 
-from harness import BenchError, compare, ingress, reloads, steady
+from harness import BenchError, compare, gateway, ingress, reloads, steady
 
-SCENARIOS = {"compare": compare, "reloads": reloads, "steady": steady, "ingress": ingress}
+SCENARIOS = {
+    "compare": compare,
+    "reloads": reloads,
+    "steady": steady,
+    "ingress": ingress,
+    "gateway": gateway,
+}
 
 
 def main() -> None:

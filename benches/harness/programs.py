@@ -17,6 +17,10 @@ def install(names: Iterable[str]) -> None:
     os.environ["PATH"] = prefix + os.pathsep + os.environ["PATH"]
 
 
+def gateway_crds() -> str:
+    return _output([str(REPOSITORY / "tests" / "tools"), "gateway-crds"]).strip()
+
+
 def splitway_binary(given: Path | None) -> Path:
     if given is not None:
         if not (given.is_file() and os.access(given, os.X_OK)):

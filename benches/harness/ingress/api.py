@@ -4,13 +4,15 @@ import json
 import os
 import signal
 import ssl
+import sys
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from harness import BenchError
+from harness.programs import REPOSITORY
 
 Object = Mapping[str, Any]
 
@@ -35,6 +37,10 @@ class Api:
     def __exit__(self, *_: object) -> None:
         self._connection.close()
 
+    def get(self, item: Object) -> Object:
+        found: Object = json.loads(self._call("GET", _path(item), None))
+        return found
+
     def create(self, item: Object) -> None:
         self._call("POST", _collection(item), item)
 
@@ -45,7 +51,7 @@ class Api:
         """It need not exist."""
         self._call("DELETE", _path(item), None)
 
-    def _call(self, method: str, path: str, body: Object | None) -> None:
+    def _call(self, method: str, path: str, body: Object | None) -> bytes:
         form = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": form}
         try:
@@ -56,6 +62,7 @@ class Api:
             raise BenchError(f"{method} {path}: {error!r}") from error
         if response.status >= 300 and (method, response.status) != ("DELETE", 404):
             raise BenchError(f"{method} {path}: {answer[:500].decode(errors='replace')}")
+        return answer
 
 
 def create_all(items: Sequence[Object]) -> None:
@@ -76,6 +83,16 @@ def create_all(items: Sequence[Object]) -> None:
         finally:
             # After a failure or a signal, the other threads stop too.
             pending.clear()
+
+
+def is_running() -> bool:
+    return DIRECTORY_VARIABLE in os.environ
+
+
+def run_again_in_cluster(binary: Path) -> NoReturn:
+    """Install everything first: nothing can be fetched from the cluster's network namespace."""
+    wrapper, again = REPOSITORY / "tests" / "cluster", REPOSITORY / "benches" / "run"
+    os.execv(wrapper, [str(wrapper), str(again), *sys.argv[1:], f"--binary={binary}"])
 
 
 def stop_controller_manager() -> None:

@@ -1,7 +1,9 @@
 """Starts an ingress controller, and sees by real requests what it serves."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
@@ -13,6 +15,7 @@ from harness.machine import LOOPBACK, free_port
 from harness.process import Scope
 
 PATIENCE_SECONDS = 90
+NO_ROUTE = "404"
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Controller:
         start = time.monotonic()
         connection = HTTPConnection(LOOPBACK, self.http.port, timeout=PATIENCE_SECONDS)
         try:
-            while _answer(connection, host) not in variants:
+            while _answer(connection, host)[1] not in variants:
                 waited = time.monotonic() - start
                 if waited > PATIENCE_SECONDS or not self.http.process.running():
                     raise self.http.process.failure(f"{host} never reached {'/'.join(variants)}")
@@ -35,6 +38,24 @@ class Controller:
             return time.monotonic() - start
         finally:
             connection.close()
+
+    def statuses_during(self, host: str, create: Callable[[], None]) -> list[int]:
+        """Each status in turn, from before a host has a route until its 200. 0 is no answer."""
+        self.seconds_until(host, [NO_ROUTE])
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        connection = HTTPConnection(LOOPBACK, self.http.port, timeout=PATIENCE_SECONDS)
+        with closing(connection), ThreadPoolExecutor(1) as pool:
+            seen = [_answer(connection, host)[0]]
+            # In another thread, since the route may be live before the API server has answered.
+            created = pool.submit(create)
+            while seen[-1] != 200:
+                if created.done():
+                    created.result()
+                if time.monotonic() > deadline:
+                    raise self.http.process.failure(f"{host} never answered 200, only {seen}")
+                if (status := _answer(connection, host)[0]) != seen[-1]:
+                    seen.append(status)
+            return seen
 
     def seconds_to_ready(self, sites: list[objects.Site]) -> float:
         """From its start until the last site, and twenty others, are served."""
@@ -47,13 +68,16 @@ class Controller:
             client.get("/metrics")
 
 
-def _answer(connection: HTTPConnection, host: str) -> str | None:
+def _answer(connection: HTTPConnection, host: str) -> tuple[int, str]:
+    """The status, and the variant that answered or else the status again."""
     try:
         connection.request("GET", "/", headers={"Host": host})
-        return connection.getresponse().read().decode(errors="replace")
+        response = connection.getresponse()
+        status, body = response.status, response.read().decode(errors="replace")
     except (OSError, HTTPException):
         connection.close()
-        return None
+        return 0, ""
+    return status, body if status == 200 else str(status)
 
 
 def _give_class_to(controller: str) -> None:
@@ -65,12 +89,16 @@ def _give_class_to(controller: str) -> None:
 
 def splitway(scope: Scope, core: int, binary: Path) -> Controller:
     _give_class_to("splitway.io/ingress-controller")
+    return start_splitway(scope, core, binary)
+
+
+def start_splitway(scope: Scope, core: int, binary: Path, *more: str) -> Controller:
     # Without its predecessor's Lease it leads at once, so the leader's work is measured too.
     with Api() as api:
         api.delete(objects.LEASE)
     http, admin, started = free_port(), free_port(), time.monotonic()
     flags = [f"--http={LOOPBACK}:{http}", f"--admin={LOOPBACK}:{admin}", "--workers=1"]
-    process = scope.start("splitway", core, binary, "run", "--kubernetes", *flags)
+    process = scope.start("splitway", core, binary, "run", "--kubernetes", *flags, *more)
     return Controller(Server(process, http), Server(process, admin), started)
 
 

@@ -14,8 +14,6 @@ from harness.ingress.objects import Site
 from harness.process import Scope
 
 # Long enough for the leader to store its state, and for a watch to catch up.
-# The first start after objects are created competes with the control plane digesting them.
-STARTS = 5
 SETTLE_SECONDS = 3
 UNRELATED_SITES = 300
 
@@ -29,8 +27,7 @@ class Pace:
 SPLITWAY_PACE = Pace(samples=40, pause_seconds=0.05)
 # The pause outlasts the 2 s for which Traefik holds back one change after another.
 TRAEFIK_PACE = Pace(samples=3, pause_seconds=2.5)
-# They have Services, but Ingresses only while new routes are timed.
-SPARES = [Site(objects.MOST_SITES + number) for number in range(SPLITWAY_PACE.samples)]
+WATCHED_ROUTES = 10
 
 
 @dataclass(frozen=True)
@@ -41,10 +38,12 @@ class Result:
     size: int
     ready: float
     cpu_to_ready: float
-    by_ingress: list[float]
+    by_route: list[float]
     by_configmap: list[float]
     new_route: list[float]
     peak_bytes: int
+    # For each of some new routes, the statuses that its host went through.
+    statuses: list[list[int]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -61,33 +60,42 @@ class Unrelated:
 class Cluster:
     core: int
     binary: Path
+    starts: int
+    site: type[Site] = Site
+    launch: Callable[[Scope, int, Path], Controller] = controllers.splitway
     sites: list[Site] = field(default_factory=list)
+
+    @property
+    def spares(self) -> list[Site]:
+        """They have Services, but routes only while new routes are measured."""
+        return [self.site(objects.MOST_SITES + number) for number in range(SPLITWAY_PACE.samples)]
 
     def grow(self, size: int) -> None:
         if not self.sites:
-            create_all([objects.namespace(SPARES[0].namespace)])
-            create_all([item for spare in SPARES for item in spare.services()])
-        new = [Site(number) for number in range(len(self.sites), size)]
+            create_all([objects.namespace(self.spares[0].namespace)])
+            create_all([item for spare in self.spares for item in spare.services()])
+        new = [self.site(number) for number in range(len(self.sites), size)]
         names = {site.namespace for site in new} - {site.namespace for site in self.sites}
         create_all([objects.namespace(name) for name in names])
-        create_all([item for site in new for item in (*site.services(), site.ingress())])
+        create_all([item for site in new for item in (*site.services(), site.route())])
         self.sites += new
 
     def splitway(self) -> Result:
         site, pace = self.sites[0], SPLITWAY_PACE
         with Scope() as scope, Api() as api:
-            api.patch(site.ingress(b=0))
-            starts = [self._start() for _ in range(STARTS)]
+            api.patch(site.route(b=0))
+            starts = [self._start() for _ in range(self.starts)]
             ready, cpu = (statistics.median(times) for times in zip(*starts, strict=True))
-            proxy = controllers.splitway(scope, self.core, self.binary)
+            proxy = self.launch(scope, self.core, self.binary)
             proxy.seconds_to_ready(self.sites)
-            by_ingress = _flips(api, proxy, site, pace, lambda to: site.ingress(b=_share(to)))
+            by_route = _flips(api, proxy, site, pace, lambda to: site.route(b=_share(to)))
             api.create(site.weights(b=0))
             by_map = _flips(api, proxy, site, pace, lambda to: site.weights(b=_share(to)))
             api.delete(site.weights(b=0))
-            new_route = _new_routes(api, proxy, pace)
+            new_route = _new_routes(api, proxy, self.spares, pace)
+            seen = [_statuses(api, proxy, spare) for spare in self.spares[:WATCHED_ROUTES]]
             size, peak = len(self.sites), _peak(proxy)
-            return Result("Splitway", size, ready, cpu, by_ingress, by_map, new_route, peak)
+            return Result("Splitway", size, ready, cpu, by_route, by_map, new_route, peak, seen)
 
     def traefik(self) -> Result:
         """Its Ingress provider has no weights, so an edit changes the path's Service instead."""
@@ -95,11 +103,11 @@ class Cluster:
         with Scope() as scope, Api() as api:
             proxy = controllers.traefik(scope, self.core)
             ready, cpu = proxy.seconds_to_ready(self.sites), usage.cpu_seconds(proxy.http.process)
-            by_ingress = _flips(api, proxy, site, pace, lambda to: site.ingress(backend=to))
-            new_route = _new_routes(api, proxy, pace)
+            by_route = _flips(api, proxy, site, pace, lambda to: site.ingress(backend=to))
+            new_route = _new_routes(api, proxy, self.spares, pace)
             api.patch(site.ingress())
             size, peak = len(self.sites), _peak(proxy)
-            return Result("Traefik", size, ready, cpu, by_ingress, [], new_route, peak)
+            return Result("Traefik", size, ready, cpu, by_route, [], new_route, peak)
 
     def unrelated(self) -> Unrelated:
         items = objects.unrelated(self.sites[:UNRELATED_SITES])
@@ -117,11 +125,11 @@ class Cluster:
     def _start(self) -> tuple[float, float]:
         """The time to ready, which includes the API server's work, and Splitway's own CPU time."""
         with Scope() as scope:
-            proxy = controllers.splitway(scope, self.core, self.binary)
+            proxy = self.launch(scope, self.core, self.binary)
             return proxy.seconds_to_ready(self.sites), usage.cpu_seconds(proxy.http.process)
 
     def _settled(self, scope: Scope) -> Controller:
-        proxy = controllers.splitway(scope, self.core, self.binary)
+        proxy = self.launch(scope, self.core, self.binary)
         proxy.seconds_to_ready(self.sites)
         time.sleep(SETTLE_SECONDS)
         return proxy
@@ -145,16 +153,23 @@ def _flips(
     return times
 
 
-def _new_routes(api: Api, proxy: Controller, pace: Pace) -> list[float]:
+def _new_routes(api: Api, proxy: Controller, spares: list[Site], pace: Pace) -> list[float]:
     times = []
-    for spare in SPARES[: pace.samples]:
+    for spare in spares[: pace.samples]:
         time.sleep(pace.pause_seconds)
-        api.create(spare.ingress())
+        api.create(spare.route())
         times.append(proxy.seconds_until(spare.host, objects.PORTS))
     # Only now, so that no sample waits for the work of a deletion.
-    for spare in SPARES[: pace.samples]:
-        api.delete(spare.ingress())
+    for spare in spares[: pace.samples]:
+        api.delete(spare.route())
     return times
+
+
+def _statuses(api: Api, proxy: Controller, spare: Site) -> list[int]:
+    """Apart from the timing, since this asks without a pause."""
+    seen = proxy.statuses_during(spare.host, lambda: api.create(spare.route()))
+    api.delete(spare.route())
+    return seen
 
 
 def _peak(proxy: Controller) -> int:

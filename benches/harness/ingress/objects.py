@@ -69,6 +69,14 @@ class Site:
             ]
         return items
 
+    @property
+    def weights_key(self) -> str:
+        return self.name
+
+    def route(self, *, b: int = 1) -> Object:
+        """The object that sends `b` percent to that variant."""
+        return self.ingress(b=b)
+
     def ingress(self, *, b: int = 1, backend: str = "a") -> Object:
         service = {"name": f"{self.name}-{backend}", "port": {"number": 80}}
         path = {"path": "/", "pathType": "Prefix", "backend": {"service": service}}
@@ -82,7 +90,7 @@ class Site:
 
     def weights(self, *, b: int) -> Object:
         metadata = self._metadata("weights", labels={"splitway.io/weights": "true"})
-        return _object("v1", "ConfigMap", metadata, data={self.name: self._split(b)})
+        return _object("v1", "ConfigMap", metadata, data={self.weights_key: self._split(b)})
 
     def _split(self, b: int) -> str:
         return f"{self.name}-a={100 - b}, {self.name}-b={b}"

@@ -1,7 +1,9 @@
 """The tables, and the targets."""
 
 import math
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from statistics import median
 
 from harness import report
@@ -11,7 +13,7 @@ from harness.ingress.objects import UNRELATED_BYTES
 MAX_EDIT_MS = 20
 MAX_NEW_ROUTE_MS = 200
 MAX_PEAK_MB = 60
-# By how much an Ingress of the last step may cost more than one of the first.
+# By how much a route of the last step may cost more than one of the first.
 MAX_STEEPENING = 1.5
 # Of the bytes added. Reading them costs buffers, and resident memory is never quite steady.
 MAX_UNRELATED_SHARE = 0.05
@@ -19,47 +21,60 @@ MAX_UNRELATED_SHARE = 0.05
 Verdict = tuple[str, str, bool]
 
 
-def show(ours: list[Result], theirs: Result, unrelated: Unrelated) -> None:
-    print("Edits are in ms from the API server's answer: median / 95th percentile / slowest.\n")
-    header = [
-        "Controller",
-        "Ingresses",
-        "Ready",
-        "Its CPU",
-        "Peak memory",
-        "Annotation",
-        "ConfigMap",
-        "New route",
-    ]
-    report.table(header, map(_row, [*ours, theirs]))
+@dataclass(frozen=True)
+class Words:
+    kind: str
+    kinds: str
+    # Where a route keeps its weights.
+    edit: str
+
+
+def show(
+    words: Words, ours: list[Result], theirs: Result | None, more: Sequence[Verdict] = ()
+) -> None:
     print(
-        f"Splitway has {len(ours[0].new_route)} samples of each. Traefik has"
-        f" {len(theirs.new_route)}, and default settings. Its Ingress provider has no weights,"
-        " so its edit changes the path's Service.\n"
+        "Edits are in ms from the API server's answer: median / 95th percentile / slowest."
+        f" Splitway has {len(ours[0].new_route)} samples of each.\n"
     )
+    header = ["Controller", words.kinds, "Ready", "Its CPU", "Peak memory"]
+    rows = map(_row, [*ours, theirs] if theirs else ours)
+    report.table([*header, words.edit, "ConfigMap", "New route"], rows)
+    if theirs:
+        print(
+            f"Traefik has {len(theirs.new_route)} samples, and default settings. Its Ingress"
+            " provider has no weights, so its edit changes the path's Service.\n"
+        )
     last = ours[-1]
     verdicts = [
-        _within("An annotation's weights are live", last.by_ingress, MAX_EDIT_MS),
+        _within(f"An {words.kind}'s weights are live", last.by_route, MAX_EDIT_MS),
         _within("A ConfigMap's weights are live", last.by_configmap, MAX_EDIT_MS),
         _within("A new route is live", last.new_route, MAX_NEW_ROUTE_MS),
-        (
-            f"Peak memory is at most {MAX_PEAK_MB} MB",
-            _mb(last.peak_bytes),
-            last.peak_bytes <= MAX_PEAK_MB * 1e6,
-        ),
+        _straight(last.statuses),
+        peak("Peak memory", last.peak_bytes),
         *_linear("Time to ready", ours, "µs", lambda result: result.ready * 1e6),
         *_linear("CPU time to ready", ours, "µs", lambda result: result.cpu_to_ready * 1e6),
         *_linear("Peak memory", ours, "KB", lambda result: result.peak_bytes / 1e3),
-        *_unrelated(unrelated),
+        *more,
     ]
     report.table(
-        [f"Target, with {last.size:,} Ingresses", "Measured", "Result"],
+        [f"Target, with {last.size:,} {words.kinds}", "Measured", "Result"],
         ([goal, measured, "**met**" if met else "**missed**"] for goal, measured, met in verdicts),
     )
 
 
+def peak(what: str, count: int) -> Verdict:
+    return f"{what} is at most {MAX_PEAK_MB} MB", _mb(count), count <= MAX_PEAK_MB * 1e6
+
+
+def _straight(statuses: list[list[int]]) -> Verdict:
+    ways = Counter(", ".join(map(str, seen)) for seen in statuses)
+    measured = "; ".join(f"{way} for {count} of {len(statuses)}" for way, count in ways.items())
+    met = all(seen == [404, 200] for seen in statuses)
+    return "A new route goes from 404 to 200 with no status between", measured, met
+
+
 def _row(result: Result) -> list[str]:
-    times = map(_spread, (result.by_ingress, result.by_configmap, result.new_route))
+    times = map(_spread, (result.by_route, result.by_configmap, result.new_route))
     return [
         result.name,
         f"{result.size:,}",
@@ -96,13 +111,13 @@ def _linear(
     return [
         (
             f"{what} is linear: the last slope is at most {MAX_STEEPENING} times the first",
-            f"{first:,.1f}, then {last:,.1f} {unit} for each Ingress",
+            f"{first:,.1f}, then {last:,.1f} {unit} for each route",
             last <= first * MAX_STEEPENING,
         )
     ]
 
 
-def _unrelated(found: Unrelated) -> list[Verdict]:
+def unrelated(found: Unrelated) -> list[Verdict]:
     added = found.objects * UNRELATED_BYTES
     allowed = added * MAX_UNRELATED_SHARE
     what = f"{found.objects} unrelated Secrets and ConfigMaps ({_mb(added)})"
