@@ -58,6 +58,14 @@ pub(crate) struct Scope {
     pub(crate) ignored_annotations: Vec<String>,
     /// Where the Gateways' ports are bound. `None`: on every IPv4 address.
     pub(crate) gateway_listen: Option<IpAddr>,
+    /// Tells this installation's GatewayClasses, and its entries in routes' status, from another's.
+    pub(crate) gateway_controller: Option<String>,
+}
+
+impl Scope {
+    pub(crate) fn gateway_controller(&self) -> &str {
+        self.gateway_controller.as_deref().unwrap_or(super::gateway::CONTROLLER)
+    }
 }
 
 pub(crate) struct Cluster {

@@ -120,6 +120,8 @@ pub(crate) struct PathMatch {
     /// A prefix has no final slash, so the prefix `/` is empty.
     text: Arc<str>,
     compiled: Compiled,
+    /// It beats only the prefix `/`, however long its text is.
+    is_weak: bool,
 }
 
 /// It follows from the text, so comparisons leave it out.
@@ -160,7 +162,7 @@ impl PathMatch {
             }
             PathType::Prefix => path.trim_end_matches('/').into(),
         };
-        Self { kind, text, compiled: Compiled::default() }
+        Self { kind, text, compiled: Compiled::default(), is_weak: false }
     }
 
     /// `(?i)` in front makes it ignore case.
@@ -170,7 +172,11 @@ impl PathMatch {
         // It is compared with the canonical spelling, in which these are escaped.
         let escaped = utf8_percent_encode(text, ESCAPED).to_string();
         let compiled = Compiled(Some(Arc::new(format!("^(?:{escaped})").parse()?)));
-        Ok(Self { kind: PathType::Regex, text: text.into(), compiled })
+        Ok(Self { kind: PathType::Regex, text: text.into(), compiled, is_weak: false })
+    }
+
+    pub(crate) fn weak(self) -> Self {
+        Self { is_weak: true, ..self }
     }
 
     /// False for any kind but a regular expression.
@@ -204,7 +210,7 @@ impl PathMatch {
 
     /// The length that decides between a regular expression and a prefix.
     pub(crate) fn rank(&self) -> usize {
-        self.literal().len()
+        if self.is_weak { 1 } else { self.literal().len() }
     }
 
     /// As written, but for `(?i)`.

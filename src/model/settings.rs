@@ -132,6 +132,11 @@ pub(crate) struct Waits {
 }
 
 impl RouteTimeouts {
+    /// Takes the other's limits on the answer, and keeps the rest.
+    pub(crate) fn answer_like(&mut self, other: Self) {
+        (self.total, self.response) = (other.total, other.response);
+    }
+
     /// A gRPC stream may be silent, before its head too, for as long as its own deadline allows.
     pub(crate) fn resolve(&self, defaults: &Timeouts, grpc: bool) -> Waits {
         let stream_idle = self.stream_idle.unwrap_or(defaults.stream_idle);

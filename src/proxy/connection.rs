@@ -72,13 +72,19 @@ impl Connection {
         if self.over_limit { PATIENCE_OVER_LIMIT } else { self.settings.timeouts.request_header.0 }
     }
 
+    /// Its port has closed, so that it will never have a route again.
+    pub(super) fn is_orphaned(&self) -> bool {
+        self.entrance.is_some_and(|id| self.worker.table().entrance(id).is_none())
+    }
+
     /// Whether an HTTP/1 answer must say `Connection: close`.
     pub(super) fn closes_after(&self, status: StatusCode) -> bool {
         let Some(framing) = &self.framing else { return false };
         // A client that is turned down may never send the rest, so its next request would be read as that.
         let unfinished = || status.as_u16() >= 300 && framing.borrow().is_in_body();
+        let orphaned = || status == StatusCode::NOT_FOUND && self.is_orphaned();
         status != StatusCode::SWITCHING_PROTOCOLS
-            && (self.over_limit || self.worker.drain.is_started() || unfinished())
+            && (self.over_limit || self.worker.drain.is_started() || unfinished() || orphaned())
     }
 }
 

@@ -1,5 +1,6 @@
 //! Opens and closes the ports of entrances, as the table comes to have them.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -28,14 +29,15 @@ pub(super) async fn follow(acceptor: &Acceptor, stop: impl Future) {
         open.retain(|key, _| wanted.contains(key));
         let mut ports = BTreeMap::new();
         for (id, address) in wanted {
-            let bound = if open.contains_key(&(id, address)) {
-                Ok(())
-            } else {
-                Listener::bind_for(address, Door::Entrance(id)).map(|listener| {
-                    let (keep, closed) = oneshot::channel();
-                    open.insert((id, address), keep);
-                    serving.push(async move { acceptor.serve_until(&listener, closed).await });
-                })
+            let bound = match open.entry((id, address)) {
+                Entry::Occupied(_) => Ok(()),
+                Entry::Vacant(place) => {
+                    Listener::bind_for(address, Door::Entrance(id)).map(|listener| {
+                        let (keep, closed) = oneshot::channel();
+                        place.insert(keep);
+                        serving.push(async move { acceptor.serve_until(&listener, closed).await });
+                    })
+                }
             };
             ports.insert(id, bound.map_err(|error| format!("cannot listen on {address}: {error}")));
         }

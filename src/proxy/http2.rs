@@ -48,6 +48,7 @@ pub(super) async fn serve(socket: Socket) {
             let ended = connection.last_request_ended.get();
             match leaving_since {
                 None if connection.worker.drain.is_started()
+                    || connection.is_orphaned()
                     || connection.over_limit && ended.is_some() => {}
                 _ if busy => return Poll::Pending,
                 None => {

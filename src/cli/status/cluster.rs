@@ -59,7 +59,7 @@ pub(super) async fn report(cluster: &Cluster) -> miette::Result<Report> {
     let bad_secrets = second.readings.values().flat_map(|reading| &reading.bad_secrets);
     status.problems.extend(BTreeSet::from_iter(bad_secrets).into_iter().map(|ingress| Problem {
         source: ingress.clone(),
-        message: "a TLS Secret cannot be served: `kubectl describe ingress` says why".to_owned(),
+        message: "a Secret cannot be used: `kubectl describe ingress` says why".to_owned(),
     }));
     Ok(Report { status, rollouts, replicas: Replicas::new(second, window) })
 }

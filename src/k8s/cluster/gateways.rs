@@ -17,7 +17,7 @@ use self::routes::{Attachments, RouteEntry};
 use super::view::View;
 use super::{Cluster, Kind, Problem};
 use crate::k8s::gateway::objects::{Class, Grant, Infrastructure, Reference};
-use crate::k8s::gateway::{CONTROLLER, Condition, Examined, World, examine_class};
+use crate::k8s::gateway::{Condition, Examined, World, examine_class};
 use crate::k8s::objects::gateway::{GatewayChange, GatewayService, Id, Object};
 use crate::k8s::objects::{Key, LastGood};
 use crate::model::Port;
@@ -84,7 +84,8 @@ impl Cluster {
     }
 
     fn set_gateway_class(&mut self, key: Key, class: Option<Object<Class>>) {
-        let class = class.filter(|class| *class.spec.controller_name == *CONTROLLER);
+        let class =
+            class.filter(|class| *class.spec.controller_name == *self.scope.gateway_controller());
         let problem = class.as_ref().and_then(|class| {
             let Condition { holds, reason, message, .. } = examine_class(&class.spec);
             let kind = Kind::GatewayClass;
@@ -129,8 +130,9 @@ impl Cluster {
         &self,
     ) -> (Vec<WantedService<'_>>, Vec<(&Key, &GatewayService)>) {
         let wanted = self.gateways.gateways.iter().filter_map(|(key, entry)| {
-            let valid = entry.examined.as_ref()?.listeners.iter().filter(|it| it.is_valid);
-            let ports = BTreeSet::from_iter(valid.map(|listener| listener.port));
+            // A listener that this replica cannot serve may still be served by the others.
+            let accepted = entry.examined.as_ref()?.listeners.iter().filter(|it| it.is_accepted);
+            let ports = BTreeSet::from_iter(accepted.map(|listener| listener.port));
             let infrastructure = &entry.object.as_ref()?.spec.infrastructure;
             Some((key.clone(), ports, infrastructure))
         });
@@ -138,7 +140,7 @@ impl Cluster {
     }
 }
 
-/// A Gateway, and the ports of its valid listeners.
+/// A Gateway, and the ports of its accepted listeners.
 type WantedService<'a> = (Key, BTreeSet<u16>, &'a Infrastructure);
 
 impl Gateways {
@@ -191,6 +193,10 @@ impl World for View<'_> {
 
     fn identity(&self, secret: &Key) -> Option<Result<Identity, String>> {
         self.cluster.certificates.identity(secret)
+    }
+
+    fn fault_of(&self, secret: &Key) -> Option<String> {
+        self.cluster.certificates.fault(secret)
     }
 
     fn check_backend(&self, service: &Key, port: &Port) -> Result<(), String> {

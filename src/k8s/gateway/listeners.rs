@@ -11,7 +11,7 @@ use crate::k8s::objects::Key;
 use crate::model::{EntranceId, Host};
 use crate::tls::Identity;
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub(crate) struct Examined {
     pub(crate) accepted: Condition,
     /// In the spec's order.
@@ -20,7 +20,7 @@ pub(crate) struct Examined {
     pub(crate) secrets: Vec<Key>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub(crate) struct Listener {
     pub(crate) name: Box<str>,
     pub(crate) host: Host,
@@ -33,8 +33,22 @@ pub(crate) struct Listener {
     pub(crate) identities: Vec<Identity>,
     /// `Accepted`, `ResolvedRefs` and `Conflicted`.
     pub(crate) conditions: [Condition; 3],
+    /// Its port and its hostname are its own, even while it cannot be served.
+    pub(crate) is_accepted: bool,
     /// It is to be served.
     pub(crate) is_valid: bool,
+}
+
+impl Examined {
+    /// Whether routes attach to both in the same way, as across a certificate's renewal.
+    pub(crate) fn attaches_like(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|gateway| {
+            gateway.listeners.iter().map(|it| {
+                (&it.name, &it.host, it.port, it.entrance, &it.kinds, &it.namespaces, it.is_valid)
+            })
+        });
+        own.eq(others)
+    }
 }
 
 pub(crate) fn examine_class(class: &Class) -> Condition {
@@ -46,7 +60,7 @@ fn no_parameters() -> Fault {
     ("InvalidParameters", "Splitway takes no parametersRef: remove it".to_owned())
 }
 
-pub(crate) fn examine(key: &Key, uid: &str, gateway: &Gateway, world: &dyn World) -> Examined {
+pub(crate) fn examine(key: &Key, gateway: &Gateway, world: &dyn World) -> Examined {
     let refusal = if gateway.infrastructure.parameters_ref.is_some() {
         Some(no_parameters())
     } else if gateway.addresses.iter().any(|address| !address.value.is_empty()) {
@@ -61,9 +75,11 @@ pub(crate) fn examine(key: &Key, uid: &str, gateway: &Gateway, world: &dyn World
     let mut listeners: Vec<_> = gateway
         .listeners
         .iter()
-        .map(|it| listener((key, uid), gateway, it, world, &mut secrets))
+        .map(|it| listener(key, gateway, it, world, &mut secrets))
         .collect();
-    listeners.iter_mut().for_each(|listener| listener.is_valid &= refusal.is_none());
+    for listener in listeners.iter_mut().filter(|_| refusal.is_some()) {
+        (listener.is_accepted, listener.is_valid) = (false, false);
+    }
 
     let is_refused = |it: &&Listener| !it.conditions[0].holds || it.conditions[2].holds;
     let refused: Vec<_> = listeners.iter().filter(is_refused).map(|it| &*it.name).collect();
@@ -76,7 +92,7 @@ pub(crate) fn examine(key: &Key, uid: &str, gateway: &Gateway, world: &dyn World
 }
 
 fn listener(
-    (key, uid): (&Key, &str),
+    key: &Key,
     gateway: &Gateway,
     written: &objects::Listener,
     world: &dyn World,
@@ -129,6 +145,10 @@ fn listener(
             Err(("RefNotPermitted", format!("no ReferenceGrant allows the Secret {secret}")))
         } else {
             secrets.push(secret.clone());
+            // Its last good certificate is served, but the reference is broken all the same.
+            if let Some((Ok(_), why)) = world.identity(&secret).zip(world.fault_of(&secret)) {
+                fault.get_or_insert(("InvalidCertificateRef", why));
+            }
             world.identity(&secret)?.map_err(|why| {
                 ("InvalidCertificateRef", format!("the Secret {secret} cannot be used: {why}"))
             })
@@ -141,12 +161,12 @@ fn listener(
     }
 
     let kinds: Vec<_> = kinds.collect();
-    let id = xxh3_64(format!("{uid} {port} {protocol}").as_bytes());
+    // By name, so that open connections carry over to a Gateway that is deleted and made again.
+    let id = xxh3_64(format!("{key} {port} {protocol}").as_bytes());
+    let is_accepted = refusal.is_none() && conflict.is_none();
     Listener {
-        is_valid: refusal.is_none()
-            && conflict.is_none()
-            && !kinds.is_empty()
-            && (!is_tls || !identities.is_empty()),
+        is_accepted,
+        is_valid: is_accepted && !kinds.is_empty() && (!is_tls || !identities.is_empty()),
         conditions: [
             Condition::unless("Accepted", refusal),
             Condition::unless("ResolvedRefs", fault),

@@ -46,9 +46,11 @@ fn path(written: &objects::Match) -> Result<PathMatch, String> {
                 (How::Exact, Some(service), None) => {
                     plain(PathType::Prefix, &format!("/{service}"))
                 }
-                (How::Exact, None, method) => {
-                    whole(&format!("/[^/]+/{}", method.map_or("[^/]+".to_owned(), regex::escape)))
+                // Any match of a service comes before that of a method alone.
+                (How::Exact, None, Some(method)) => {
+                    whole(&format!("/[^/]+/{}", regex::escape(method))).map(PathMatch::weak)
                 }
+                (How::Exact, None, None) => plain(PathType::Prefix, "/"),
                 (How::RegularExpression, service, method) => {
                     let [service, method] =
                         [service, method].map(|it| grouped(it.unwrap_or("[^/]+")));

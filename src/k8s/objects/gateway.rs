@@ -11,7 +11,6 @@ use xxhash_rust::xxh3::Xxh3;
 use super::Key;
 use super::workloads::Pairs;
 use crate::k8s::cluster::Kind;
-use crate::k8s::gateway::CONTROLLER;
 use crate::k8s::gateway::objects::{Class, Gateway, Grant, Route, RouteKind};
 use crate::model::Name;
 
@@ -138,10 +137,11 @@ pub(crate) struct GatewayService {
 }
 
 /// Of the part of a status that is Splitway's to write, without its times.
-pub(crate) fn digest_of(is_route: bool, status: &Value) -> u64 {
-    if is_route {
+/// Only a route has a `controller`, since several write to its status.
+pub(crate) fn digest_of(controller: Option<&str>, status: &Value) -> u64 {
+    if let Some(controller) = controller {
         let parents = status["parents"].as_array().into_iter().flatten();
-        let ours = parents.filter(|parent| parent["controllerName"] == CONTROLLER);
+        let ours = parents.filter(|parent| parent["controllerName"] == controller);
         ours.map(digest).fold(0, u64::wrapping_add)
     } else {
         let fields = ["addresses", "conditions", "listeners", "supportedFeatures"];

@@ -66,9 +66,9 @@ impl Cluster {
     }
 
     fn examine(&self, key: &Key, view: &View) -> Option<Examined> {
-        let Object { uid, spec, .. } = self.gateways.gateways.get(key)?.object.as_ref()?;
+        let Object { spec, .. } = self.gateways.gateways.get(key)?.object.as_ref()?;
         let is_ours = self.gateways.classes.contains_key(&*spec.gateway_class_name);
-        is_ours.then(|| examine(key, uid, spec, view))
+        is_ours.then(|| examine(key, spec, view))
     }
 
     pub(super) fn settle_gateway(&mut self, key: &Key, control: &mut Control) {
@@ -81,7 +81,7 @@ impl Cluster {
         }
         let uid = entry.object.as_ref().map(|it| it.uid.clone()).unwrap_or_default();
         let examined = self.examine(key, &View::new(self));
-        let faults = examined.iter().flat_map(|examined| self.faults_of(examined));
+        let faults = examined.iter().flat_map(faults_of);
         let problems = faults.map(|(why, text)| Problem::new(Kind::Gateway, key, &uid, why, text));
         let problems = problems.collect();
         self.problems.set(Kind::Gateway, key, problems);
@@ -95,7 +95,9 @@ impl Cluster {
             }
         }
         before.into_keys().for_each(|id| control.set_entrance(id, None));
-        if entry.examined != examined {
+        let both = entry.examined.as_ref().zip(examined.as_ref());
+        let is_unused = entry.examined.is_none() && examined.is_none();
+        if !is_unused && !both.is_some_and(|(old, new)| old.attaches_like(new)) {
             self.gateways.changed.insert(Topic::Gateway(key.clone()));
         }
         (entry.examined, entry.entrances) = (examined, entrances);
@@ -104,26 +106,6 @@ impl Cluster {
             self.gateways.gateways.remove(key);
         }
         self.gateways.set_unreported(Id::Gateway(key.clone()), exists);
-    }
-
-    fn faults_of(&self, examined: &Examined) -> Vec<(&'static str, String)> {
-        let mut faults = Vec::new();
-        for listener in &examined.listeners {
-            let faulty = listener.conditions.iter().filter(|it| !it.message.is_empty());
-            faults.extend(faulty.map(|Condition { reason, message, .. }| {
-                (*reason, format!("the listener {}: {message}", listener.name))
-            }));
-        }
-        // That some listeners are not valid has been said.
-        let Condition { holds, reason, message, .. } = &examined.accepted;
-        if !holds && *reason != "ListenersNotValid" {
-            faults.push((*reason, message.to_string()));
-        }
-        let is_served = |it: &&Key| matches!(self.certificates.identity(it), Some(Ok(_)));
-        let served = examined.secrets.iter().filter(is_served);
-        faults
-            .extend(served.filter_map(|it| Some(("InvalidSecret", self.certificates.fault(it)?))));
-        faults
     }
 
     /// A port has none until the Gateway's Service says which one to bind for it.
@@ -138,7 +120,7 @@ impl Cluster {
                 entrances.entry(listener.entrance).or_insert_with(|| {
                     let entrance = Entrance {
                         id: listener.entrance,
-                        name: format!("{}:{}", Kind::Gateway.object(key), listener.port),
+                        name: key.to_string(),
                         address: (ip, *target).into(),
                         public_port: listener.port,
                         is_tls: listener.is_tls,
@@ -153,6 +135,12 @@ impl Cluster {
                 tenant: None,
             }));
         }
+        // Their requests get a 404, rather than the routes of a wider listener that others may use.
+        for listener in examined.listeners.iter().filter(|it| it.is_accepted && !it.is_valid) {
+            if let Some((entrance, _)) = entrances.get_mut(&listener.entrance) {
+                entrance.listeners.push(listener.host.clone());
+            }
+        }
         entrances
     }
 }
@@ -161,4 +149,20 @@ fn is_same(old: &(Entrance, Vec<Certificate>), new: &(Entrance, Vec<Certificate>
     let [old_ones, new_ones] =
         [old, new].map(|(_, all)| all.iter().map(|it| (&it.hosts, &it.identity)));
     old.0 == new.0 && old_ones.eq(new_ones)
+}
+
+fn faults_of(examined: &Examined) -> Vec<(&'static str, String)> {
+    let mut faults = Vec::new();
+    for listener in &examined.listeners {
+        let faulty = listener.conditions.iter().filter(|it| !it.message.is_empty());
+        faults.extend(faulty.map(|Condition { reason, message, .. }| {
+            (*reason, format!("the listener {}: {message}", listener.name))
+        }));
+    }
+    // That some listeners are not valid has been said.
+    let Condition { holds, reason, message, .. } = &examined.accepted;
+    if !holds && *reason != "ListenersNotValid" {
+        faults.push((*reason, message.to_string()));
+    }
+    faults
 }

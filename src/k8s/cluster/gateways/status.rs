@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::routes::Verdict;
 use crate::k8s::cluster::{Cluster, one_line};
 use crate::k8s::gateway::objects::{GROUP, Reference};
-use crate::k8s::gateway::{CONTROLLER, Condition, Examined, Fault, Listener, examine_class};
+use crate::k8s::gateway::{Condition, Examined, Fault, Listener, examine_class};
 use crate::k8s::objects::Key;
 use crate::k8s::objects::gateway::{Id, Object, digest_of};
 use crate::model::EntranceId;
@@ -57,6 +57,7 @@ impl Cluster {
         if self.stale.contains(&stored_key) {
             return None;
         }
+        let controller = self.scope.gateway_controller();
         let (status, reported) = match id {
             Id::Class(key) => {
                 let class = self.gateways.classes.get(&key.name)?;
@@ -75,12 +76,18 @@ impl Cluster {
                 let entry = self.gateways.routes.get(&stored_key)?;
                 let Object { spec, generation, reported, .. } = entry.object.as_ref()?;
                 let parents = entry.verdicts.iter().filter_map(|verdict| {
-                    Some(parent_status(spec.parent_refs.get(verdict.index)?, verdict, *generation))
+                    Some(parent_status(
+                        spec.parent_refs.get(verdict.index)?,
+                        verdict,
+                        controller,
+                        *generation,
+                    ))
                 });
                 (json!({ "parents": Value::from_iter(parents) }), *reported)
             }
         };
-        (digest_of(matches!(id, Id::Route(..)), &status) != reported).then_some(status)
+        (digest_of(matches!(id, Id::Route(..)).then_some(controller), &status) != reported)
+            .then_some(status)
     }
 
     fn gateway_status(
@@ -131,7 +138,12 @@ fn unprogrammed(listener: &Listener, ports: &Ports) -> Option<Fault> {
     }
 }
 
-fn parent_status(parent: &Reference, verdict: &Verdict, generation: i64) -> Value {
+fn parent_status(
+    parent: &Reference,
+    verdict: &Verdict,
+    controller: &str,
+    generation: i64,
+) -> Value {
     let fields = [
         ("group", json!(GROUP)),
         ("kind", json!("Gateway")),
@@ -144,7 +156,7 @@ fn parent_status(parent: &Reference, verdict: &Verdict, generation: i64) -> Valu
     let well = well.iter().filter(|well| verdict.conditions.iter().all(|it| it.kind != well.kind));
     json!({
         "parentRef": Value::from_iter(fields.into_iter().filter(|(_, value)| !value.is_null())),
-        "controllerName": CONTROLLER,
+        "controllerName": controller,
         "conditions": conditions(well.chain(&verdict.conditions), generation),
     })
 }

@@ -83,3 +83,17 @@ proptest! {
         prop_assert_eq!(live.table.load().entrances().count(), 1);
     }
 }
+
+#[test]
+fn an_installation_with_another_controller_name_serves_and_reports_nothing() {
+    let live = Arc::<Live>::default();
+    let scope = Scope { gateway_controller: Some("example.com/inner".into()), ..Scope::default() };
+    let (mut cluster, mut control) = (Cluster::new(scope), Control::new(live.clone()));
+    (0..CHANGES).for_each(|number| cluster.apply(change(number)));
+    cluster.settle(&mut control);
+    assert_eq!(live.table.load().entrances().count(), 0);
+    assert!(cluster.gateway_services().0.is_empty());
+    for id in cluster.all_gateway_ids() {
+        assert_eq!(cluster.wanted_status(&id, &BTreeMap::new()), None, "{id}");
+    }
+}
