@@ -3,6 +3,7 @@
 mod canaries;
 mod certificates;
 mod conflicts;
+mod gateway;
 mod laptop;
 mod nginx;
 mod objects;

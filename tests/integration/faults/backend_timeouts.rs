@@ -1,5 +1,10 @@
 //! No backend can hold a request for ever by doing nothing.
 
+use std::time::{Duration, Instant};
+
+use http_body_util::BodyExt;
+use tokio::io::AsyncWriteExt;
+
 use crate::support::*;
 
 const GET: &str = "GET / HTTP/1.1\r\nhost: a\r\n\r\n";
@@ -74,6 +79,30 @@ async fn an_answer_that_stops_flowing_is_cut_short() {
         server.rest().await;
         proxy.counted_errors("backend_stalled", 1).await;
     }
+}
+
+#[tokio::test]
+async fn the_total_time_ends_a_late_answer_and_one_that_keeps_flowing() {
+    let backend = RawBackend::start().await;
+    let proxy = Proxy::start(&(backend.config() + "timeouts.total = '500ms'")).await;
+    assert_eq!(proxy.send(get("/")).await.status, 504);
+    backend.accept().await.rest().await;
+
+    let endless = RawBackend::scripted(async |mut wire: Wire| {
+        wire.head().await;
+        let mut next = "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n";
+        while wire.0.write_all(next.as_bytes()).await.is_ok() {
+            next = "4\r\nmore\r\n";
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    })
+    .await;
+    proxy.edit(&(endless.config() + "timeouts.total = '500ms'")).await;
+    let start = Instant::now();
+    let answer = proxy.client().await.open(get("/")).await.unwrap();
+    assert_eq!(answer.status(), 200);
+    assert!(within("the answer's end", answer.into_body().collect()).await.is_err());
+    assert!(start.elapsed() >= Duration::from_millis(500));
 }
 
 #[tokio::test]

@@ -20,7 +20,7 @@ const HOST: &str = "shop.test";
 const ROLLOUT: &str = "splitway.io/rollout";
 
 /// A rollout whose steps pass after a second and about 100 canary requests.
-fn quick(to: &str, steps: Value) -> Value {
+pub fn quick(to: &str, steps: Value) -> Value {
     json!({"to": to, "steps": steps, "min_step": "1s", "too_bad": {"errors": "5%", "slow": "5%"}})
 }
 

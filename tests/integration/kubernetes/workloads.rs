@@ -4,5 +4,5 @@
 mod commands;
 mod deployment;
 mod examples;
-mod rig;
+pub(super) mod rig;
 mod stateful_set;

@@ -7,16 +7,16 @@ use std::sync::atomic::Ordering::SeqCst;
 use http::{HeaderName, Request, Response};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use hyper::server::conn::http1;
+use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
 
-use super::Body;
+use super::{Body, Protocol};
 
-/// An HTTP/1.1 server that signs its answers with `x-backend`. Dropping it cuts its connections.
+/// An HTTP server that signs its answers with `x-backend`. Dropping it cuts its connections.
 pub struct Backend {
     pub name: String,
     pub address: SocketAddr,
@@ -85,6 +85,19 @@ impl Backend {
         H: Fn(Request<Incoming>) -> F + Clone + Send + 'static,
         F: Future<Output = Response<Body>> + Send + 'static,
     {
+        Self::speaking(Protocol::Http1, address, name, handler).await
+    }
+
+    pub async fn speaking<H, F>(
+        protocol: Protocol,
+        address: SocketAddr,
+        name: &str,
+        handler: H,
+    ) -> Self
+    where
+        H: Fn(Request<Incoming>) -> F + Clone + Send + 'static,
+        F: Future<Output = Response<Body>> + Send + 'static,
+    {
         let listener = TcpListener::bind(address).await.unwrap();
         let address = listener.local_addr().unwrap();
         let counts = Arc::<Counts>::default();
@@ -108,9 +121,20 @@ impl Backend {
                 shared.opened.fetch_add(1, SeqCst);
                 let (service, counts) = (service.clone(), shared.clone());
                 connections.spawn(async move {
-                    let serving =
-                        http1::Builder::new().serve_connection(TokioIo::new(socket), service);
-                    let _ = serving.with_upgrades().await;
+                    let io = TokioIo::new(socket);
+                    let _ = match protocol {
+                        Protocol::Http1 => {
+                            http1::Builder::new()
+                                .serve_connection(io, service)
+                                .with_upgrades()
+                                .await
+                        }
+                        Protocol::Http2 => {
+                            http2::Builder::new(TokioExecutor::new())
+                                .serve_connection(io, service)
+                                .await
+                        }
+                    };
                     counts.closed.fetch_add(1, SeqCst);
                 });
             }

@@ -9,6 +9,7 @@
 //! ```
 
 mod api;
+pub mod gateway_api;
 mod kubelet;
 mod load;
 mod namespace;
@@ -34,8 +35,16 @@ pub use self::replica::Replica;
 pub use self::services::{POD_PORT, pod};
 use super::Output;
 
-/// Holds whether the last test to be alone has left things behind.
-static TURN: RwLock<bool> = RwLock::const_new(true);
+static TURN: RwLock<State> = RwLock::const_new(State::Untidy);
+
+/// What the cluster has outside the tests' namespaces.
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    /// Whatever the last test to be alone has left behind.
+    Untidy,
+    Tidy,
+    WithGatewayApi,
+}
 
 /// A test's place in the cluster. It stands for the test's first `Namespace`.
 pub struct Cluster {
@@ -44,22 +53,35 @@ pub struct Cluster {
 }
 
 enum Turn {
-    Shared { _guard: RwLockReadGuard<'static, bool> },
-    Alone { _guard: RwLockWriteGuard<'static, bool> },
+    Shared { _guard: RwLockReadGuard<'static, State> },
+    Alone { _guard: RwLockWriteGuard<'static, State> },
 }
 
 impl Cluster {
     /// Runs beside other tests. The IngressClass `splitway` exists, and is not the default.
     pub async fn join() -> Self {
+        Self::share(State::Tidy).await
+    }
+
+    /// Runs beside other tests that need the Gateway API's CRDs and the GatewayClass `splitway`.
+    pub async fn with_gateway_api() -> Self {
+        Self::share(State::WithGatewayApi).await
+    }
+
+    async fn share(wanted: State) -> Self {
         let mut guard = TURN.read().await;
-        if *guard {
+        if *guard != wanted {
             drop(guard);
-            let mut untidy = TURN.write().await;
-            if *untidy {
+            let mut state = TURN.write().await;
+            if *state != wanted {
+                *state = State::Untidy;
                 tidy().await;
-                *untidy = false;
+                if wanted == State::WithGatewayApi {
+                    gateway_api::install().await;
+                }
+                *state = wanted;
             }
-            guard = untidy.downgrade();
+            guard = state.downgrade();
         }
         Self { first: Namespace::create().await, _turn: Turn::Shared { _guard: guard } }
     }
@@ -67,10 +89,10 @@ impl Cluster {
     /// For a test that changes IngressClasses, looks at every namespace or kills the API server.
     /// It finds no other test's Ingresses, classes or Leases, and no other test finds its own.
     pub async fn alone() -> Self {
-        let mut untidy = TURN.write().await;
-        *untidy = true;
+        let mut state = TURN.write().await;
+        *state = State::Untidy;
         tidy().await;
-        Self { first: Namespace::create().await, _turn: Turn::Alone { _guard: untidy } }
+        Self { first: Namespace::create().await, _turn: Turn::Alone { _guard: state } }
     }
 
     pub async fn another_namespace(&self) -> Namespace {
@@ -117,6 +139,7 @@ async fn tidy() {
         program(SCRIPT, &["--start-api"]).await.success();
     }
     program(SCRIPT, &["--gates", ""]).await.success();
+    gateway_api::remove().await;
     for kind in ["Ingress", "IngressClass", "Lease"] {
         for object in api.list("", kind).await {
             let (name, namespace) = (&object["metadata"]["name"], &object["metadata"]["namespace"]);

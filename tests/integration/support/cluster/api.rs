@@ -23,7 +23,11 @@ impl Api {
     }
 
     pub async fn is_up(&self) -> bool {
-        self.send(Method::GET, "/version", JSON, &Value::Null).await.is_ok()
+        self.serves("/version").await
+    }
+
+    pub(super) async fn serves(&self, path: &str) -> bool {
+        self.send(Method::GET, path, JSON, &Value::Null).await.is_ok()
     }
 
     /// Creates the object, or replaces all that an earlier call set.
@@ -114,13 +118,15 @@ fn collection(namespace: &str, kind: &str) -> String {
     let group = match kind {
         "Ingress" | "IngressClass" => "apis/networking.k8s.io",
         "EndpointSlice" => "apis/discovery.k8s.io",
+        "CustomResourceDefinition" => "apis/apiextensions.k8s.io",
+        "Gateway" | "GatewayClass" | "GRPCRoute" | "HTTPRoute" => "apis/gateway.networking.k8s.io",
         "Lease" => "apis/coordination.k8s.io",
         "ControllerRevision" | "Deployment" | "ReplicaSet" | "StatefulSet" => "apis/apps",
         _ if kind.contains("Role") => "apis/rbac.authorization.k8s.io",
         _ => "api",
     };
     let plural = kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" };
-    let is_global = ["IngressClass", "Namespace", "Node"].contains(&kind);
+    let is_global = ["GatewayClass", "IngressClass", "Namespace", "Node"].contains(&kind);
     if namespace.is_empty() || is_global || kind.starts_with("Cluster") {
         format!("/{group}/v1/{plural}")
     } else {

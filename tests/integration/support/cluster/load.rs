@@ -1,5 +1,6 @@
 //! Steady traffic, and a record of who answered it.
 
+use std::net::SocketAddr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
@@ -8,7 +9,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval_at};
 
-use crate::support::{Client, Proxy, full, post, until};
+use crate::support::{Client, Protocol, Proxy, full, post, until};
 
 /// To each proxy.
 const CONNECTIONS: usize = 4;
@@ -43,9 +44,20 @@ impl Load {
 
     /// Sends `rate` requests a second in all, evenly over time and over the proxies.
     pub async fn spread(proxies: &[&Proxy], host: &'static str, rate: u32) -> Self {
+        let addresses: Vec<_> = proxies.iter().map(|proxy| proxy.address("http")).collect();
+        Self::at(&addresses, Protocol::Http1, host, rate).await
+    }
+
+    /// As `spread`, over any plain listeners.
+    pub async fn at(
+        addresses: &[SocketAddr],
+        protocol: Protocol,
+        host: &'static str,
+        rate: u32,
+    ) -> Self {
         let (shared, mut connections) = (Arc::<Shared>::default(), Vec::new());
-        for proxy in proxies.repeat(CONNECTIONS) {
-            let mut client = proxy.client().await;
+        for address in addresses.repeat(CONNECTIONS) {
+            let mut client = Client::plain(address, protocol).await;
             shared.send(&mut client, host).await;
             connections.push(client);
         }

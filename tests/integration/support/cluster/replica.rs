@@ -11,7 +11,8 @@ use crate::support::{Dir, Process, Proxy, get, splitway, until};
 /// It is a `Proxy` that listens for `http`, `https`, `admin` and `metrics`.
 pub struct Replica {
     pub pod_name: String,
-    address: Ipv4Addr,
+    /// Where its Gateways listen.
+    pub pod_ip: Ipv4Addr,
     home: Namespace,
     template: Value,
     proxy: Proxy,
@@ -36,6 +37,7 @@ impl Replica {
         let ports = ["--http=127.0.0.1:0", "--https=127.0.0.1:0", "--admin=127.0.0.1:0", &metrics];
         override_flags(&mut arguments, &ports);
         override_flags(&mut arguments, &["--peer=0.0.0.0:0", "--workers=2", "--log-format=json"]);
+        override_flags(&mut arguments, &[&format!("--gateway-listen={address}")]);
         override_flags(&mut arguments, flags);
 
         let mut command = splitway(&[]);
@@ -46,7 +48,7 @@ impl Replica {
         let mut proxy = Proxy { process: Process::spawn(&mut command), dir, ready: Value::Null };
         proxy.ready = proxy.logged("listening").await;
         let (home, template) = (release.home.clone(), release.template.clone());
-        Self { pod_name, address, home, template, proxy }
+        Self { pod_name, pod_ip: address, home, template, proxy }
     }
 
     /// Makes it a running Pod of its release, which the API server's pod proxy can reach.
@@ -58,7 +60,7 @@ impl Replica {
             json!({"name": self.pod_name, "labels": self.template["metadata"]["labels"]});
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
         self.home.apply_json(pod).await;
-        Kubelet::report_running(&self.home, &self.pod_name, self.address).await;
+        Kubelet::report_running(&self.home, &self.pod_name, self.pod_ip).await;
     }
 
     /// Waits until a backend of this name answers for the host.

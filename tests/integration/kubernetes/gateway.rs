@@ -1,0 +1,10 @@
+//! What the Gateway API's conformance suite leaves out. Every replica runs under the chart's RBAC.
+
+mod boundaries;
+mod changes;
+mod installation;
+mod listeners;
+mod rollouts;
+mod site;
+mod splits;
+mod status;
