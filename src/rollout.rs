@@ -14,6 +14,7 @@ mod order;
 mod sample;
 mod state;
 mod status;
+mod succession;
 #[cfg(test)]
 mod tests;
 mod trial;

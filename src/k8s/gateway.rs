@@ -16,7 +16,7 @@ pub(crate) use self::attach::{Mount, Parent, attach};
 pub(crate) use self::condition::{Condition, Fault};
 pub(crate) use self::listeners::{Examined, Listener, examine, examine_class};
 use self::objects::{GROUP, Grant, Reference};
-pub(crate) use self::rules::{Target, draft};
+pub(crate) use self::rules::{Draft, Target, draft};
 use super::objects::Key;
 use crate::model::Port;
 use crate::tls::Identity;

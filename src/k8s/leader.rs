@@ -10,7 +10,6 @@ mod gateway_status;
 mod installation;
 mod lease;
 mod ledger;
-pub(super) mod request;
 mod rollouts;
 mod status;
 mod storing;

@@ -18,9 +18,10 @@ use k8s_openapi::api::core::v1::Secret;
 pub(crate) use self::manifests::Manifests;
 pub(crate) use self::report::{Finding, Object, Report, Summary, Verdict};
 use self::report::{Findings, Place};
-use super::cluster::{Cluster, Kind, Problem, Scope};
+use super::Scope;
+use super::cluster::{Cluster, Problem};
 use super::objects::workloads::Id;
-use super::objects::{self, Change, Key};
+use super::objects::{self, Change, Key, Kind};
 use crate::control::Control;
 
 /// Of `flags`, those that say what is served are set here, so that everything is.

@@ -1,5 +1,6 @@
 //! One Ingress, HTTPRoute or GRPCRoute in; its route and its faults out.
 
+mod destination;
 mod foreign;
 mod gateway;
 mod guards;
@@ -12,6 +13,7 @@ mod shape;
 mod splits;
 mod traefik;
 mod workload;
+mod written;
 
 use std::collections::BTreeMap;
 

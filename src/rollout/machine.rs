@@ -11,6 +11,7 @@ use std::time::Duration;
 use self::gates::Stop;
 use super::asking::Asking;
 use super::judge::{Judge, Scene};
+use super::state::Progress;
 use super::{Call, Cause, Decision, Fleet, Kind, Report, Sample, Seen, Stage, State, Verdict};
 use crate::model::{Name, Origin, Percent, Release, Rollout};
 
@@ -213,8 +214,7 @@ impl Machine {
     fn enter(&mut self, stage: Stage) {
         let state = &mut self.state;
         (state.stage, state.since, state.epoch) = (stage, self.now, state.epoch.wrapping_add(1));
-        state.progress =
-            super::state::Progress { evidence: state.progress.evidence, ..Default::default() };
+        state.progress = Progress { evidence: state.progress.evidence, ..Default::default() };
         state.paused &= stage.is_open();
         state.notified = false;
         state.sizing.iter_mut().for_each(|sizing| sizing.between = None);

@@ -4,6 +4,8 @@ use std::ops::{AddAssign, Index, IndexMut};
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use crate::split::Side;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Measure {
     Errors,
@@ -13,8 +15,6 @@ pub(crate) enum Measure {
 impl Measure {
     pub(super) const BOTH: [Self; 2] = [Self::Errors, Self::Slow];
 }
-
-pub(crate) use crate::split::Side;
 
 /// One replica's word on one rollout.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]

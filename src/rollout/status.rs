@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Answer, Cause, Decision, Evidence, Order, Stage, State, Verb};
-use crate::model::Percent;
+use crate::model::{Approval, Percent};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub(crate) struct Status {
@@ -160,7 +160,7 @@ fn advice(name: &str, state: &State, phase: Phase) -> Option<String> {
         }
         Phase::Paused => format!("To go on, run `splitway rollout resume {name}`."),
         Phase::AwaitingApproval => {
-            let approval = crate::model::Approval { id: id.clone(), weight: state.weight() };
+            let approval = Approval { id: id.clone(), weight: state.weight() };
             format!(
                 "To approve, run `splitway rollout resume {name}`, or set `approved` to \"{approval}\"."
             )

@@ -15,11 +15,11 @@ use std::sync::Arc;
 use self::entrances::GatewayEntry;
 use self::routes::{Attachments, RouteEntry};
 use super::view::View;
-use super::{Cluster, Kind, Problem};
+use super::{Cluster, Problem};
 use crate::k8s::gateway::objects::{Class, Grant, Infrastructure, Reference};
 use crate::k8s::gateway::{Condition, Examined, World, examine_class};
 use crate::k8s::objects::gateway::{GatewayChange, GatewayService, Id, Object};
-use crate::k8s::objects::{Key, LastGood};
+use crate::k8s::objects::{Key, Kind, LastGood};
 use crate::model::Port;
 use crate::tls::Identity;
 

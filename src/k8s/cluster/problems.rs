@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::control::Control;
-use crate::k8s::objects::Key;
+use crate::k8s::objects::{Key, Kind};
 use crate::k8s::translate::UNREADABLE;
 use crate::model::Name;
 
@@ -12,42 +12,6 @@ use crate::model::Name;
 const MOST_PER_OBJECT: usize = 10;
 /// An Event's message may be 1 KiB.
 const LONGEST_MESSAGE: usize = 900;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Kind {
-    Ingress,
-    ConfigMap,
-    Deployment,
-    StatefulSet,
-    GatewayClass,
-    Gateway,
-    HttpRoute,
-    GrpcRoute,
-}
-
-impl Kind {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Ingress => "Ingress",
-            Self::ConfigMap => "ConfigMap",
-            Self::Deployment => "Deployment",
-            Self::StatefulSet => "StatefulSet",
-            Self::GatewayClass => "GatewayClass",
-            Self::Gateway => "Gateway",
-            Self::HttpRoute => "HTTPRoute",
-            Self::GrpcRoute => "GRPCRoute",
-        }
-    }
-
-    /// As commands name it: an Ingress is `namespace/name`, and anything else has its kind in front.
-    pub(crate) fn object(self, key: &Key) -> String {
-        match self {
-            Self::Ingress => key.to_string(),
-            Self::GatewayClass => format!("gatewayclass/{}", key.name),
-            _ => format!("{}/{key}", self.name().to_ascii_lowercase()),
-        }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Problem {

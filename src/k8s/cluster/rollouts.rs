@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::problems::{Kind, Problem, Problems};
+use super::problems::{Problem, Problems};
 use crate::control::Control;
-use crate::k8s::objects::Key;
 use crate::k8s::objects::gateway::Id;
+use crate::k8s::objects::{Key, Kind};
 use crate::k8s::store::rollouts::Record;
 use crate::k8s::translate::UNREADABLE;
 use crate::model::Name;

@@ -6,9 +6,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::multi::Multi;
-use super::problems::{Kind, Problem, Problems};
+use super::problems::{Problem, Problems};
 use crate::k8s::objects::gateway::Id;
-use crate::k8s::objects::{Key, WeightsMap};
+use crate::k8s::objects::{Key, Kind, WeightsMap};
 
 #[derive(Default)]
 pub(super) struct WeightsMaps {

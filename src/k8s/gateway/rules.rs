@@ -8,14 +8,15 @@ use crate::model::{Match, Name, Policy, Port, Treatment};
 
 #[derive(Debug)]
 pub(crate) struct Drafted {
-    pub(crate) rules: Vec<Rule>,
+    pub(crate) rules: Vec<Draft>,
     pub(crate) resolved_refs: Condition,
     /// Why some rules are left out or answer 500, for `PartiallyInvalid`, or for `Accepted` if that is all of them.
     pub(crate) unsupported: Vec<String>,
 }
 
+/// A rule, before the annotations are added.
 #[derive(Debug)]
-pub(crate) struct Rule {
+pub(crate) struct Draft {
     pub(crate) matches: Vec<Match>,
     pub(crate) policy: Policy,
     /// Unless it redirects, some has weight. Their names differ.
@@ -58,7 +59,7 @@ pub(crate) fn draft(
             continue;
         };
         // A filter may be a guard, so its requests must neither skip it nor fall to another rule.
-        let refusing = || Rule {
+        let refusing = || Draft {
             matches: Vec::new(),
             policy: Policy::default(),
             targets: vec![Target::invalid()],
@@ -66,7 +67,7 @@ pub(crate) fn draft(
         };
         let rule =
             drafter.rule(written, base.clone()).map_err(report).unwrap_or_else(|()| refusing());
-        rules.push(Rule { matches, ..rule });
+        rules.push(Draft { matches, ..rule });
     }
     Drafted {
         rules,
@@ -83,7 +84,7 @@ impl Target {
 }
 
 impl Drafter<'_> {
-    fn rule(&mut self, written: &objects::Rule, mut policy: Policy) -> Result<Rule, String> {
+    fn rule(&mut self, written: &objects::Rule, mut policy: Policy) -> Result<Draft, String> {
         if written.filters.iter().any(|filter| &*filter.kind == "ExtensionRef") {
             self.unresolved
                 .get_or_insert(("InvalidKind", "no ExtensionRef filter is served".to_owned()));
@@ -100,7 +101,7 @@ impl Drafter<'_> {
         if policy.redirect.is_none() && targets.iter().all(|target| target.weight == 0.0) {
             targets.push(Target::invalid());
         }
-        Ok(Rule { matches: Vec::new(), policy, targets, mirror })
+        Ok(Draft { matches: Vec::new(), policy, targets, mirror })
     }
 
     fn target(

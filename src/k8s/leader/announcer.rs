@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use super::events::{Subject, event};
-use super::request::{Complaint, send_racing};
+use crate::k8s::request::{Complaint, send_racing};
 use crate::rollout::Decision;
 
 /// Past this the oldest are dropped. The log and the state still have them.

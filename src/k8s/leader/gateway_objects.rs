@@ -3,9 +3,9 @@
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client};
 
-use super::request::send_if_present;
 use crate::k8s::gateway::objects::{GROUP, RouteKind};
 use crate::k8s::objects::gateway::Id;
+use crate::k8s::request::send_if_present;
 
 pub(super) struct Handle<'a> {
     pub(super) api: Api<DynamicObject>,

@@ -16,10 +16,10 @@ use self::targets::Targets;
 use super::Context;
 use super::duty::SWEEP;
 use super::gateway_objects::Handle;
-use super::request::{Complaint, send, send_if_present, send_racing};
 use crate::k8s::gateway::objects::Infrastructure;
 use crate::k8s::objects::Key;
 use crate::k8s::objects::gateway::Id;
+use crate::k8s::request::{Complaint, send, send_if_present, send_racing};
 use crate::k8s::watch::service;
 
 const RESOURCE: &str = "services";

@@ -15,8 +15,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 use self::queue::Queue;
 use super::Context;
 use super::gateway_objects::Handle;
-use super::request::{Complaint, send_racing};
 use crate::k8s::objects::gateway::Id;
+use crate::k8s::request::{Complaint, send_racing};
 use crate::table::Live;
 
 const AT_ONCE: usize = 8;

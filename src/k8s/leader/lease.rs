@@ -13,9 +13,9 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use super::election::{Election, LEASE_SECONDS, TERM, Term};
-use super::request::{Complaint, send, send_racing};
 use super::{ANNOTATION, Installation, mark_as_ours};
 use crate::k8s::Options;
+use crate::k8s::request::{Complaint, send, send_racing};
 
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const RESOURCE: &str = "leases";

@@ -13,9 +13,9 @@ use kube::{Api, Client, ResourceExt};
 use tokio::sync::Notify;
 
 use super::mark_as_ours;
-use super::request::{send, send_if_present};
 use crate::k8s::cluster::Cluster;
 use crate::k8s::objects::Key;
+use crate::k8s::request::{send, send_if_present};
 use crate::k8s::store::DATA_KEY;
 use crate::k8s::store::rollouts::{self, LABEL, NAME_ANNOTATION, Record};
 use crate::model::Name;

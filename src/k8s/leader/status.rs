@@ -11,10 +11,10 @@ use kube::{Api, Client};
 use serde_json::{Value, json};
 
 use super::duty::Duty;
-use super::request::{send_if_present, write_each};
 use crate::k8s::Options;
 use crate::k8s::cluster::Cluster;
 use crate::k8s::objects::Key;
+use crate::k8s::request::{send_if_present, write_each};
 
 type Addresses = Rc<BTreeSet<Box<str>>>;
 

@@ -10,10 +10,10 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::duty::{Duty, SWEEP};
 use super::mark_as_ours;
-use super::request::send;
 use crate::control::SharedControl;
 use crate::k8s::cluster::Cluster;
 use crate::k8s::objects::{Key, LastGood};
+use crate::k8s::request::send;
 use crate::k8s::store::{self, SHARDS};
 
 const RESOURCE: &str = "configmaps";

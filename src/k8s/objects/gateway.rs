@@ -8,9 +8,8 @@ use std::sync::Arc;
 use serde_json::Value;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::Key;
 use super::workloads::Pairs;
-use crate::k8s::cluster::Kind;
+use super::{Key, Kind};
 use crate::k8s::gateway::objects::{Class, Gateway, Grant, Route, RouteKind};
 use crate::model::Name;
 

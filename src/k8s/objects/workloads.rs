@@ -10,8 +10,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, from_value};
 
-use super::Key;
-use crate::k8s::cluster::Kind;
+use super::{Key, Kind};
 use crate::k8s::workloads::{ReplicaSet, Workload};
 use crate::model::Name;
 

@@ -15,8 +15,8 @@ use tokio::time::{Instant, sleep, timeout};
 use super::address::Advertised;
 use super::roster::{LEASE_SECONDS, Member};
 use super::{LABEL, Replica};
-use crate::k8s::leader::request::{Complaint, send, send_if_present};
 use crate::k8s::leader::{identity, mark_as_ours};
+use crate::k8s::request::{Complaint, send, send_if_present};
 
 const RESOURCE: &str = "leases";
 const ADDRESS: &str = "splitway.io/peer-address";

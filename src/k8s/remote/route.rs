@@ -8,10 +8,9 @@ use kube::{Api, Client, ResourceExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::k8s::cluster::Kind;
 use crate::k8s::gateway::objects::{GROUP, Route, RouteKind};
 use crate::k8s::objects::gateway::{GatewayChange, Id, Object};
-use crate::k8s::objects::{self, Change, Key};
+use crate::k8s::objects::{self, Change, Key, Kind};
 use crate::k8s::translate::{route_name, weights_key};
 use crate::model::Name;
 

@@ -12,9 +12,8 @@ use tokio::time::sleep;
 
 use super::Remote;
 use super::rollouts::{Stored, ask, status};
-use crate::k8s::cluster::Kind;
-use crate::k8s::objects::Key;
 use crate::k8s::objects::workloads::{Id, ROLLOUT, replica_set_of, workload_of};
+use crate::k8s::objects::{Key, Kind};
 use crate::k8s::translate::parse_workload_rollout;
 use crate::k8s::workloads::{ReplicaSet, Shape, Snapshot, Workload};
 use crate::model::{Name, Origin, Release, Rollout};

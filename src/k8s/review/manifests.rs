@@ -10,11 +10,10 @@ use serde::de::DeserializeOwned;
 
 use super::Place;
 use super::yaml::{self, Content, Fault, Node};
-use crate::k8s::cluster::Kind;
 use crate::k8s::gateway::objects::{GROUP, Route, RouteKind};
 use crate::k8s::objects::gateway::{self, Object};
 use crate::k8s::objects::workloads::{Id, Manifest, wire};
-use crate::k8s::objects::{Class, Ingress, Key, Service, WEIGHTS_LABEL, WeightsMap};
+use crate::k8s::objects::{Class, Ingress, Key, Kind, Service, WEIGHTS_LABEL, WeightsMap};
 
 /// Later than any date: what has none is created after the rest, in the order of the input.
 const UNBORN: i64 = 1 << 48;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::k8s::cluster::{Kind, one_line};
-use crate::k8s::objects::Key;
+use crate::k8s::cluster::one_line;
+use crate::k8s::objects::{Key, Kind};
 
 #[derive(Serialize)]
 pub(crate) struct Report {

@@ -1,13 +1,13 @@
 //! The annotations of an HTTPRoute or a GRPCRoute. Some Gateway is taken to accept it.
 
 use super::{Finding, Findings, Manifests, annotations};
-use crate::k8s::cluster::{Kind, Problem};
+use crate::k8s::cluster::Problem;
 use crate::k8s::gateway::CONTROLLER;
 use crate::k8s::gateway::objects::{
     AllowedRoutes, Class, Gateway, Listener, Namespaces, Reference,
 };
 use crate::k8s::objects::gateway::{GatewayChange, Id, Object};
-use crate::k8s::objects::{Change, Key};
+use crate::k8s::objects::{Change, Key, Kind};
 use crate::k8s::translate::{IGNORED, INVALID, ROUTE_CLOSED};
 
 /// Of the class, and of the Gateway and its namespace.

@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 use super::Metrics;
 use super::lane::Pass;
 use super::ownership::{MANAGER, without_our_spec};
-use crate::k8s::leader::request::send;
 use crate::k8s::objects::Key;
 use crate::k8s::objects::workloads::{COST, HELD, MARK, PHASE, REASON, parse_name};
+use crate::k8s::request::send;
 use crate::k8s::workloads::{Action, Shape, Snapshot, Workload};
 
 /// The workload's controller answers a write with a few of its own.

@@ -6,7 +6,7 @@ mod targets;
 use std::sync::Arc;
 
 use self::rules::Builder;
-use self::targets::{Draft, Targets};
+use self::targets::Targets;
 use super::reader::Reader;
 use super::settings::{self, Settings};
 use super::{INVALID, Surroundings, Translation, guards, rollout, route_name, shape};
@@ -37,13 +37,7 @@ pub(crate) fn gateway_route(
     let base = Policy { keeps_shares: !settings.has("failover"), ..settings.take_policy() };
     let drafted = gateway::draft((kind, key, object.created), &object.spec, mounts, &base, world);
 
-    let drafts = drafted.rules.into_iter().map(|it| Draft {
-        matches: it.matches,
-        policy: it.policy,
-        targets: it.targets,
-        mirror: it.mirror,
-    });
-    let drafts: Vec<_> = drafts.collect();
+    let drafts = drafted.rules;
 
     let targets = Targets::new(&drafts, &paths);
     let resolve = |reader: &Reader, text: &str, proof| targets.splits(text, reader, proof);

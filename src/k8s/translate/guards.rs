@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::reader::Reader;
-use super::settings::{self, Written};
+use super::settings;
+use super::written::Written;
 use crate::guard::Passwords;
 use crate::k8s::objects::Use;
 use crate::model::{AuthUrl, BasicAuth, ClientCertificate, ForwardAuth, Guards};

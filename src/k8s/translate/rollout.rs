@@ -6,7 +6,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::reader::{Proof, Reader};
-use super::settings::{self, yaml};
+use super::settings;
+use super::written::yaml;
 use super::{INVALID, MOST_VARIANTS, UNREADABLE, route_name};
 use crate::k8s::objects::Path;
 use crate::k8s::store::rollouts::ORDER_ANNOTATION;

@@ -1,21 +1,20 @@
 //! The `splitway.io/*` annotations: each is the file's setting of that name, in YAML.
 
+mod read;
+
 use std::borrow::Cow;
-use std::str::FromStr;
 use std::sync::Arc;
 
-use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_json::{Value, json};
+use serde::de::IgnoredAny;
 
+pub(super) use self::read::{one, read};
 use super::reader::{Proof, Reader};
 use super::splits::{self, Splits};
-use super::{INVALID, MOST_VARIANTS, guards, shape};
+use super::written::Written;
+use super::{MOST_VARIANTS, guards, shape};
 use crate::k8s::objects::{BackendTls, Ingress, Path, Reach, Use};
 use crate::k8s::store::rollouts::ORDER_ANNOTATION;
-use crate::model::{
-    Balancing, ClientCertificate, Detours, Guards, Mirror, Name, OneOrMany, Override, Policy,
-    did_you_mean,
-};
+use crate::model::{Balancing, ClientCertificate, Detours, Guards, Mirror, Name, Override, Policy};
 
 const PREFIX: &str = "splitway.io/";
 pub(super) const KEYS: [&str; 34] = [
@@ -71,111 +70,6 @@ pub(super) struct Settings {
     pub(super) reach: Reach,
     /// A bit for each of `KEYS` that has been given.
     given: u64,
-}
-
-/// A setting's value, as its annotation holds it or as it was compiled from others.
-#[derive(Clone, Copy)]
-pub(super) enum Written<'a> {
-    Yaml(&'a str),
-    Value(&'a Value),
-}
-
-impl Written<'_> {
-    pub(super) fn parse<T: DeserializeOwned>(self) -> Result<T, String> {
-        match self {
-            Self::Yaml(text) => yaml(text),
-            Self::Value(value) => T::deserialize(value).map_err(|error| error.to_string()),
-        }
-    }
-
-    /// Also takes one line that is not YAML, or means something else there: `*.a.test, b.test`,
-    /// `::1`, or `header: x-user-id` with its stray space.
-    fn line<T: DeserializeOwned>(self) -> Result<T, String> {
-        match self {
-            Self::Yaml(text) if !text.trim_start().starts_with(['[', '-', '"', '\'']) => {
-                Written::Value(&text.into()).parse()
-            }
-            _ => self.parse(),
-        }
-    }
-
-    pub(super) fn list<T>(self) -> Result<OneOrMany<T>, String>
-    where
-        T: DeserializeOwned + FromStr<Err = String>,
-    {
-        self.line()
-    }
-
-    /// A table, where `true` stands for an empty one and `false` for none.
-    fn table<T: DeserializeOwned>(self) -> Result<Option<T>, String> {
-        match self.parse() {
-            Ok(false) => Ok(None),
-            Ok(true) => Written::Value(&json!({})).parse().map(Some),
-            Err(_) => self.parse().map(Some),
-        }
-    }
-}
-
-pub(super) fn yaml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    serde_saphyr::from_str(text).map_err(|error| error.without_snippet().to_string())
-}
-
-/// `paths` are those that the settings apply to. The keys that are `left` are the caller's to read.
-pub(super) fn read(reader: &mut Reader, paths: &[&Path], left: &[&str]) -> Settings {
-    let mut settings = Settings::default();
-    settings.policy.salt = (*reader.key.namespace).into();
-    for (key, text) in written(reader.ingress).filter(|(key, _)| !KEYS.contains(&&**key)) {
-        let advice = match &*key {
-            "host" | "path" | "backend" => format!(
-                "that is in the {}'s rules",
-                reader.kind.map_or("Ingress", |kind| kind.name())
-            ),
-            key => did_you_mean(key, KEYS),
-        };
-        if !guards::may_be_meant(&key) {
-            reader.fault(INVALID, format!("unknown annotation `{PREFIX}{key}`: {advice} (until it is mended, removed settings stay in force)"));
-        } else if reader.close(&format!("{PREFIX}{key}"), &format!("it is unknown: {advice}")) {
-            settings.close_host_if_asked(text);
-        }
-    }
-
-    // A rollout divides what the others give, so it is read once the rules are built.
-    for key in KEYS.into_iter().filter(|key| *key != "rollout" && !left.contains(key)) {
-        let (name, text) = (|| format!("{PREFIX}{key}"), text_of(reader.ingress, key));
-        let mut set = |reader: &Reader, text: &str, proof| {
-            settings.set(key, Written::Yaml(text), reader, paths, proof)
-        };
-        if shape::KEYS.contains(&key) {
-            text.and_then(|text| reader.once(&name(), text, |it, text| set(it, text, Proof::New)));
-        } else if !guards::KEYS.contains(&key) {
-            let is_served = one(reader, key, &mut set).is_some();
-            // To go on without it would send in the clear what was meant to be encrypted.
-            if let Some(text) = text.filter(|_| key == "tls" && !is_served) {
-                // It is reported anew, with that outcome.
-                reader.out.faults.pop();
-                let _ = reader.guard(&name(), text, |it, text| set(it, text, Proof::New));
-            }
-        } else if let Some(text) = text
-            && reader.guard(&name(), text, |it, text| set(it, text, Proof::New)) == Err(true)
-        {
-            settings.close_host_if_asked(text);
-        }
-    }
-    settings
-}
-
-pub(super) fn one<T>(
-    reader: &mut Reader,
-    key: &str,
-    parse: impl FnMut(&Reader, &str, Proof) -> Result<T, String>,
-) -> Option<T> {
-    let has_unknown = || written(reader.ingress).any(|(key, _)| !KEYS.contains(&&*key));
-    match text_of(reader.ingress, key) {
-        Some(text) => reader.setting(&format!("{PREFIX}{key}"), text, parse),
-        // The unknown one may be this one, mistyped.
-        None if has_unknown() => reader.keep(&format!("{PREFIX}{key}"), "", parse),
-        None => None,
-    }
 }
 
 pub(super) fn text_of<'a>(ingress: &'a Ingress, key: &str) -> Option<&'a str> {

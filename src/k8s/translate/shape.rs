@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::settings::{self, Written, yaml};
+use super::settings;
+use super::written::{Written, yaml};
 use super::{foreign, guards, nginx};
 use crate::k8s::objects::Ingress;
 use crate::model::{Host, OneOrMany, PathType};

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use super::MOST_VARIANTS;
-use super::reader::{Destination, Proof, Reader};
-use super::settings::yaml;
+use super::destination::Destination;
+use super::reader::{Proof, Reader};
+use super::written::yaml;
 use crate::k8s::objects::Path;
 use crate::model::{Match, Weights};
 

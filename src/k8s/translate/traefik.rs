@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 
 use super::reader::Reader;
-use super::settings::yaml;
 use super::splits::{Split, Splits};
+use super::written::yaml;
 use crate::k8s::objects::Path;
 
 const NAMES: [&str; 2] =

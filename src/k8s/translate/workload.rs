@@ -7,10 +7,10 @@ use serde::de::IgnoredAny;
 
 use super::reader::{LONGEST_SETTING, digest, trimmed};
 use super::rollout;
-use super::settings::{KEYS, yaml};
-use crate::k8s::cluster::Kind;
-use crate::k8s::objects::LastGood;
+use super::settings::KEYS;
+use super::written::yaml;
 use crate::k8s::objects::workloads::{HELD, Manifest, PHASE, REASON, ROLLOUT};
+use crate::k8s::objects::{Kind, LastGood};
 use crate::k8s::store::rollouts::ORDER_ANNOTATION;
 use crate::model::{Rollout, did_you_mean};
 use crate::rollout::Order;

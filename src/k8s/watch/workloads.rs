@@ -8,9 +8,8 @@ use super::feed::optional_feed;
 use super::mirror::Mirror;
 use super::{PAGE, Sink, Watch, api, feed, namespaces};
 use crate::k8s::Options;
-use crate::k8s::cluster::Kind;
 use crate::k8s::objects::workloads::{Id, Manifest, wire};
-use crate::k8s::objects::{Change, Key};
+use crate::k8s::objects::{Change, Key, Kind};
 
 pub(super) fn all(client: &Client, options: &Options) -> Vec<Box<dyn Watch>> {
     let page = &ListParams::default().limit(PAGE);

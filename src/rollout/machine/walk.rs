@@ -2,7 +2,7 @@
 
 use super::gates::{Stop, all};
 use super::{Facts, Machine};
-use crate::model::{Moment, Percent, Rollout};
+use crate::model::{Approval, Moment, Percent, Rollout};
 use crate::rollout::judge::Finding;
 use crate::rollout::{Kind, Stage};
 
@@ -115,8 +115,7 @@ impl Machine {
 
     fn needs_approval(&self, settings: &Rollout) -> bool {
         let weight = self.state.weight();
-        let is_approved =
-            |it: &crate::model::Approval| it.id == self.state.id && it.weight >= weight;
+        let is_approved = |it: &Approval| it.id == self.state.id && it.weight >= weight;
         !settings.skip_analysis
             && settings.steps.at(weight).is_some_and(|step| step.approve)
             && !settings.approved.as_ref().is_some_and(is_approved)

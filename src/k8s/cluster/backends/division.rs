@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 use std::mem::take;
 use std::net::SocketAddr;
 
-use super::{Backends, Endpoint, addresses, readiness};
+use super::Backends;
+use super::endpoints::{Endpoint, addresses, readiness};
 use crate::control::Control;
 use crate::k8s::cluster::multi::Multi;
 use crate::k8s::cluster::workloads::{Side, Workloads};

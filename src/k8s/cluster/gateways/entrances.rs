@@ -7,11 +7,11 @@ use std::net::{IpAddr, Ipv4Addr};
 use super::Topic;
 use crate::control::Control;
 use crate::k8s::cluster::view::View;
-use crate::k8s::cluster::{Cluster, Kind, Problem};
+use crate::k8s::cluster::{Cluster, Problem};
 use crate::k8s::gateway::objects::Gateway;
 use crate::k8s::gateway::{Condition, Examined, examine};
-use crate::k8s::objects::Key;
 use crate::k8s::objects::gateway::{Id, Object};
+use crate::k8s::objects::{Key, Kind};
 use crate::model::{Entrance, EntranceId};
 use crate::tls::Certificate;
 

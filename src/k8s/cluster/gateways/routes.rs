@@ -8,11 +8,11 @@ use crate::control::Control;
 use crate::k8s::cluster::backends::Held;
 use crate::k8s::cluster::credentials::UNREAD;
 use crate::k8s::cluster::view::{Asked, View};
-use crate::k8s::cluster::{Cluster, Kind, Problem};
+use crate::k8s::cluster::{Cluster, Problem};
 use crate::k8s::gateway::objects::{Route, RouteKind};
 use crate::k8s::gateway::{Condition, Mount, Parent, attach};
 use crate::k8s::objects::gateway::{Id, Object};
-use crate::k8s::objects::{Key, LastGood, Use};
+use crate::k8s::objects::{Key, Kind, LastGood, Use};
 use crate::k8s::translate::{self, Translation};
 
 #[derive(Default)]

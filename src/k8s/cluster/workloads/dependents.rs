@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 
-use crate::k8s::cluster::Kind;
 use crate::k8s::cluster::multi::Multi;
 use crate::k8s::objects::workloads::{Dependent, Id, Owner};
-use crate::k8s::objects::{Key, PodRef};
+use crate::k8s::objects::{Key, Kind, PodRef};
 use crate::k8s::workloads::{Pod, ReplicaSet};
 use crate::model::Name;
 

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::k8s::cluster::Kind;
 use crate::k8s::cluster::multi::Multi;
-use crate::k8s::objects::Key;
 use crate::k8s::objects::workloads::{Id, Pairs};
+use crate::k8s::objects::{Key, Kind};
 
 #[derive(Default)]
 pub(super) struct Selection {

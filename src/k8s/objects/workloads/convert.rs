@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::template::HASH_LABEL;
 use super::wire::{self, Lean, Spec, Status};
 use super::{COST, Dependent, HELD, Manifest, Owner, PHASE, Pairs, REASON};
-use crate::k8s::cluster::Kind;
+use crate::k8s::objects::Kind;
 use crate::k8s::objects::convert::created;
 use crate::k8s::workloads::{Deployment, Pod, ReplicaSet, Shape, StatefulSet, Workload};
 use crate::model::Name;

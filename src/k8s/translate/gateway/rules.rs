@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::targets::{Draft, Targets, backends, find, weighed};
-use crate::k8s::gateway::Target;
+use super::targets::{Targets, backends, find, weighed};
+use crate::k8s::gateway::{Draft, Target};
 use crate::k8s::translate::reader::{Proof, Reader};
 use crate::k8s::translate::settings::Settings;
 use crate::k8s::translate::{CLOSED, INVALID};

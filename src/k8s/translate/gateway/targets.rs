@@ -3,19 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::path;
-use crate::k8s::gateway::Target;
-use crate::k8s::objects::{Key, Path};
-use crate::k8s::translate::reader::{Destination, Proof, Reader};
+use crate::k8s::gateway::{Draft, Target};
+use crate::k8s::objects::Path;
+use crate::k8s::translate::destination::Destination;
+use crate::k8s::translate::reader::{Proof, Reader};
 use crate::k8s::translate::splits;
-use crate::model::{Match, Name, Policy, Port, Treatment, Weights};
-
-/// A rule as its spec says.
-pub(super) struct Draft {
-    pub(super) matches: Vec<Match>,
-    pub(super) policy: Policy,
-    pub(super) targets: Vec<Target>,
-    pub(super) mirror: Option<(Key, Port, f64)>,
-}
+use crate::model::{Name, Port, Treatment, Weights};
 
 pub(super) struct Targets<'a> {
     rules: &'a [Draft],

@@ -3,7 +3,8 @@
 use super::values::boolean;
 use super::{PREFIX, own, table};
 use crate::k8s::objects::{Ingress, Path};
-use crate::k8s::translate::reader::{Destination, Reader};
+use crate::k8s::translate::destination::Destination;
+use crate::k8s::translate::reader::Reader;
 use crate::k8s::translate::{IGNORED, INVALID};
 use crate::model::{Condition, Field, Match, Test, did_you_mean};
 

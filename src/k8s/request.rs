@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 use rand::seq::SliceRandom;
 use tokio::time::timeout;
 
-use crate::k8s::connect::describe;
+use super::connect::describe;
 
 /// Short enough for a renewal that hangs to be tried again within the term.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -15,7 +15,7 @@ const AT_ONCE: usize = 4;
 /// After so many, the rest would most likely fail too.
 const MOST_FAILURES: usize = 16;
 
-pub(in crate::k8s) async fn send<T>(
+pub(super) async fn send<T>(
     verb: &str,
     resource: &str,
     request: impl Future<Output = kube::Result<T>>,
@@ -36,7 +36,7 @@ pub(super) async fn send_racing<T>(
 }
 
 /// `None` if the object is gone.
-pub(in crate::k8s) async fn send_if_present<T>(
+pub(super) async fn send_if_present<T>(
     verb: &str,
     resource: &str,
     request: impl Future<Output = kube::Result<T>>,
@@ -72,12 +72,12 @@ pub(super) async fn write_each<I, T>(
 
 /// Logs the start and the end of a run of failures, and nothing in between.
 #[derive(Default)]
-pub(in crate::k8s) struct Complaint {
+pub(super) struct Complaint {
     failing: bool,
 }
 
 impl Complaint {
-    pub(in crate::k8s) fn note<T>(&mut self, task: &str, outcome: &Result<T, String>) {
+    pub(super) fn note<T>(&mut self, task: &str, outcome: &Result<T, String>) {
         match (replace(&mut self.failing, outcome.is_err()), outcome) {
             (false, Err(error)) => tracing::warn!(error, "cannot {task}"),
             (true, Ok(_)) => tracing::info!("can {task} again"),

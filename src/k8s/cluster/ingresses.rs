@@ -1,0 +1,210 @@
+//! The Ingresses: what each change to one marks, and its translation.
+
+use std::collections::BTreeSet;
+use std::mem::{replace, take};
+use std::sync::Arc;
+
+use super::Cluster;
+use super::backends::Held;
+use super::credentials::UNREAD;
+use super::problems::Problem;
+use super::view::{Asked, View};
+use crate::control::Control;
+use crate::k8s::objects::{Class, Ingress, Key, Kind, LastGood, Use};
+use crate::k8s::translate::{self, Canary, Translation};
+use crate::model::{Host, Match, Name, Policy, Route, Rule, Variant};
+
+#[derive(Default)]
+pub(super) struct Entry {
+    /// `None` from its deletion until its route is taken down.
+    pub(super) ingress: Option<Ingress>,
+    /// Of our class.
+    pub(super) served: bool,
+    pub(super) last_good: LastGood,
+    /// Some setting is broken, so what is stored matters.
+    pub(super) has_fallen_back: bool,
+    pub(super) canary: Option<Box<Canary>>,
+    reads: Box<[Key]>,
+    uses: Box<[Held]>,
+}
+
+impl Cluster {
+    pub(super) fn set_class(&mut self, key: Key, class: Option<Class>) {
+        if !self.classes.set(key.name, class) {
+            return;
+        }
+        for key in Vec::from_iter(self.ingresses.keys().cloned()) {
+            self.set_ingress(&key, self.ingresses.get(&key).and_then(|it| it.ingress.clone()));
+            // Its class decides an Ingress's defaults too.
+            if self.scope.ingress_nginx {
+                self.stale.insert(key);
+            }
+        }
+    }
+
+    pub(super) fn set_ingress(&mut self, key: &Key, new: Option<Ingress>) {
+        let served =
+            new.as_ref().is_some_and(|new| self.classes.is_ours(new.class.as_deref(), &self.scope));
+        let entry = self.ingresses.entry(key.clone()).or_default();
+        let (old, was_served) =
+            (replace(&mut entry.ingress, new), replace(&mut entry.served, served));
+        if old.is_some() != entry.ingress.is_some() {
+            self.weights.ingress_came_or_went(key);
+        }
+        let (old, new) =
+            (old.as_ref().filter(|_| was_served), entry.ingress.as_ref().filter(|_| served));
+        match (old, new) {
+            (Some(old), Some(new)) if claims_the_same(old, new) => {
+                if (&old.class, &old.annotations, &old.faults)
+                    == (&new.class, &new.annotations, &new.faults)
+                {
+                    return;
+                }
+            }
+            _ => {
+                self.claims.replace(key, old, new, &mut self.stale);
+                self.certificates.replace(key, old, new);
+            }
+        }
+        // Before it is translated, so that a replica reads them before it turns ready.
+        secrets_of(key, new).for_each(|secret| self.credentials.add(key, &secret));
+        self.stale.insert(key.clone());
+    }
+
+    /// The Ingresses of our classes, canaries too.
+    pub(crate) fn served(&self) -> impl Iterator<Item = (&Key, &Ingress)> {
+        self.ingresses
+            .iter()
+            .filter(|(_, entry)| entry.served)
+            .filter_map(|(key, entry)| Some((key, entry.ingress.as_ref()?)))
+    }
+
+    /// With whether it is served.
+    pub(crate) fn ingress_of_any_class(&self, key: &Key) -> Option<(&Ingress, bool)> {
+        let entry = self.ingresses.get(key)?;
+        Some((entry.ingress.as_ref()?, entry.served))
+    }
+
+    /// The canaries to translate, and then the other Ingresses, which read what the canaries give.
+    pub(super) fn take_stale(&mut self) -> (Vec<Key>, Vec<Key>) {
+        let mut stale = take(&mut self.stale);
+        let ingress = |key: &Key| self.ingresses.get(key)?.ingress.as_ref();
+        let is_canary = |key: &Key| ingress(key).is_some_and(translate::is_canary);
+        let mut linked = Vec::new();
+        for ingress in stale.iter().filter_map(ingress) {
+            // A canary is served by whoever has the path, and is at fault if nobody does.
+            if translate::is_canary(ingress) {
+                linked.extend(self.claims.mains(ingress));
+            } else {
+                let paths = ingress.paths.iter();
+                linked.extend(paths.flat_map(|path| self.claims.canaries(&path.matched)).cloned());
+            }
+        }
+        stale.extend(linked);
+        stale.into_iter().partition(is_canary)
+    }
+
+    /// Returns the backends that its former route used.
+    pub(super) fn settle_ingress(&mut self, key: &Key, control: &mut Control) -> Box<[Held]> {
+        let Some(entry) = self.ingresses.get(key) else { return Box::default() };
+        let served = entry.ingress.as_ref().filter(|_| entry.served);
+        let weights = self.weights.entry_for(key);
+        let view = View::new(self);
+        let translation = served.map(|ingress| {
+            let memory = [Some(&entry.last_good), self.stored.get(key)];
+            let memory = memory.map(|known| known.filter(|known| known.uid == ingress.uid));
+            let aligned = translate::is_canary(ingress).then(|| self.claims.align(key, ingress));
+            let ingress = aligned.as_ref().and_then(Option::as_ref).unwrap_or(ingress);
+            translate::ingress(key, ingress, weights.as_ref().map(|it| it.text), memory, &view)
+        });
+        let Translation {
+            route,
+            order,
+            canary,
+            last_good,
+            has_fallen_back,
+            mut faults,
+            fault_of_weights,
+            reads,
+            uses,
+        } = translation.unwrap_or_default();
+
+        let Asked { mut secrets, mut services, .. } = view.finish();
+        // A last good setting may name a Secret that no annotation does.
+        secrets.extend(secrets_of(key, served).chain(uses.iter().filter_map(Use::secret)));
+        self.credentials.replace(key, &secrets);
+        faults.retain(|(_, message)| !message.contains(UNREAD));
+        services.extend(reads);
+        let reads: Box<[_]> = services.iter().map(|key| self.backends.shared(key)).collect();
+
+        let twins = served.iter().flat_map(|it| &it.www_hosts).filter_map(Host::www_twin);
+        let twins = twins.filter(|twin| self.check_twin(key, twin).is_ok()).collect();
+        faults.extend(self.certificates.grant(key, served, twins, &self.claims));
+        let own = served.iter().flat_map(|ingress| {
+            faults.iter().map(|(reason, message)| {
+                Problem::new(Kind::Ingress, key, &ingress.uid, reason, message.clone())
+            })
+        });
+        let of_map = weights.zip(fault_of_weights).map(|(entry, message)| {
+            Problem::new(Kind::ConfigMap, entry.map, entry.uid, translate::INVALID, message)
+        });
+        self.problems.set(Kind::Ingress, key, own.chain(of_map).collect());
+
+        let held = self.acquire(uses, control);
+        match route {
+            Some(mut route) => {
+                route.tenant = (!self.scope.share_hosts).then(|| key.namespace.clone());
+                let ingress = self.ingress_of_any_class(key);
+                if let Some(shaped) = ingress.and_then(|(ingress, _)| ingress.shaped.as_ref()) {
+                    close(&mut route, &shaped.closed);
+                }
+                control.set_route(&route);
+                control.order(&route.name, order);
+            }
+            None => control.remove_route(&key.route_name()),
+        }
+
+        let Some(entry) = self.ingresses.get_mut(key) else { return Box::default() };
+        entry.reads.iter().for_each(|service| self.readers.remove(service, key));
+        reads.iter().for_each(|service| self.readers.insert(service, key));
+        let uid = entry.ingress.as_ref().map(|ingress| ingress.uid.clone()).unwrap_or_default();
+        (entry.reads, entry.canary, entry.has_fallen_back) = (reads, canary, has_fallen_back);
+        entry.last_good = LastGood { uid, settings: last_good };
+        let released = replace(&mut entry.uses, held);
+        // From here on, this replica knows at least as much as the store did.
+        if !self.stored.get(key).is_some_and(LastGood::has_marks) {
+            self.stored.remove(key);
+        }
+        if entry.ingress.is_none() {
+            self.ingresses.remove(key);
+        }
+        released
+    }
+}
+
+fn secrets_of(key: &Key, ingress: Option<&Ingress>) -> impl Iterator<Item = Key> {
+    ingress.into_iter().flat_map(translate::secrets_of).map(|name| key.sibling(&name))
+}
+
+fn claims_the_same(old: &Ingress, new: &Ingress) -> bool {
+    (&old.uid, &old.paths, &old.tls) == (&new.uid, &new.paths, &new.tls)
+        && (&old.www_hosts, &old.shaped) == (&new.www_hosts, &new.shaped)
+        && translate::is_canary(old) == translate::is_canary(new)
+}
+
+/// Moves these matches to rules that keep their guards, and lead nowhere.
+fn close(route: &mut Route, closed: &BTreeSet<Match>) {
+    let mut added = Vec::new();
+    route.rules.retain_mut(|rule| {
+        let matches: Vec<_> = rule.matches.extract_if(.., |it| closed.contains(it)).collect();
+        if !matches.is_empty() {
+            let backend = Name::of_object(translate::CLOSED);
+            let variants = vec![Variant { name: Name::none(), backend, weight: 1.0 }];
+            let policy = Policy { guards: rule.policy.guards.clone(), ..Policy::default() };
+            added.push(Rule { matches, variants, policy: Arc::new(policy), ..Rule::default() });
+        }
+        // A rollout needs the variant that it divides.
+        !rule.matches.is_empty() || route.release.is_some()
+    });
+    route.rules.append(&mut added);
+}

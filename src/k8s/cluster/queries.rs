@@ -1,0 +1,87 @@
+//! What the rest of the controller may ask of the cluster.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use super::{Cluster, Problem, workloads};
+use crate::k8s::destinations::Lookup;
+use crate::k8s::objects::{Key, LastGood, Service};
+use crate::k8s::store::rollouts::Record;
+use crate::k8s::workloads::Snapshot;
+use crate::model::{Address, Name, Port};
+
+impl Cluster {
+    /// What the leader stores.
+    pub(crate) fn last_good(&self) -> impl Iterator<Item = (&Key, &LastGood)> {
+        self.ingresses
+            .iter()
+            .map(|(key, entry)| (key, &entry.last_good))
+            .chain(self.workloads.last_good())
+            .chain(self.gateways.last_good())
+            .filter(|(_, last_good)| !last_good.settings.is_empty())
+    }
+
+    pub(crate) fn stored_rollouts(&self) -> impl Iterator<Item = &Record> {
+        self.rollouts.iter()
+    }
+
+    /// Every workload with an annotation of Splitway's or with state. There is none while they are off.
+    pub(crate) fn workloads(&self) -> impl Iterator<Item = Snapshot<'_>> {
+        self.workloads.snapshots(&self.rollouts)
+    }
+
+    /// By the name of its rollout, whether it has one or not.
+    pub(crate) fn workload(&self, name: &str) -> Option<Snapshot<'_>> {
+        self.workloads.snapshot(&workloads::id_of(name)?, &self.rollouts)
+    }
+
+    pub(crate) fn problems(&self) -> impl Iterator<Item = &Problem> {
+        self.problems.iter()
+    }
+
+    pub(crate) fn service(&self, key: &Key) -> Option<&Service> {
+        self.backends.service(key)
+    }
+
+    /// The pods that take a Service's requests. There is at least one.
+    pub(crate) fn service_addresses(
+        &self,
+        service: &Key,
+        port: u16,
+    ) -> Result<Vec<SocketAddr>, String> {
+        self.backends.pods(service, &Port::Number(port))
+    }
+
+    /// The weights ConfigMap whose entry for this Ingress counts.
+    pub(crate) fn weights_map_of(&self, ingress: &Key) -> Option<&Key> {
+        self.weights.entry_for(ingress).map(|entry| entry.map)
+    }
+
+    pub(crate) fn wants_certificate(&self, secret: &Key) -> bool {
+        self.certificates.wants(secret)
+    }
+
+    pub(crate) fn wants_secret_data(&self, secret: &Key) -> bool {
+        self.credentials.wants(secret)
+    }
+
+    /// Some more than once.
+    pub(crate) fn wanted_secrets(&self) -> impl Iterator<Item = &Key> {
+        self.certificates.wanted().chain(self.credentials.wanted())
+    }
+
+    /// The wanted Secrets for which no change has come yet.
+    pub(crate) fn unread_secrets(&self) -> impl Iterator<Item = &Key> {
+        self.certificates.unread().chain(self.credentials.unread())
+    }
+
+    /// The backends of URLs that name a host. Their endpoints are for a resolver to set.
+    pub(crate) fn lookups(&self) -> &BTreeMap<Name, Lookup> {
+        self.backends.lookups()
+    }
+
+    /// The backends of ExternalName Services. Their endpoints are for a resolver to set.
+    pub(crate) fn external_backends(&self) -> &BTreeMap<Name, Vec<Address>> {
+        self.backends.external()
+    }
+}

@@ -1,0 +1,94 @@
+//! An Ingress, and its class.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::model::{Aliases, Host, Match, Port};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Ingress {
+    pub(crate) uid: Arc<str>,
+    /// In seconds.
+    pub(crate) created: i64,
+    pub(crate) class: Option<Arc<str>>,
+    /// Only those that some part of Splitway reads, sorted by name.
+    pub(crate) annotations: Box<[(Box<str>, Box<str>)]>,
+    /// In the spec's order, then the default backend's, and then the copies for aliases.
+    pub(crate) paths: Box<[Path]>,
+    pub(crate) tls: Box<[Tls]>,
+    /// The hosts whose twins, with or without `www.`, are to redirect to them.
+    pub(crate) www_hosts: Box<[Host]>,
+    pub(crate) shaped: Option<Box<Shaped>>,
+    /// What had to be left out of the above, and why.
+    pub(crate) faults: Box<[String]>,
+    /// The addresses and host names in its status.
+    pub(crate) addresses: Box<[Box<str>]>,
+}
+
+impl Ingress {
+    pub(crate) fn annotation(&self, name: &str) -> Option<&str> {
+        self.annotations.iter().find(|(own, _)| **own == *name).map(|(_, text)| &**text)
+    }
+
+    /// The hosts that it has a path or a certificate for, some more than once.
+    pub(crate) fn hosts(&self) -> impl Iterator<Item = &Host> {
+        let of_paths = self.paths.iter().map(|path| &path.matched.host);
+        of_paths
+            .chain(self.tls.iter().flat_map(|tls| &tls.hosts))
+            .filter(|host| **host != Host::Any)
+    }
+}
+
+/// What is known of the paths of a canary, and of those that annotations have changed or added.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Shaped {
+    /// Sorted by the index of the path.
+    pub(crate) joints: Vec<(usize, Joint)>,
+    /// These stand in for guarded expressions that cannot be compiled, and serve nothing.
+    pub(crate) closed: BTreeSet<Match>,
+    pub(crate) aliases: Option<Arc<Aliases>>,
+}
+
+impl Shaped {
+    pub(crate) fn joint(&self, path: usize) -> Option<&Joint> {
+        let found = self.joints.binary_search_by_key(&path, |(index, _)| *index);
+        Some(&self.joints[found.ok()?].1)
+    }
+}
+
+/// What a canary's path must be, to join one of its main Ingress's.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Joint {
+    Same(Match),
+    /// Letter for letter, as an expression needs it.
+    Written {
+        host: Host,
+        is_exact: bool,
+        text: Arc<str>,
+    },
+}
+
+/// Whether a certificate for these `hosts` is one for `host`.
+pub(crate) fn covers(hosts: &[Host], host: &Host) -> bool {
+    hosts.contains(host) || host.wildcard().is_some_and(|wildcard| hosts.contains(&wildcard))
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Path {
+    pub(crate) matched: Match,
+    pub(crate) service: Arc<str>,
+    pub(crate) port: Port,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Tls {
+    pub(crate) hosts: Vec<Host>,
+    /// Empty for the default certificate.
+    pub(crate) secret: Box<str>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Class {
+    pub(crate) controller: Box<str>,
+    pub(crate) is_default: bool,
+}

@@ -1,0 +1,40 @@
+//! What is served in place of a broken setting.
+
+use std::sync::Arc;
+
+/// The last text of each of an Ingress's settings that could be served.
+#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize, serde::Serialize)]
+pub(crate) struct LastGood {
+    /// A new Ingress of the same name inherits nothing.
+    pub(crate) uid: Arc<str>,
+    /// Sorted pairs of an annotation's name, or `configmap`, and its text.
+    pub(crate) settings: Vec<(Box<str>, Box<str>)>,
+}
+
+impl LastGood {
+    /// Under this name stands the digest of the broken text that a setting's last good one replaces.
+    pub(crate) fn mark(setting: &str) -> String {
+        format!("{setting}!")
+    }
+
+    /// The text to serve for the broken one of this `digest`, from a replica's own memory and the stored one.
+    ///
+    /// Replicas may have seen different values last. Once the leader has stored what it serves
+    /// for this very text, all of them serve that.
+    pub(crate) fn in_place_of<'a>(
+        memory: [Option<&'a Self>; 2],
+        setting: &str,
+        digest: &str,
+    ) -> Option<&'a str> {
+        let agreed = memory[1].filter(|stored| stored.get(&Self::mark(setting)) == Some(digest));
+        agreed.into_iter().chain(memory.into_iter().flatten()).find_map(|known| known.get(setting))
+    }
+
+    pub(crate) fn has_marks(&self) -> bool {
+        self.settings.iter().any(|(name, _)| name.ends_with('!'))
+    }
+
+    pub(crate) fn get(&self, setting: &str) -> Option<&str> {
+        self.settings.iter().find(|(name, _)| **name == *setting).map(|(_, text)| &**text)
+    }
+}

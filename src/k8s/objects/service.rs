@@ -1,0 +1,66 @@
+//! A Service, and its EndpointSlices.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use super::workloads::Pairs;
+use crate::model::Port;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Service {
+    /// The TCP ones.
+    pub(crate) ports: Box<[ServicePort]>,
+    pub(crate) external_name: Option<Arc<str>>,
+    /// `None` if it is headless.
+    pub(crate) cluster_ip: Option<IpAddr>,
+    pub(crate) prefers_ipv6: bool,
+    /// The cluster takes it out, and keeps it only for workloads.
+    pub(crate) selector: Pairs,
+    /// Its load balancer's addresses and host names, and its external IPs.
+    pub(crate) addresses: Box<[Box<str>]>,
+}
+
+impl Service {
+    pub(crate) fn port(&self, wanted: &Port) -> Option<&ServicePort> {
+        self.ports.iter().find(|port| match wanted {
+            Port::Number(number) => port.number == *number,
+            Port::Name(name) => *port.name == **name,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ServicePort {
+    pub(crate) name: Box<str>,
+    pub(crate) number: u16,
+    pub(crate) http2: bool,
+    pub(crate) tls: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Slice {
+    /// Empty if it belongs to none.
+    pub(crate) service: Box<str>,
+    /// The pods' port for each of the Service's port names.
+    pub(crate) ports: Box<[(Box<str>, u16)]>,
+    /// All but those that have stopped serving for good.
+    pub(crate) endpoints: Box<[(IpAddr, Readiness)]>,
+    /// The pod of each of those, if it is one. The cluster keeps them only for workloads.
+    pub(crate) pods: Box<[Option<PodRef>]>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct PodRef {
+    pub(crate) name: Arc<str>,
+    pub(crate) uid: Option<Box<str>>,
+}
+
+/// The better comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Readiness {
+    Ready,
+    /// Terminating, and still serving.
+    Leaving,
+    /// It takes no requests, but counts among the pods that should.
+    Unready,
+}

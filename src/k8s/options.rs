@@ -1,0 +1,84 @@
+//! What the operator has chosen, by the flags of `splitway run`.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+use std::ops::RangeInclusive;
+
+use super::{Allowed, Key};
+
+/// How an installation is set.
+#[derive(Clone, Debug)]
+pub(crate) struct Options {
+    pub(crate) scope: Scope,
+    /// Empty for all of them.
+    pub(crate) watch_namespaces: Vec<String>,
+    /// Splitway's own, for the Lease and the stored state. `None`: the client's default.
+    pub(crate) namespace: Option<String>,
+    /// The Lease's name, and the start of the state ConfigMaps' names.
+    pub(crate) name: String,
+    /// The Service whose addresses go into the status of each Ingress.
+    pub(crate) publish_service: Option<Key>,
+    pub(crate) publish_addresses: Vec<String>,
+    /// Where the leader asks this replica what it has seen of each rollout.
+    pub(crate) peer: SocketAddr,
+    pub(crate) gateways: GatewayOptions,
+}
+
+/// The operator's choices of what is served.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Scope {
+    /// Only the IngressClass of this name, of those that name Splitway's controller.
+    pub(crate) class: Option<String>,
+    pub(crate) ingress_nginx: bool,
+    /// Namespaces may share a host.
+    pub(crate) share_hosts: bool,
+    pub(crate) external_names: bool,
+    /// Deployments and StatefulSets may roll out by traffic.
+    pub(crate) workloads: bool,
+    /// The Secret for server names that no Ingress has a certificate for.
+    pub(crate) default_certificate: Option<Key>,
+    /// What a tenant's URLs may lead to, beside the Services of its own namespace.
+    pub(crate) allowed_destinations: Vec<Allowed>,
+    /// Other controllers' annotations that a route may be served without, by full or short name.
+    pub(crate) ignored_annotations: Vec<String>,
+    /// Where the Gateways' ports are bound. `None`: on every IPv4 address.
+    pub(crate) gateway_listen: Option<IpAddr>,
+    /// Tells this installation's GatewayClasses, and its entries in routes' status, from another's.
+    pub(crate) gateway_controller: Option<String>,
+}
+
+impl Scope {
+    pub(crate) fn gateway_controller(&self) -> &str {
+        self.gateway_controller.as_deref().unwrap_or(super::gateway::CONTROLLER)
+    }
+}
+
+/// What the Service of each Gateway is like.
+#[derive(Clone, Debug)]
+pub(crate) struct GatewayOptions {
+    /// The labels of Splitway's pods.
+    pub(crate) selector: BTreeMap<String, String>,
+    pub(crate) service_type: String,
+    /// Where its target ports come from.
+    pub(crate) ports: RangeInclusive<u16>,
+}
+
+impl GatewayOptions {
+    /// The defaults, for the installation of this name.
+    pub(crate) fn new(name: &str) -> Self {
+        let labels = [("app.kubernetes.io/name", "splitway"), ("app.kubernetes.io/instance", name)];
+        let selector = labels.map(|(label, value)| (label.to_owned(), value.to_owned())).into();
+        Self { selector, service_type: "LoadBalancer".to_owned(), ports: 20000..=29999 }
+    }
+}
+
+impl Options {
+    pub(super) fn own_namespace(&self, client: &kube::Client) -> String {
+        self.namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned())
+    }
+
+    pub(super) fn watches(&self, key: &Key) -> bool {
+        self.watch_namespaces.is_empty()
+            || self.watch_namespaces.iter().any(|namespace| **namespace == *key.namespace)
+    }
+}

@@ -1,0 +1,70 @@
+//! Reads all of a route's settings. What becomes of a broken one depends on what it is for.
+
+use super::{KEYS, PREFIX, Settings, text_of, written};
+use crate::k8s::objects::Path;
+use crate::k8s::translate::reader::{Proof, Reader};
+use crate::k8s::translate::written::Written;
+use crate::k8s::translate::{INVALID, guards, shape};
+use crate::model::did_you_mean;
+
+/// `paths` are those that the settings apply to. The keys that are `left` are the caller's to read.
+pub(in crate::k8s::translate) fn read(
+    reader: &mut Reader,
+    paths: &[&Path],
+    left: &[&str],
+) -> Settings {
+    let mut settings = Settings::default();
+    settings.policy.salt = (*reader.key.namespace).into();
+    for (key, text) in written(reader.ingress).filter(|(key, _)| !KEYS.contains(&&**key)) {
+        let advice = match &*key {
+            "host" | "path" | "backend" => format!(
+                "that is in the {}'s rules",
+                reader.kind.map_or("Ingress", |kind| kind.name())
+            ),
+            key => did_you_mean(key, KEYS),
+        };
+        if !guards::may_be_meant(&key) {
+            reader.fault(INVALID, format!("unknown annotation `{PREFIX}{key}`: {advice} (until it is mended, removed settings stay in force)"));
+        } else if reader.close(&format!("{PREFIX}{key}"), &format!("it is unknown: {advice}")) {
+            settings.close_host_if_asked(text);
+        }
+    }
+
+    // A rollout divides what the others give, so it is read once the rules are built.
+    for key in KEYS.into_iter().filter(|key| *key != "rollout" && !left.contains(key)) {
+        let (name, text) = (|| format!("{PREFIX}{key}"), text_of(reader.ingress, key));
+        let mut set = |reader: &Reader, text: &str, proof| {
+            settings.set(key, Written::Yaml(text), reader, paths, proof)
+        };
+        if shape::KEYS.contains(&key) {
+            text.and_then(|text| reader.once(&name(), text, |it, text| set(it, text, Proof::New)));
+        } else if !guards::KEYS.contains(&key) {
+            let is_served = one(reader, key, &mut set).is_some();
+            // To go on without it would send in the clear what was meant to be encrypted.
+            if let Some(text) = text.filter(|_| key == "tls" && !is_served) {
+                // It is reported anew, with that outcome.
+                reader.out.faults.pop();
+                let _ = reader.guard(&name(), text, |it, text| set(it, text, Proof::New));
+            }
+        } else if let Some(text) = text
+            && reader.guard(&name(), text, |it, text| set(it, text, Proof::New)) == Err(true)
+        {
+            settings.close_host_if_asked(text);
+        }
+    }
+    settings
+}
+
+pub(in crate::k8s::translate) fn one<T>(
+    reader: &mut Reader,
+    key: &str,
+    parse: impl FnMut(&Reader, &str, Proof) -> Result<T, String>,
+) -> Option<T> {
+    let has_unknown = || written(reader.ingress).any(|(key, _)| !KEYS.contains(&&*key));
+    match text_of(reader.ingress, key) {
+        Some(text) => reader.setting(&format!("{PREFIX}{key}"), text, parse),
+        // The unknown one may be this one, mistyped.
+        None if has_unknown() => reader.keep(&format!("{PREFIX}{key}"), "", parse),
+        None => None,
+    }
+}

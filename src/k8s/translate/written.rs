@@ -1,0 +1,55 @@
+//! The forms that a setting's value may take.
+
+use std::str::FromStr;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::model::OneOrMany;
+
+/// A setting's value, as its annotation holds it or as it was compiled from others.
+#[derive(Clone, Copy)]
+pub(super) enum Written<'a> {
+    Yaml(&'a str),
+    Value(&'a Value),
+}
+
+impl Written<'_> {
+    pub(super) fn parse<T: DeserializeOwned>(self) -> Result<T, String> {
+        match self {
+            Self::Yaml(text) => yaml(text),
+            Self::Value(value) => T::deserialize(value).map_err(|error| error.to_string()),
+        }
+    }
+
+    /// Also takes one line that is not YAML, or means something else there: `*.a.test, b.test`,
+    /// `::1`, or `header: x-user-id` with its stray space.
+    pub(super) fn line<T: DeserializeOwned>(self) -> Result<T, String> {
+        match self {
+            Self::Yaml(text) if !text.trim_start().starts_with(['[', '-', '"', '\'']) => {
+                Written::Value(&text.into()).parse()
+            }
+            _ => self.parse(),
+        }
+    }
+
+    pub(super) fn list<T>(self) -> Result<OneOrMany<T>, String>
+    where
+        T: DeserializeOwned + FromStr<Err = String>,
+    {
+        self.line()
+    }
+
+    /// A table, where `true` stands for an empty one and `false` for none.
+    pub(super) fn table<T: DeserializeOwned>(self) -> Result<Option<T>, String> {
+        match self.parse() {
+            Ok(false) => Ok(None),
+            Ok(true) => Written::Value(&json!({})).parse().map(Some),
+            Err(_) => self.parse().map(Some),
+        }
+    }
+}
+
+pub(super) fn yaml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    serde_saphyr::from_str(text).map_err(|error| error.without_snippet().to_string())
+}

@@ -1,0 +1,107 @@
+//! How one release follows another: what a new declaration, or its removal, makes of the stored state.
+
+use super::fleet::Sizing;
+use super::state::Progress;
+use super::{Kind, Stage, State};
+use crate::model::{Name, Origin, Percent, Release};
+
+const MOST_FORMER: usize = 32;
+
+impl State {
+    /// What `stored` amounts to under this declaration. Replicas see a declaration before the state
+    /// that answers it, and must all route alike meanwhile.
+    pub(crate) fn under(stored: Option<&Self>, release: &Release) -> Self {
+        let mut state = match stored {
+            Some(stored) if stored.id == release.id && stored.stage != Stage::Removing => {
+                stored.clone()
+            }
+            _ => Self::afresh(stored, release),
+        };
+        if release.origin != Origin::Route || !state.knows(&release.from) {
+            state.baseline = release.from.clone();
+        }
+        state.from = release.from.clone();
+        state.steps = release.settings.steps.iter().map(|step| step.weight).collect();
+        state
+    }
+
+    pub(super) fn afresh(before: Option<&Self>, release: &Release) -> Self {
+        let answer = before.and_then(|before| before.answer.clone());
+        let before = before.filter(|it| release.origin != Origin::Route || it.knows(&release.from));
+        let mut former = before.map(|before| before.former.clone()).unwrap_or_default();
+        for name in before.iter().flat_map(|it| [&it.from, &it.baseline, it.serving()]) {
+            former.retain(|other| other != name);
+            former.push(name.clone());
+        }
+        if let Some(before) = before.filter(|before| before.went_back()) {
+            former.retain(|name| *name != before.baseline);
+        }
+        former.drain(..former.len().saturating_sub(MOST_FORMER));
+        let proven = before.filter(|before| !before.has_unproven_standby());
+        let baseline = proven.map(|before| match before.stage {
+            // A new revision behind the name that was just promoted cannot be its own baseline.
+            Stage::Promoted if before.canary == release.to && release.from != release.to => {
+                &before.baseline
+            }
+            _ => before.serving(),
+        });
+        Self {
+            id: release.id.clone(),
+            run: 0,
+            epoch: 0,
+            from: release.from.clone(),
+            baseline: baseline.unwrap_or(&release.from).clone(),
+            canary: release.to.clone(),
+            former,
+            stage: Stage::Starting,
+            steps: release.settings.steps.iter().map(|step| step.weight).collect(),
+            step: None,
+            since: 0,
+            paused: false,
+            forced: false,
+            notified: false,
+            answer,
+            decisions: Vec::new(),
+            progress: Progress::default(),
+            sizing: (release.origin != Origin::Route).then(Sizing::default),
+        }
+    }
+
+    /// The same where the rollout is no longer declared, and the route means `declared`.
+    pub(crate) fn removed(&self, declared: &Name) -> Self {
+        let may_stand_by = self.stage.is_open() && self.weight() > Percent::NONE;
+        let baseline = match self.serving() {
+            _ if self.sizing.is_some() => declared,
+            serving if serving == declared && may_stand_by => &self.canary,
+            serving => serving,
+        };
+        let (from, baseline) = (declared.clone(), baseline.clone());
+        Self { from, baseline, stage: Stage::Removing, paused: false, ..self.clone() }
+    }
+
+    /// It was removed midway, and its canary stands by.
+    fn has_unproven_standby(&self) -> bool {
+        self.stage == Stage::Removing
+            && self.baseline == self.canary
+            && !self.decisions.iter().any(|decision| decision.kind == Kind::Promoting)
+    }
+
+    fn knows(&self, declared: &Name) -> bool {
+        [&self.from, &self.baseline, self.serving()].contains(&declared)
+            || self.former.contains(declared)
+    }
+
+    /// The baseline that came before this one.
+    pub(crate) fn last_good_before(&self, baseline: &Name) -> Option<&Name> {
+        let known = self.former.iter().chain([&self.baseline]).filter(|_| !self.went_back());
+        known.rev().find(|name| *name != baseline)
+    }
+
+    /// A workload has returned to an earlier revision, which speaks against the one that it left.
+    fn went_back(&self) -> bool {
+        self.sizing.is_some()
+            && self.stage == Stage::Promoted
+            && self.baseline != self.canary
+            && self.former.contains(&self.canary)
+    }
+}
