@@ -5,10 +5,11 @@ import signal
 import sys
 from pathlib import Path
 
-from harness import BenchError, compare, gateway, ingress, reloads, steady
+from harness import BenchError, compare, gateway, ingress, instructions, reloads, steady
 
 SCENARIOS = {
     "compare": compare,
+    "instructions": instructions,
     "reloads": reloads,
     "steady": steady,
     "ingress": ingress,

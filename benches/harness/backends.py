@@ -8,6 +8,8 @@ from harness.machine import LOOPBACK, free_port
 from harness.process import Scope
 
 BODY_BYTES = 1024
+LARGE_BYTES = 1024 * 1024
+LARGE_PATH = f"{PREFIX}/large"
 WEIGHTS = {"a": 90, "b": 10}
 # Answers with the value of each forwarded header, one to a line.
 ECHO_PATH = f"{PREFIX}/echo"
@@ -37,6 +39,12 @@ class Backends:
 
 def start(scope: Scope, core: int) -> Backends:
     ports = {name: free_port() for name in WEIGHTS}
+    files = scope.directory()
+    # As root, nginx serves as another user.
+    files.chmod(0o755)
+    for name in WEIGHTS:
+        (files / name).write_text(name * LARGE_BYTES)
+        (files / name).chmod(0o644)
     echo = "".join(rf"$http_{header.lower().replace('-', '_')}\n" for header in FORWARDED)
     servers = "".join(
         f"""
@@ -44,6 +52,12 @@ def start(scope: Scope, core: int) -> Backends:
             listen {LOOPBACK}:{port};
             location / {{ return 200 "{name * BODY_BYTES}"; }}
             location = {ECHO_PATH} {{ return 200 "{echo}"; }}
+            location = {LARGE_PATH} {{
+                alias {files / name};
+                sendfile on;
+                open_file_cache max=2;
+                etag off;
+            }}
             location = /status {{ stub_status; }}
         }}
         """

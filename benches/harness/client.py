@@ -1,11 +1,12 @@
 """Single requests, for where the answer matters more than the rate."""
 
+import ssl
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from http.client import HTTPConnection, HTTPException, HTTPMessage
+from http.client import HTTPConnection, HTTPException, HTTPMessage, HTTPSConnection
 
-from harness import BenchError
+from harness import BenchError, certificate
 from harness.machine import LOOPBACK
 from harness.process import Process
 
@@ -25,6 +26,13 @@ class Answer:
 class Server:
     process: Process
     port: int
+    tls: bool = False
+    # Only Splitway has one.
+    admin: int | None = None
+
+    @property
+    def address(self) -> tuple[str, int]:
+        return LOOPBACK, self.port
 
 
 class Client:
@@ -32,7 +40,12 @@ class Client:
 
     def __init__(self, server: Server) -> None:
         self._process = server.process
-        self._connection = HTTPConnection(LOOPBACK, server.port, timeout=5)
+        self._connection = HTTPConnection(*server.address, timeout=5)
+        if server.tls:
+            context = ssl.create_default_context(cafile=certificate.of(HOST).chain)
+            # It is reached by its address, and only that one certificate is trusted.
+            context.check_hostname = False
+            self._connection = HTTPSConnection(*server.address, timeout=5, context=context)
 
     def __enter__(self) -> "Client":
         return self

@@ -1,57 +1,60 @@
-"""The rows of the comparison."""
+"""The proxies that are compared."""
 
-import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from harness import programs
+from harness import programs, visitors
 from harness.backends import Backends
 from harness.client import Server
-from harness.process import Scope
+from harness.job import Job
+from harness.process import Cpus, Scope
 from harness.proxies import haproxy, nginx, splitway, traefik
 
 CONTROL = "nginx"
 PEERS = (CONTROL, "haproxy", "traefik", "traefik-fast")
-OURS = ("splitway", "splitway-sticky")
-VISITORS = 10_000
+SPLITWAY = "splitway"
+STICKY = "splitway-sticky"
+OURS = (SPLITWAY, STICKY)
 
 
 @dataclass(frozen=True)
 class Contender:
     label: str
     version: str
-    start: Callable[[Scope, int, Backends], Server]
-    # Sent in turn, to this proxy and to the reference beside it.
-    cookies: Sequence[str] = ()
+    start: Callable[[Scope, Cpus, Backends, Job], Server]
+    # For a sticky job. They are sent in turn, to this proxy and to the reference beside it.
+    cookies: Callable[[Server], Sequence[str]] = lambda _server: visitors.cookies()
+    # Go moves its work from thread to thread.
+    has_worker_threads: bool = True
 
 
-def peer(name: str, *, bare_nginx: bool) -> Contender:
+def peer(name: str, *, bare_nginx: bool = False, nginx_binary: Path | None = None) -> Contender:
     if name == CONTROL:
         programs.install(["nginx"])
-        label = "nginx against itself (control)"
-        return Contender(
-            label, programs.version("nginx", "-v"), partial(nginx.start, bare=bare_nginx)
-        )
+        program = str(programs.executable(nginx_binary)) if nginx_binary else "nginx"
+        start = partial(nginx.start, bare=bare_nginx, program=program)
+        return Contender("nginx", programs.version(program, "-v"), start)
     if name == "haproxy":
         programs.install(["haproxy"])
         return Contender("HAProxy", programs.version("haproxy", "-v"), haproxy.start)
     programs.install(["traefik"])
     fast = name == "traefik-fast"
-    label = "Traefik, experimental fastProxy" if fast else "Traefik"
     return Contender(
-        label, programs.version("traefik", "version"), partial(traefik.start, fast=fast)
+        "Traefik, fastProxy" if fast else "Traefik",
+        programs.version("traefik", "version"),
+        partial(traefik.start, fast=fast),
+        traefik.cookies,
+        has_worker_threads=False,
     )
 
 
 def ours(name: str, binary: Path) -> Contender:
     version = programs.version(str(binary), "--version")
-    start = partial(splitway.start, binary=binary)
-    if name == "splitway":
-        return Contender("Splitway", version, partial(start, route=splitway.RANDOM_SPLIT))
-    ids = random.Random(0)
-    cookies = [f"splitway={ids.randbytes(16).hex()}" for _ in range(VISITORS)]
-    return Contender(
-        "Splitway, sticky cookie", version, partial(start, route=splitway.STICKY_SPLIT), cookies
-    )
+    label = "Splitway, sticky cookie" if name == STICKY else "Splitway"
+    return Contender(label, version, partial(splitway.start, binary=binary))
+
+
+def job_of(name: str, job: Job) -> Job:
+    return replace(job, sticky=True) if name == STICKY else job

@@ -1,22 +1,31 @@
-"""Runs nginx with one worker, as the backends or as a proxy."""
+"""Runs nginx as the backends or as a proxy."""
 
 import grp
 import os
 import pwd
 
-from harness.process import Process, Scope
+from harness.process import Cpus, Process, Scope
 
 UNLIMITED_REQUESTS = "keepalive_requests 2000000000;"
 
 
-def start(scope: Scope, name: str, core: int, http: str, *, clients: int = 0) -> Process:
+def start(
+    scope: Scope,
+    name: str,
+    cpus: Cpus,
+    http: str,
+    *,
+    clients: int = 0,
+    workers: int = 1,
+    program: str = "nginx",
+) -> Process:
     """`clients` makes room for that many connections more than the load needs."""
     directory = scope.directory()
     config = directory / "nginx.conf"
     config.write_text(f"""
         {_user()}
         daemon off;
-        worker_processes 1;
+        worker_processes {workers};
         pid nginx.pid;
         error_log stderr warn;
         events {{ worker_connections {1024 + clients}; }}
@@ -31,7 +40,7 @@ def start(scope: Scope, name: str, core: int, http: str, *, clients: int = 0) ->
             {http}
         }}
     """)
-    return scope.start(name, core, "nginx", "-p", directory, "-c", config, "-e", "stderr")
+    return scope.start(name, cpus, program, "-p", directory, "-c", config, "-e", "stderr")
 
 
 def _user() -> str:

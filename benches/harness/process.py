@@ -12,6 +12,8 @@ from harness import BenchError
 
 STOP_SECONDS = 30
 
+Cpus = int | tuple[int, ...]
+
 
 @dataclass(frozen=True)
 class Process:
@@ -21,6 +23,12 @@ class Process:
 
     def running(self) -> bool:
         return self.child.poll() is None
+
+    def wait(self, seconds: float) -> None:
+        try:
+            self.child.wait(seconds)
+        except subprocess.TimeoutExpired:
+            raise self.failure("did not stop") from None
 
     def kill(self) -> None:
         _stop(self.child)
@@ -50,11 +58,12 @@ class Scope(ExitStack):
     def directory(self) -> Path:
         return Path(self.enter_context(tempfile.TemporaryDirectory(prefix="splitway-bench-")))
 
-    def start(self, name: str, core: int, *command: str | Path) -> Process:
+    def start(self, name: str, cpus: Cpus, *command: str | Path) -> Process:
+        listed = str(cpus) if isinstance(cpus, int) else ",".join(map(str, cpus))
         log = self.directory() / "log"
         with log.open("wb") as output:
             child = subprocess.Popen(
-                ["taskset", "--cpu-list", str(core), *command],
+                ["taskset", "--cpu-list", listed, *command],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,

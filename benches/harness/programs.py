@@ -13,21 +13,25 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 
 
 def install(names: Iterable[str]) -> None:
-    prefix = _output([str(REPOSITORY / "tests" / "tools"), *sorted(set(names))]).strip()
+    prefix = output([str(REPOSITORY / "tests" / "tools"), *sorted(set(names))]).strip()
     os.environ["PATH"] = prefix + os.pathsep + os.environ["PATH"]
 
 
 def gateway_crds() -> str:
-    return _output([str(REPOSITORY / "tests" / "tools"), "gateway-crds"]).strip()
+    return output([str(REPOSITORY / "tests" / "tools"), "gateway-crds"]).strip()
+
+
+def executable(given: Path) -> Path:
+    if not (given.is_file() and os.access(given, os.X_OK)):
+        raise BenchError(f"{given} is not an executable file")
+    return given.resolve()
 
 
 def splitway_binary(given: Path | None) -> Path:
     if given is not None:
-        if not (given.is_file() and os.access(given, os.X_OK)):
-            raise BenchError(f"--binary {given} is not an executable file")
-        return given.resolve()
+        return executable(given)
     # Cargo says where the binary is, since the target directory can be moved.
-    messages = _output(["cargo", "build", "--release", "--message-format=json-render-diagnostics"])
+    messages = output(["cargo", "build", "--release", "--message-format=json-render-diagnostics"])
     for message in map(json.loads, messages.splitlines()):
         if message.get("executable") and message["target"]["name"] == "splitway":
             return Path(message["executable"])
@@ -41,7 +45,7 @@ def version(*command: str) -> str:
     return found.group() if found else "unknown"
 
 
-def _output(command: Sequence[str]) -> str:
+def output(command: Sequence[str]) -> str:
     try:
         return subprocess.check_output(command, cwd=REPOSITORY, text=True)
     except (OSError, subprocess.CalledProcessError) as error:

@@ -24,6 +24,12 @@ class CpuClock:
         return spent / 1000
 
 
+def threads_by_cpu_time(process: Process) -> list[tuple[int, int]]:
+    """Their ids and their nanoseconds since the start, the busiest first."""
+    times = [(int(thread), spent) for thread, spent in _nanoseconds_by_thread(process).items()]
+    return sorted(times, key=lambda each: -each[1])
+
+
 def cpu_seconds(process: Process) -> float:
     """Since its start."""
     return sum(_nanoseconds_by_thread(process).values()) / 1e9

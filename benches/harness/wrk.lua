@@ -39,8 +39,8 @@ function done(summary, latency)
     status = status + thread:get("unexpected")
   end
   print(string.format(
-    'summary {"requests": %d, "p99": %d, "non-2xx": %d, ' ..
+    'summary {"requests": %d, "bytes": %d, "p99": %d, "non-2xx": %d, ' ..
       '"connect": %d, "read": %d, "write": %d, "timeout": %d}',
-    summary.requests, latency:percentile(99), status,
+    summary.requests, summary.bytes, latency:percentile(99), status,
     errors.connect, errors.read, errors.write, errors.timeout))
 end

@@ -3,7 +3,6 @@
 import json
 import re
 import signal
-import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +18,7 @@ SCRIPT = Path(__file__).with_suffix(".lua")
 @dataclass(frozen=True)
 class Result:
     requests: int
+    bytes: int
     p99_ms: float
     errors: dict[str, int]
 
@@ -40,17 +40,15 @@ class Load:
     seconds: int
 
     def wait(self) -> Result:
-        try:
-            self.process.child.wait(self.seconds + 10)
-        except subprocess.TimeoutExpired:
-            raise self.process.failure("did not stop") from None
+        self.process.wait(self.seconds + 10)
         summary = re.search(r"^summary (.+)$", self.process.output(), re.MULTILINE)
         if summary is None:
             raise self.process.failure("gave no summary")
         counts: dict[str, int] = json.loads(summary.group(1))
-        requests = counts.pop("requests")
+        requests, size = counts.pop("requests"), counts.pop("bytes")
         p99_ms = counts.pop("p99") / 1000
-        return Result(requests, p99_ms, {kind: count for kind, count in counts.items() if count})
+        errors = {kind: count for kind, count in counts.items() if count}
+        return Result(requests, size, p99_ms, errors)
 
     def stop(self) -> Result:
         if not self.process.running():
@@ -67,6 +65,8 @@ def start(
     *,
     cookies: Sequence[str] = (),
     inspect: bool = False,
+    connections: int = CONNECTIONS,
+    path: str = PATH,
 ) -> Load:
     """With `inspect`, wrk also counts 1xx and 3xx answers, at a cost to its rate."""
     cookie_file = scope.directory() / "cookies"
@@ -76,11 +76,11 @@ def start(
         core,
         "wrk",
         "--threads=1",
-        f"--connections={CONNECTIONS}",
+        f"--connections={connections}",
         f"--duration={seconds}s",
         f"--header=Host: {HOST}",
         f"--script={SCRIPT}",
-        f"http://{LOOPBACK}:{target.port}{PATH}",
+        f"http://{LOOPBACK}:{target.port}{path}",
         "inspect" if inspect else "count",
         cookie_file,
     )

@@ -1,10 +1,11 @@
 """nginx as a proxy: the reference."""
 
-from harness import nginx
+from harness import certificate, nginx
 from harness.backends import WEIGHTS, Backends
 from harness.client import HOST, PREFIX, Server, wait_until_ready
+from harness.job import COOKIE, Job
 from harness.machine import LOOPBACK, free_port
-from harness.process import Scope
+from harness.process import Cpus, Scope
 
 FORWARDED = """
     proxy_set_header Host $http_host;
@@ -15,37 +16,75 @@ FORWARDED = """
     proxy_set_header X-Real-IP $remote_addr;
     proxy_set_header X-Request-ID $request_id;
 """
+# Streams as Splitway and ingress-nginx do, and is a little cheaper.
+BUFFERS = "proxy_buffering off;"
+# Over HTTP/2 this is a quarter cheaper.
+HTTP2_BUFFERS = "proxy_buffering on;"
+# The cheapest that were found for answers of 1 MiB.
+LARGE_BUFFERS = "proxy_buffering off; proxy_buffer_size 1m; proxy_buffers 4 1m;"
+MANY_NAMES = "server_names_hash_max_size 32768; server_names_hash_bucket_size 128;"
 
 
-def start(scope: Scope, core: int, backends: Backends, *, bare: bool, clients: int = 0) -> Server:
+def start(
+    scope: Scope,
+    cpus: Cpus,
+    backends: Backends,
+    job: Job,
+    *,
+    bare: bool,
+    clients: int = 0,
+    program: str = "nginx",
+) -> Server:
     port = free_port()
-    servers = " ".join(
-        f"server {address} weight={WEIGHTS[name]};" for name, address in backends.addresses.items()
+    listen = f"listen {LOOPBACK}:{port}"
+    # The `http2` directive would shut out an nginx from before 1.25.
+    options = {"ssl": job.tls, "http2": job.http2, "reuseport": job.workers > 1}
+    routes = {HOST: "$variant" if job.sticky else "split"} | dict.fromkeys(job.other_hosts(), "a")
+    servers = "".join(
+        f"""
+        server {{
+            {listen};
+            server_name {host};
+            location / {{ return 404; }}
+            location {PREFIX}/ {{ proxy_pass http://{upstream}; }}
+        }}
+        """
+        for host, upstream in routes.items()
     )
     http = f"""
-        upstream split {{
-            {servers}
-            keepalive 256;
-            {nginx.UNLIMITED_REQUESTS}
-        }}
+        {_upstreams(backends, job)}
+        {_tls() if job.tls else ""}
+        {MANY_NAMES if job.routes > 1 else ""}
+        {LARGE_BUFFERS if job.large else HTTP2_BUFFERS if job.http2 else BUFFERS}
+        proxy_http_version 1.1;
+        proxy_set_header Connection "";
+        {"" if bare else FORWARDED}
         server {{
-            listen {LOOPBACK}:{port} default_server;
+            {listen} default_server {" ".join(name for name, on in options.items() if on)};
             return 404;
         }}
-        server {{
-            listen {LOOPBACK}:{port};
-            server_name {HOST};
-            location / {{ return 404; }}
-            location {PREFIX}/ {{
-                proxy_pass http://split;
-                proxy_http_version 1.1;
-                # Streams as Splitway and ingress-nginx do, and is a little cheaper.
-                proxy_buffering off;
-                proxy_set_header Connection "";
-                {"" if bare else FORWARDED}
-            }}
-        }}
+        {servers}
     """
-    server = Server(nginx.start(scope, "nginx", core, http, clients=clients), port)
+    process = nginx.start(
+        scope, "nginx", cpus, http, clients=clients, workers=job.workers, program=program
+    )
+    server = Server(process, port, job.tls)
     wait_until_ready(server)
     return server
+
+
+def _upstreams(backends: Backends, job: Job) -> str:
+    def upstream(name: str, servers: str) -> str:
+        return f"upstream {name} {{ {servers} keepalive 256; {nginx.UNLIMITED_REQUESTS} }}\n"
+
+    addresses = backends.addresses.items()
+    each = "".join(upstream(name, f"server {address};") for name, address in addresses)
+    if job.sticky:
+        return each + f"split_clients $cookie_{COOKIE} $variant {{ {WEIGHTS['a']}% a; * b; }}"
+    weighted = (f"server {address} weight={WEIGHTS[name]};" for name, address in addresses)
+    return each + upstream("split", " ".join(weighted))
+
+
+def _tls() -> str:
+    shown = certificate.of(HOST)
+    return f"ssl_protocols TLSv1.3; ssl_certificate {shown.chain}; ssl_certificate_key {shown.key};"

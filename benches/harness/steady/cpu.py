@@ -1,47 +1,43 @@
 """The ratio of `compare`, for Splitway and the control."""
 
-from statistics import median
-
 from harness import backends, compare, contenders
+from harness.cases import CASES
+from harness.compare import verdicts
 from harness.pair import Bench, Measurement
 from harness.process import Scope
 from harness.steady.rig import Figure, Rig
 
 
 def measure(rig: Rig) -> list[Figure]:
-    nginx = contenders.peer(contenders.CONTROL, bare_nginx=False)
+    nginx = contenders.peer(contenders.CONTROL)
+    case = CASES["plain"]
     figures = []
     with Scope() as scope:
         behind = backends.start(scope, rig.cores.load)
         bench = Bench(rig.cores, behind, nginx, compare.ROUNDS, compare.SECONDS)
         for name in contenders.OURS:
             contender = contenders.ours(name, rig.binary)
-            result = bench.measure(contender)
+            result = bench.measure(case, contender, contenders.job_of(name, case.job), case.job)
             figures.append(
                 Figure(
                     f"CPU per request over nginx's: {contender.label}",
                     _describe(result),
-                    f"At most {compare.MAX_RATIO}",
-                    _ratio(result) <= compare.MAX_RATIO and not result.missing_headers,
+                    f"At most {verdicts.MAX_PLAIN_RATIO}",
+                    result.cost.median <= verdicts.MAX_PLAIN_RATIO and not result.missing_headers,
                 )
             )
-        control = bench.measure(nginx)
+        control = bench.measure(case, nginx, case.job, case.job)
     return [
         *figures,
         Figure(
-            nginx.label,
+            "nginx against itself (control)",
             _describe(control),
-            f"Within {compare.MAX_CONTROL_ERROR} of 1",
-            abs(_ratio(control) - 1) <= compare.MAX_CONTROL_ERROR,
+            f"Within {verdicts.MAX_CONTROL_ERROR} of 1",
+            abs(control.cost.median - 1) <= verdicts.MAX_CONTROL_ERROR,
         ),
     ]
 
 
-def _ratio(result: Measurement) -> float:
-    return median(each.ratio for each in result.rounds)
-
-
 def _describe(result: Measurement) -> str:
-    ratios = [each.ratio for each in result.rounds]
     missing = "".join(f"; did not set {header}" for header in result.missing_headers)
-    return f"{_ratio(result):.3f} ({min(ratios):.2f} to {max(ratios):.2f}){missing}"
+    return f"{result.cost.median:.3f} ({result.cost.range}){missing}"

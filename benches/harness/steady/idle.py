@@ -7,6 +7,7 @@ from http.client import HTTPException, HTTPResponse
 
 from harness import backends, checks, machine, usage
 from harness.client import Server
+from harness.job import PLAIN
 from harness.process import Scope
 from harness.proxies import nginx, splitway
 from harness.steady.rig import Figure, Rig, connect, is_quiet, unfinished_head
@@ -31,7 +32,8 @@ def measure(rig: Rig) -> list[Figure]:
         behind = backends.start(scope, rig.cores.load)
         with rig.proxy(behind.endpoints(), splitway.RANDOM_SPLIT) as (proxy, _):
             ours = _cost(proxy)
-        theirs = _cost(nginx.start(scope, rig.cores.proxy, behind, bare=False, clients=CONNECTIONS))
+        peer = nginx.start(scope, rig.cores.proxy, behind, PLAIN, bare=False, clients=CONNECTIONS)
+        theirs = _cost(peer)
     return [
         Figure(
             f"{CONNECTIONS:,} idle keep-alive connections",

@@ -1,0 +1,40 @@
+"""The one ECDSA P-256 certificate that every proxy of a run shows."""
+
+import atexit
+import shutil
+import tempfile
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from harness import programs
+
+
+@dataclass(frozen=True)
+class Certificate:
+    chain: Path
+    key: Path
+
+
+@cache
+def of(host: str) -> Certificate:
+    programs.install(["openssl"])
+    directory = Path(tempfile.mkdtemp(prefix="splitway-bench-"))
+    atexit.register(shutil.rmtree, directory)
+    # HAProxy finds the key by this name.
+    made = Certificate(directory / "shop.crt", directory / "shop.crt.key")
+    programs.output(
+        [
+            *("openssl", "genpkey", "-algorithm", "EC", "-out", str(made.key)),
+            *("-pkeyopt", "ec_paramgen_curve:P-256"),
+        ]
+    )
+    programs.output(
+        [
+            *("openssl", "req", "-x509", "-days", "30", "-subj", f"/CN={host}"),
+            *("-addext", f"subjectAltName=DNS:{host}"),
+            *("-addext", "basicConstraints=critical,CA:FALSE"),
+            *("-key", str(made.key), "-out", str(made.chain)),
+        ]
+    )
+    return made
