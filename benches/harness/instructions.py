@@ -35,6 +35,7 @@ class Count:
     requests: int
     instructions: int
     system_calls: int
+    clock_reads: int
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,7 +61,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    programs.install(["nginx", "wrk", "h2load", "valgrind", "callgrind_control"])
+    programs.install(
+        ["nginx", "wrk", "h2load", "valgrind", "callgrind_control", "callgrind_annotate"]
+    )
     binary = programs.splitway_binary(args.binary)
     if args.keep:
         try:
@@ -78,12 +81,13 @@ def run(args: argparse.Namespace) -> None:
             if (requests := long.requests - short.requests) <= 0:
                 raise BenchError(f"{name}: the longer load made no more requests than the shorter")
             if args.keep:
-                shutil.copy(directory / "profile.2", args.keep / f"callgrind.out.{name}")
+                shutil.copy(directory / "profile.3", args.keep / f"callgrind.out.{name}")
             rows.append(
                 [
                     name,
                     f"{(long.instructions - short.instructions) / requests:,.0f}",
                     f"{(long.system_calls - short.system_calls) / requests:.2f}",
+                    f"{(long.clock_reads - short.clock_reads) / requests:.2f}",
                     f"{long.requests:,}",
                 ]
             )
@@ -92,7 +96,9 @@ def run(args: argparse.Namespace) -> None:
         f"{SHORT_SECONDS + args.seconds} s, so that the start\nand the opening of connections "
         "cancel. All threads count.\n"
     )
-    report.table(["Case", "Instructions", "System calls", "Requests in the profile"], rows)
+    report.table(
+        ["Case", "Instructions", "System calls", "Clock reads", "Requests in the profile"], rows
+    )
 
 
 def _count(
@@ -108,7 +114,6 @@ def _count(
         proxy = splitway.start(scope, cores.proxy, behind, case.job, binary=binary, under=callgrind)
 
         def period(length: int, dump: int) -> Count:
-            _control(proxy, "--zero")
             # The backends also count the requests that were under way when the load ended.
             before = behind.requests_served()
             meter.load([proxy], length)
@@ -121,7 +126,9 @@ def _count(
         with Client(proxy) as client:
             checks.backend_of(proxy, client.get(case.path), case.body_bytes)
         meter.load([proxy], SHORT_SECONDS)
-        counts = period(SHORT_SECONDS, 1), period(SHORT_SECONDS + seconds, 2)
+        # Unlike --zero, this also resets the count of system calls.
+        _control(proxy, "--dump")
+        counts = period(SHORT_SECONDS, 2), period(SHORT_SECONDS + seconds, 3)
         if case.job.rollout:
             rollout.wait_until_judged(proxy, meter.answered[proxy])
         return counts
@@ -137,7 +144,16 @@ def _control(proxy: Server, order: str) -> None:
             raise control.failure(f"{order} was not obeyed")
 
 
-def _totals(profile: Path) -> tuple[int, int]:
+def _totals(profile: Path) -> tuple[int, int, int]:
+    """Instructions, system calls and clock reads, which are system calls only under valgrind."""
     fields = dict(re.findall(r"^(events|totals): (.+)$", profile.read_text(), re.MULTILINE))
     totals = dict(zip(fields["events"].split(), fields["totals"].split(), strict=False))
-    return int(totals["Ir"]), int(totals["sysCount"])
+    functions = programs.output(
+        [
+            *("callgrind_annotate", "--show=sysCount", "--sort=sysCount"),
+            *("--threshold=100", "--auto=no", str(profile)),
+        ]
+    )
+    reads = re.findall(r"^ *([\d,]+) .*clock_gettime", functions, re.MULTILINE)
+    clock_reads = sum(int(count.replace(",", "")) for count in reads)
+    return int(totals["Ir"]), int(totals["sysCount"]) - clock_reads, clock_reads

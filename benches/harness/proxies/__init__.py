@@ -2,5 +2,5 @@
 
 That is a host and path route, a weighted split, keep-alive without limit on both sides, the
 forwarded headers and request id that ingress-nginx sets, and no access log. The peers split by
-weighted round robin, which is their cheapest way.
+weighted round robin, which is their cheapest way, unless the job is sticky.
 """
