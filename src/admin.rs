@@ -1,19 +1,23 @@
-//! The admin port: probes, metrics and JSON. Nothing here changes the proxy.
+//! The admin port: probes, metrics, JSON and the page. Nothing here changes the proxy.
 
 pub(crate) mod api;
 mod client;
 mod explain;
 mod guards;
 mod handlers;
+mod history;
 mod metrics;
+mod page;
 mod routes;
 mod server;
+mod stream;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 pub(crate) use client::Client;
 pub(crate) use explain::Question;
+pub(crate) use page::replica_name;
 pub(crate) use routes::describe;
 pub(crate) use server::serve;
 
@@ -28,6 +32,8 @@ pub(crate) struct State {
     /// For metrics that no request touches, such as those of reloads.
     pub(crate) registry: prometheus::Registry,
     pub(crate) ready: Arc<AtomicBool>,
+    /// Its name, if this process is one of a cluster's replicas.
+    pub(crate) replica: Option<String>,
     pub(crate) log: Outlet,
     pub(crate) access_log: Outlet,
 }

@@ -11,6 +11,6 @@ mod traffic;
 pub(crate) use counter::{Counter, PerWorker, WorkerId};
 pub(crate) use outlet::Outlet;
 pub(crate) use reason::Reason;
-pub(crate) use requests::{Reasons, RequestStats, RequestTotals};
+pub(crate) use requests::{DURATION_BOUNDS, Reasons, RequestStats, RequestTotals};
 pub(crate) use throttle::Throttle;
 pub(crate) use traffic::{Traffic, TrafficShard};

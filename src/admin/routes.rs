@@ -2,26 +2,56 @@
 
 use std::collections::BTreeSet;
 use std::iter::zip;
+use std::mem;
 
 use super::api::{self, Share};
 use super::guards::{guards, redirects};
 use crate::table::{Live, Plan, Route, Rule, Table};
+use crate::telemetry::RequestTotals;
 use crate::upstream::Backend;
 
+const CHUNK: usize = 32 << 10;
+
 pub(crate) fn describe(live: &Live) -> api::Status {
-    let (table, problems) = (live.table.load_full(), live.problems.load_full());
-    let routes = table.routes.iter().map(|route| api::Route {
-        name: route.name.to_string(),
-        rules: route.rules.iter().map(|each| rule(&table, each)).collect(),
-        workloads: workloads(route),
-    });
-    let problems = problems
-        .iter()
-        .map(|(source, message)| api::Problem { source: source.clone(), message: message.clone() });
-    api::Status { routes: routes.collect(), problems: problems.collect() }
+    let table = live.table.load_full();
+    let routes = table.routes.iter().map(|each| route(&table, each)).collect();
+    api::Status { routes, problems: live.problems.load().iter().map(problem).collect() }
 }
 
-fn workloads(route: &Route) -> Vec<String> {
+/// Gives the JSON of [`describe`] to `deliver` a few routes at a time, while that returns true.
+pub(super) fn write(
+    live: &Live,
+    deliver: &mut dyn FnMut(String) -> bool,
+) -> serde_json::Result<()> {
+    let table = live.table.load_full();
+    let mut text = String::from(r#"{"routes":["#);
+    for (index, each) in table.routes.iter().enumerate() {
+        if index > 0 {
+            text.push(',');
+        }
+        text += &serde_json::to_string(&route(&table, each))?;
+        if text.len() >= CHUNK && !deliver(mem::take(&mut text)) {
+            return Ok(());
+        }
+    }
+    let problems = Vec::from_iter(live.problems.load().iter().map(problem));
+    deliver(format!(r#"{text}],"problems":{}}}"#, serde_json::to_string(&problems)?));
+    Ok(())
+}
+
+pub(super) fn problem((source, message): (&String, &String)) -> api::Problem {
+    api::Problem { source: source.clone(), message: message.clone() }
+}
+
+fn route(table: &Table, route: &Route) -> api::Route {
+    api::Route {
+        name: route.name.to_string(),
+        rules: route.rules.iter().map(|each| rule(table, each)).collect(),
+        workloads: workloads(route),
+    }
+}
+
+pub(super) fn workloads(route: &Route) -> Vec<String> {
     let mut names = BTreeSet::new();
     for plan in route.rules.iter().map(|rule| rule.plan.load()) {
         let of_workloads = plan.splitter.divisions().iter().filter(|it| it.rollout != route.name);
@@ -30,7 +60,7 @@ fn workloads(route: &Route) -> Vec<String> {
     names.into_iter().collect()
 }
 
-fn rule(table: &Table, rule: &Rule) -> api::Rule {
+pub(super) fn rule(table: &Table, rule: &Rule) -> api::Rule {
     let plan = rule.plan.load();
     let overrides = plan.splitter.overrides().iter().map(|(when, to)| api::Override {
         when: when.to_string(),
@@ -49,16 +79,13 @@ fn rule(table: &Table, rule: &Rule) -> api::Rule {
 fn variants(plan: &Plan) -> Vec<api::Variant> {
     let totals: Vec<_> =
         plan.variants.iter().map(|variant| variant.series.stats.totals()).collect();
-    let counted = zip(&plan.variants, &totals).map(|(variant, totals)| {
-        (variant, totals, totals.requests().saturating_sub(variant.requests_before))
-    });
-    let all_recent: u64 = counted.clone().map(|(.., recent)| recent).sum();
-    let variants = counted.map(|(variant, totals, recent)| api::Variant {
+    let counted = zip(&plan.variants, zip(&totals, observed(plan, &totals)));
+    let variants = counted.map(|(variant, (totals, observed))| api::Variant {
         name: variant.name().to_string(),
         backend: variant.backend.name.to_string(),
         wanted: Share(variant.share),
         declared: (variant.declared != variant.share).then_some(Share(variant.declared)),
-        observed: (all_recent > 0).then(|| Share(recent as f64 / all_recent as f64)),
+        observed,
         requests: totals.requests(),
         errors: totals.server_errors(),
         in_flight: totals.in_flight,
@@ -69,7 +96,15 @@ fn variants(plan: &Plan) -> Vec<api::Variant> {
     variants.collect()
 }
 
-fn endpoints(backend: &Backend) -> Vec<api::Endpoint> {
+/// Each variant's part of the requests since the wanted shares last changed, if there were any.
+pub(super) fn observed(plan: &Plan, totals: &[RequestTotals]) -> Vec<Option<Share>> {
+    let recent = zip(&plan.variants, totals)
+        .map(|(variant, totals)| totals.requests().saturating_sub(variant.requests_before));
+    let all: u64 = recent.clone().sum();
+    recent.map(|recent| (all > 0).then(|| Share(recent as f64 / all as f64))).collect()
+}
+
+pub(super) fn endpoints(backend: &Backend) -> Vec<api::Endpoint> {
     let endpoints = backend.endpoints();
     let described = endpoints.iter().map(|endpoint| api::Endpoint {
         address: endpoint.address,

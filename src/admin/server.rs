@@ -11,7 +11,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
-use super::{Scope, State, handlers};
+use super::history::SharedHistory;
+use super::{Scope, State, handlers, page};
 
 const MAX_CONNECTIONS: usize = 128;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(5);
@@ -21,7 +22,16 @@ const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(500);
 
 /// Serves until the future is dropped.
 pub(crate) async fn serve(listener: TcpListener, state: State, scope: Scope) {
-    let router = handlers::router(state, scope);
+    let router = handlers::router(state.clone(), scope);
+    if scope == Scope::MetricsOnly {
+        return accept(listener, router).await;
+    }
+    let history = SharedHistory::new();
+    let router = router.merge(page::router(state.clone(), history.clone()));
+    tokio::join!(accept(listener, router), history.record(state.live));
+}
+
+async fn accept(listener: TcpListener, router: Router) {
     let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(slot) = slots.clone().acquire_owned().await {
         match listener.accept().await {

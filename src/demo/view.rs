@@ -22,7 +22,7 @@ pub(super) fn welcome(file: &Path, addresses: &Addresses) -> Vec<String> {
         String::new(),
         format!("Edit: {}", file.display()),
         format!("Try:  curl -H 'x-user-id: alice' http://{http}/"),
-        format!("See:  http://{admin}/metrics"),
+        format!("See:  http://{admin}/"),
     ]
 }
 

@@ -10,7 +10,7 @@ use prometheus::proto::{Bucket, Histogram};
 use super::{Counter, PerWorker, Reason, WorkerId};
 
 /// The upper bounds of the duration histogram, in microseconds.
-const DURATION_BOUNDS: [u64; 15] = [
+pub(crate) const DURATION_BOUNDS: [u64; 15] = [
     1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000, 1_000_000, 2_500_000,
     5_000_000, 10_000_000, 30_000_000, 60_000_000,
 ];
@@ -66,6 +66,11 @@ impl RequestStats {
 
     pub(crate) fn errors(&self, worker: WorkerId) -> &Reasons {
         &self.0.get(worker).errors
+    }
+
+    /// False until the first request.
+    pub(crate) fn is_used(&self) -> bool {
+        self.0.iter().next().is_some()
     }
 
     pub(crate) fn totals(&self) -> RequestTotals {

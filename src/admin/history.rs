@@ -1,0 +1,132 @@
+//! The last minutes of each variant's traffic, from the differences of its counters.
+//!
+//! A variant that never had a request has no entry. One that had some keeps its last counts, and a
+//! point for each period from its first request in the window to its last.
+
+mod point;
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep};
+
+use self::point::Counts;
+pub(super) use self::point::Point;
+use crate::table::{Live, Series, Table};
+
+const PERIOD: Duration = Duration::from_secs(5);
+/// Five minutes.
+const PERIODS: usize = 60;
+
+#[derive(Clone)]
+pub(super) struct SharedHistory(Arc<Mutex<History>>);
+
+impl SharedHistory {
+    pub(super) fn new() -> Self {
+        Self(Arc::new(Mutex::new(History::new(Instant::now()))))
+    }
+
+    /// Not for the control thread: a walk over the whole table may be holding it.
+    pub(super) fn lock(&self) -> MutexGuard<'_, History> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Samples for ever, off the calling thread.
+    pub(super) async fn record(self, live: Arc<Live>) {
+        loop {
+            sleep(PERIOD).await;
+            let (history, table) = (self.clone(), live.table.load_full());
+            let _ = spawn_blocking(move || history.lock().sample(&table, Instant::now())).await;
+        }
+    }
+}
+
+pub(super) struct History {
+    /// When the oldest period began, and then when each one ended. A busy machine stretches some.
+    times: VecDeque<Instant>,
+    /// The number of the latest period.
+    period: u32,
+    /// By the address of the counters, so those of a route that was made anew start afresh.
+    tracks: FxHashMap<usize, Box<Track>>,
+}
+
+struct Track {
+    /// Keeps the address from being used again.
+    _series: Arc<Series>,
+    counts: Counts,
+    /// The last period in which the table had it.
+    listed: u32,
+    /// The period of the last point.
+    active: u32,
+    points: VecDeque<Point>,
+}
+
+impl History {
+    fn new(now: Instant) -> Self {
+        Self { times: [now].into(), period: 0, tracks: FxHashMap::default() }
+    }
+
+    fn sample(&mut self, table: &Table, now: Instant) {
+        self.period += 1;
+        self.times.push_back(now);
+        if self.times.len() > PERIODS + 1 {
+            self.times.pop_front();
+        }
+        for route in &table.routes {
+            for series in route.series.load().iter().filter(|series| series.stats.is_used()) {
+                let track = self.tracks.entry(address(series));
+                track.or_insert_with(|| Box::new(Track::new(series))).add(series, self.period);
+            }
+        }
+        self.tracks.retain(|_, track| track.listed == self.period);
+    }
+
+    /// Each period's length, and how long ago it ended, the oldest first.
+    pub(super) fn periods(&self) -> impl Iterator<Item = (Duration, Duration)> {
+        let ends = self.times.iter().skip(1);
+        self.times.iter().zip(ends).map(|(start, end)| (*end - *start, end.elapsed()))
+    }
+
+    /// A point for each of the periods, unless all would be empty.
+    pub(super) fn points(&self, series: &Arc<Series>) -> Option<impl Iterator<Item = Point>> {
+        let track = self.tracks.get(&address(series)).filter(|track| !track.points.is_empty())?;
+        let ages = (0..self.times.len() - 1).rev();
+        let quiet = (self.period - track.active) as usize;
+        Some(ages.map(move |age| {
+            let point = age.checked_sub(quiet).and_then(|age| track.points.iter().nth_back(age));
+            point.copied().unwrap_or_default()
+        }))
+    }
+}
+
+fn address(series: &Arc<Series>) -> usize {
+    Arc::as_ptr(series).addr()
+}
+
+impl Track {
+    fn new(series: &Arc<Series>) -> Self {
+        let (counts, points) = Default::default();
+        Self { _series: series.clone(), counts, listed: 0, active: 0, points }
+    }
+
+    fn add(&mut self, series: &Series, period: u32) {
+        self.listed = period;
+        let quiet = (period - self.active) as usize;
+        if quiet >= PERIODS {
+            self.points = VecDeque::new();
+        }
+        let Some(point) = self.counts.advance(&series.stats.totals()) else { return };
+        let gap = if self.points.is_empty() { 0 } else { quiet - 1 };
+        // Room is made first, so that the buffer never grows past the window.
+        self.points.drain(..(self.points.len() + gap + 1).saturating_sub(PERIODS));
+        (0..gap).for_each(|_| self.points.push_back(Point::default()));
+        self.points.push_back(point);
+        self.active = period;
+    }
+}
+
+#[cfg(test)]
+mod tests;

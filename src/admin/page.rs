@@ -1,0 +1,99 @@
+//! The page at `/`: its files, and the JSON that it polls.
+//!
+//! That JSON is shaped for the page and is no interface. Its size does not grow with the table:
+//! search, order and limits are applied here.
+
+mod assets;
+mod detail;
+mod listing;
+mod overview;
+mod standing;
+mod traffic;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::{env, fs};
+
+use axum::Router;
+use axum::extract::{self, Query};
+use axum::response::Response;
+use axum::routing::get;
+use jiff::Timestamp;
+use serde::Serialize;
+
+pub(super) use self::assets::document;
+use self::traffic::Window;
+use super::State;
+use super::history::SharedHistory;
+use super::stream::walk_table;
+use crate::table::Live;
+
+#[derive(Clone)]
+struct Page {
+    state: State,
+    history: SharedHistory,
+    started: Timestamp,
+}
+
+/// What every answer says of the process that gave it.
+#[derive(Serialize)]
+struct Answer<T> {
+    version: &'static str,
+    replica: Option<String>,
+    ready: bool,
+    /// In Unix seconds, like `now`. The browser's clock may be wrong.
+    started: i64,
+    now: i64,
+    /// How many seconds ago each period of the history ended.
+    ages: Vec<f32>,
+    view: T,
+}
+
+pub(super) fn router(state: State, history: SharedHistory) -> Router {
+    Router::new()
+        .route("/page/overview.json", get(overview))
+        .route("/page/route.json", get(route))
+        .route("/page/{file}", get(assets::file))
+        .with_state(Page { state, history, started: Timestamp::now() })
+}
+
+/// The name of this process's pod, or else of its machine.
+pub(crate) fn replica_name() -> String {
+    let pod = env::var("POD_NAME").ok().filter(|name| !name.is_empty());
+    let name = pod.or_else(|| fs::read_to_string("/proc/sys/kernel/hostname").ok());
+    name.map_or("unnamed".to_owned(), |name| name.trim().to_owned())
+}
+
+async fn overview(page: extract::State<Page>, Query(asked): Query<overview::Asked>) -> Response {
+    page.0.answer(move |live, window| overview::describe(live, window, &asked)).await
+}
+
+async fn route(page: extract::State<Page>, Query(asked): Query<detail::Asked>) -> Response {
+    page.0.answer(move |live, window| detail::describe(live, window, &asked)).await
+}
+
+impl Page {
+    async fn answer<T: Serialize>(
+        self,
+        view: impl FnOnce(&Live, &Window) -> T + Send + 'static,
+    ) -> Response {
+        walk_table("application/json", move |deliver| {
+            // The history is free again before a slow reader is waited for.
+            let (view, ages) = {
+                let history = self.history.lock();
+                let window = Window::new(&history);
+                (view(&self.state.live, &window), window.ages())
+            };
+            deliver(serde_json::to_string(&Answer {
+                version: env!("CARGO_PKG_VERSION"),
+                replica: self.state.replica,
+                ready: self.state.ready.load(Relaxed),
+                started: self.started.as_second(),
+                now: Timestamp::now().as_second(),
+                ages,
+                view,
+            })?);
+            Ok(())
+        })
+        .await
+    }
+}

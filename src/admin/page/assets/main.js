@@ -1,0 +1,136 @@
+// Chooses the view from the address, keeps it fed, and listens to the keyboard.
+
+import { linkToSearch, readAddress } from "./address.js";
+import { byId, show } from "./dom.js";
+import { showFresh, showStale } from "./frame.js";
+import { FIRST_LIMITS, lists, MOST } from "./overview.js";
+import { poll } from "./poll.js";
+import { route } from "./route.js";
+import { verdict } from "./verdict.js";
+
+const TYPING_PAUSE_MS = 120;
+
+const search = /** @type {HTMLInputElement} */ (byId("search"));
+let limits = { ...FIRST_LIMITS };
+let typing = 0;
+/**
+ * Runs once, when the next answer is on the screen.
+ * @type {(() => void) | null}
+ */
+let onShown = null;
+/** Where the overview was when a route was opened. */
+let left = { focus: document.activeElement, scroll: 0 };
+
+function watch() {
+  clearTimeout(typing);
+  const name = readAddress().route;
+  if (name === null) {
+    const query = new URLSearchParams({ search: search.value });
+    for (const [list, limit] of Object.entries(limits)) query.set(list, String(limit));
+    const asked = search.value.trim();
+    /** @param {Answer<Overview>} answer */
+    const draw = (answer) => {
+      show(byId("verdict"), verdict(answer.view.census));
+      show(byId("lists"), lists(answer, asked));
+      reveal("overview", "Splitway", answer);
+    };
+    poll(`page/overview.json?${query}`, draw, showStale);
+  } else {
+    /** @param {Answer<Detail | null>} answer */
+    const draw = (answer) => {
+      show(byId("route"), route(answer, name, linkToSearch(search.value)));
+      reveal("route", `${name} · Splitway`, answer);
+    };
+    poll(`page/route.json?${new URLSearchParams({ name })}`, draw, showStale);
+  }
+}
+
+/**
+ * @param {"overview" | "route"} view
+ * @param {string} title
+ * @param {Answer<unknown>} answer
+ */
+function reveal(view, title, answer) {
+  for (const id of ["overview", "route"]) byId(id).hidden = id !== view;
+  document.title = title;
+  showFresh(answer);
+  onShown?.();
+  onShown = null;
+}
+
+function navigate() {
+  const address = readAddress();
+  if (address.route === null) {
+    search.value = address.search;
+    onShown ??= () => {
+      scrollTo(0, left.scroll);
+      if (left.focus instanceof HTMLElement) left.focus.focus({ preventScroll: true });
+    };
+  } else {
+    if (!byId("overview").hidden) left = { focus: document.activeElement, scroll: scrollY };
+    onShown = () => {
+      scrollTo(0, 0);
+      byId("route").querySelector("h1")?.focus({ preventScroll: true });
+    };
+  }
+  watch();
+}
+
+function onSearch() {
+  history.replaceState(null, "", linkToSearch(search.value));
+  limits = { ...FIRST_LIMITS };
+  onShown = null;
+  clearTimeout(typing);
+  typing = setTimeout(watch, TYPING_PAUSE_MS);
+}
+
+function routeLinks() {
+  return [...byId("lists").querySelectorAll("a")].filter((link) => link.closest(".routes"));
+}
+
+/**
+ * @param {string} key
+ * @returns {boolean} Whether the key meant something.
+ */
+function press(key) {
+  const focused = document.activeElement;
+  if (readAddress().route !== null) {
+    if (key !== "Escape" && key !== "/") return false;
+    if (key === "/") onShown = () => search.focus();
+    location.hash = linkToSearch(search.value);
+  } else if (key === "/" && focused !== search) {
+    search.focus();
+    search.select();
+  } else if (key === "Enter" && focused === search) {
+    // The rows on the screen may still be those of the last search.
+    onShown = () => routeLinks()[0]?.click();
+    watch();
+  } else if (key === "ArrowDown" || key === "ArrowUp") {
+    /** @type {(Element | null)[]} */
+    const stops = [search, ...routeLinks()];
+    const next = stops[stops.indexOf(focused) + (key === "ArrowDown" ? 1 : -1)];
+    if (!stops.includes(focused) || !(next instanceof HTMLElement)) return false;
+    next.focus();
+  } else {
+    return false;
+  }
+  return true;
+}
+
+search.addEventListener("input", onSearch);
+addEventListener("hashchange", navigate);
+addEventListener("keydown", (event) => {
+  const isPlain = !(event.ctrlKey || event.metaKey || event.altKey || event.isComposing);
+  if (isPlain && press(event.key)) event.preventDefault();
+});
+document.addEventListener("visibilitychange", () => document.hidden || watch());
+byId("lists").addEventListener("click", ({ target }) => {
+  if (!(target instanceof HTMLButtonElement)) return;
+  const list = /** @type {List} */ (target.value);
+  limits[list] = Math.min(limits[list] * 4, MOST);
+  watch();
+});
+
+history.scrollRestoration = "manual";
+search.value = readAddress().search;
+watch();

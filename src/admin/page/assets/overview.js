@@ -1,0 +1,111 @@
+// The problems, rollouts and routes that a search finds.
+
+import { linkToRoute } from "./address.js";
+import { sparkline } from "./chart.js";
+import { html } from "./dom.js";
+import { count, duration, plural, rate } from "./format.js";
+import {
+  badge,
+  empty,
+  errorShare,
+  healthBadge,
+  leftOut,
+  number,
+  problemList,
+  section,
+} from "./parts.js";
+import { phaseBadge, rolloutCard } from "./rollout.js";
+import { shares, sharesHeading } from "./shares.js";
+
+/** @type {Record<List, number>} */
+export const FIRST_LIMITS = { problems: 3, rollouts: 4, routes: 50 };
+/** The proxy gives no more of a list. */
+export const MOST = 200;
+
+/**
+ * @param {Answer<Overview>} answer
+ * @param {string} search
+ */
+export function lists({ view: { census, problems, rollouts, routes }, now, ages }, search) {
+  const all = Object.values(census.routes).reduce((sum, routes) => sum + routes, 0);
+  const found = search ? `${count(routes.total)} of ${plural(all, "route")}` : plural(all, "route");
+  const traffic = search ? "" : ` · ${rate(census.rate)}`;
+  const cards = rollouts.items.map((rollout) => rolloutCard(rollout, now));
+  return [
+    problems.total > 0 &&
+      section("Problems", "", problemList(problems.items), more("problems", problems)),
+    rollouts.total > 0 &&
+      section("Rollouts", "", html("div", { class: "cards" }, cards), more("rollouts", rollouts)),
+    section(
+      "Routes",
+      routes.total > 0 ? `${found}${traffic} · traffic of the last minute` : found,
+      routes.total > 0 ? table(routes.items, ages) : nothing(all, search),
+      more("routes", routes),
+    ),
+  ];
+}
+
+/**
+ * @param {number} all
+ * @param {string} search
+ */
+function nothing(all, search) {
+  return all > 0
+    ? empty(`No route matches “${search}”`, "Try part of a name, a host, a path or a backend.")
+    : empty(
+        "There are no routes yet",
+        "Add one under `[routes]` in the file, or create an Ingress or an HTTPRoute for Splitway.",
+      );
+}
+
+/**
+ * @param {List} list
+ * @param {Listing<unknown>} listing
+ */
+function more(list, { total, items }) {
+  if (total === items.length) return null;
+  const shown = html("span", {}, `Showing the first ${items.length} of ${count(total)}.`);
+  const button = html("button", { type: "button", value: list }, `Show more ${list}`);
+  const next = items.length < MOST ? button : "Search to find the others.";
+  return html("p", { class: "more quiet" }, shown, next);
+}
+
+/**
+ * @param {Row[]} rows
+ * @param {number[]} ages
+ */
+function table(rows, ages) {
+  const headings = [
+    ["Route", "Status", sharesHeading()].map((text) => html("th", { scope: "col" }, text)),
+    ["Requests", "Errors", "Mean latency"].map((text) =>
+      html("th", { scope: "col", class: "number" }, text),
+    ),
+  ];
+  const body = rows.map((each) => row(each, ages));
+  const parts = [html("thead", {}, html("tr", {}, headings)), html("tbody", {}, body)];
+  return html("div", { class: "card" }, html("table", { class: "routes" }, parts));
+}
+
+/**
+ * @param {Row} row
+ * @param {number[]} ages
+ */
+function row({ name, matches, health, has_problem, rollout, recent, ...row }, ages) {
+  const link = html("a", { href: linkToRoute(name) }, name);
+  const where = html("p", { class: "quiet" }, matches.items, leftOut(matches));
+  const badges = [
+    rollout && phaseBadge(rollout),
+    (health !== "fine" || !(rollout || has_problem)) && healthBadge(health),
+    has_problem && badge("warn", "Problem"),
+  ];
+  return html(
+    "tr",
+    { "data-key": name },
+    html("th", { scope: "row" }, link, where),
+    html("td", {}, html("div", { class: "badges" }, badges)),
+    html("td", {}, shares(row.shares)),
+    number("Requests", sparkline(row.rates, ages), html("span", {}, rate(recent.rate))),
+    number("Errors", errorShare(recent.errors)),
+    number("Mean latency", duration(recent.mean)),
+  );
+}

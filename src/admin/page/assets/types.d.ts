@@ -1,0 +1,136 @@
+// The answers of `page/overview.json` and `page/route.json`. The Rust types of the same names
+// say what the fields mean.
+
+interface Answer<View> {
+  version: string;
+  replica: string | null;
+  ready: boolean;
+  started: number;
+  now: number;
+  ages: number[];
+  view: View;
+}
+
+interface Listing<Item> {
+  total: number;
+  items: Item[];
+}
+
+type Health = "down" | "failing" | "degraded" | "fine";
+type Urgency = "stuck" | "rolled_back" | "waiting" | "running" | "settled";
+type Phase =
+  | "pending"
+  | "progressing"
+  | "awaiting_approval"
+  | "paused"
+  | "promoted"
+  | "rolled_back"
+  | "removing"
+  | "blocked";
+
+interface Overview {
+  census: Census;
+  problems: Listing<Problem>;
+  rollouts: Listing<Rollout>;
+  routes: Listing<Row>;
+}
+
+interface Census {
+  routes: Partial<Record<Health, number>>;
+  rollouts: Partial<Record<Urgency, number>>;
+  problems: number;
+  rate: number;
+}
+
+interface Row {
+  name: string;
+  matches: Listing<string>;
+  health: Health;
+  has_problem: boolean;
+  rollout: Rollout | null;
+  shares: Portion[];
+  recent: Reading;
+  rates: number[];
+}
+
+interface Detail {
+  name: string;
+  health: Health;
+  problems: Listing<Problem>;
+  rollouts: Listing<Rollout>;
+  rules: Listing<Rule>;
+  variants: Listing<Variant>;
+  backends: Listing<Backend>;
+}
+
+interface Problem {
+  source: string;
+  message: string;
+}
+
+interface Rollout {
+  name: string;
+  id: string;
+  phase: Phase;
+  urgency: Urgency;
+  route: string | null;
+  baseline: string;
+  canary: string;
+  weight: number;
+  steps: number[];
+  step: number | null;
+  since: number | null;
+  reason: string | null;
+  waiting: string | null;
+  stuck: boolean;
+  advice: string | null;
+  evidence: { canary: Seen; baseline: Seen };
+  decisions: { at: number; sentence: string }[];
+}
+
+interface Seen {
+  requests: number;
+  errors: number;
+  slow: number;
+}
+
+interface Rule {
+  matches: Listing<string>;
+  redirects: string[];
+  guards: string[];
+  sticky: string[];
+  overrides: { when: string; to: string }[];
+  shares: Portion[];
+}
+
+interface Portion {
+  variant: string;
+  wanted: number;
+  observed: number | null;
+}
+
+interface Variant {
+  name: string;
+  recent: Reading;
+  readings: Reading[];
+}
+
+interface Reading {
+  rate: number;
+  errors: number | null;
+  mean: number | null;
+  p99?: number;
+}
+
+interface Backend {
+  name: string;
+  usable: number;
+  endpoints: Listing<{ address: string; usable: boolean; in_flight: number }>;
+}
+
+// The page's own.
+
+type Tone = "good" | "busy" | "warn" | "bad" | "calm";
+type List = "problems" | "rollouts" | "routes";
+type Child = Node | string | null | false | Child[];
+type Attributes = Record<string, string | number | null | false>;

@@ -1,0 +1,159 @@
+//! The view of one route.
+
+use std::collections::BTreeMap;
+use std::iter::zip;
+use std::slice;
+
+use serde::{Deserialize, Serialize};
+
+use super::listing::{Listing, MOST};
+use super::standing::{Health, Standing, Urgency};
+use super::traffic::{Reading, Window};
+use crate::admin::api::{Endpoint, Match, Override, Problem, Share};
+use crate::admin::routes::{self, observed, problem};
+use crate::model::Name;
+use crate::rollout::Status;
+use crate::table::{self, Live, Plan, Table};
+use crate::upstream;
+
+/// Of rules, variants, backends, and each backend's endpoints.
+const SHOWN: usize = 24;
+
+#[derive(Deserialize)]
+pub(super) struct Asked {
+    name: String,
+}
+
+#[derive(Serialize)]
+pub(super) struct Detail {
+    name: Name,
+    health: Health,
+    problems: Listing<Problem>,
+    rollouts: Listing<Rollout>,
+    rules: Listing<Rule>,
+    variants: Listing<Variant>,
+    backends: Listing<Backend>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Rollout {
+    #[serde(flatten)]
+    status: Status,
+    urgency: Urgency,
+    /// The first route that it divides.
+    route: Option<Name>,
+}
+
+#[derive(Serialize)]
+struct Rule {
+    matches: Listing<String>,
+    redirects: Vec<String>,
+    guards: Vec<String>,
+    sticky: Vec<String>,
+    overrides: Vec<Override>,
+    shares: Vec<Portion>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Portion {
+    variant: Name,
+    wanted: Share,
+    observed: Option<Share>,
+}
+
+#[derive(Serialize)]
+struct Variant {
+    /// Empty for what the route answers itself.
+    name: Name,
+    recent: Reading,
+    readings: Vec<Reading>,
+}
+
+#[derive(Serialize)]
+struct Backend {
+    name: Name,
+    usable: usize,
+    /// Those that are not usable come first.
+    endpoints: Listing<Endpoint>,
+}
+
+/// `None` if there is no such route.
+pub(super) fn describe(live: &Live, window: &Window, Asked { name }: &Asked) -> Option<Detail> {
+    let (table, rollouts) = (live.table.load_full(), live.rollouts.load_full());
+    let route = table.routes.iter().find(|route| *route.name == **name)?;
+    let Standing { health, rollouts, .. } = Standing::new(route, &rollouts, window);
+
+    let plans = Vec::from_iter(route.rules.iter().map(|rule| rule.plan.load_full()));
+    let serving = || plans.iter().flat_map(|plan| &plan.variants);
+    let backends = BTreeMap::from_iter(serving().map(|it| (&*it.backend.name, &*it.backend)));
+    let mut backends = Vec::from_iter(backends.into_values());
+    backends.sort_by_key(|backend| backend.endpoints().iter().all(|it| it.is_healthy()));
+
+    let series = route.series.load_full();
+    let variants = series.iter().filter_map(|series| {
+        let (name, readings) = (series.variant.clone(), window.readings(series));
+        // One that has left the route is shown for as long as it has a history.
+        let is_shown = !readings.is_empty() || serving().any(|variant| *variant.name() == name);
+        is_shown.then(|| Variant { name, recent: window.recent(slice::from_ref(series)), readings })
+    });
+
+    let problems = live.problems.load_full();
+    let concerns = |source: &str| {
+        let subject = source.strip_prefix("rollout ").unwrap_or(source);
+        subject == name
+            || backends.iter().any(|backend| *backend.name == *subject)
+            || rollouts.iter().any(|status| status.name == subject)
+    };
+    Some(Detail {
+        name: route.name.clone(),
+        health,
+        problems: Listing::new(problems.iter().filter(|(at, _)| concerns(at)), MOST, problem),
+        rollouts: Listing::new(&rollouts, SHOWN, |status| Rollout::whole(status)),
+        rules: Listing::new(&route.rules, SHOWN, |each| rule(&table, each)),
+        variants: Listing::new(variants, SHOWN, |variant| variant),
+        backends: Listing::new(&backends, SHOWN, |each| backend(each)),
+    })
+}
+
+impl Rollout {
+    fn whole(status: &Status) -> Self {
+        Self { status: status.clone(), urgency: Urgency::of(status), route: None }
+    }
+
+    /// Without its earlier decisions.
+    pub(super) fn brief(status: &Status, route: Option<&Name>) -> Self {
+        let mut brief = Self { route: route.cloned(), ..Self::whole(status) };
+        brief.status.decisions.clear();
+        brief
+    }
+}
+
+pub(super) fn portions(plan: &Plan) -> Vec<Portion> {
+    let totals = Vec::from_iter(plan.variants.iter().map(|it| it.series.stats.totals()));
+    let portions = zip(&plan.variants, observed(plan, &totals)).map(|(variant, observed)| {
+        Portion { variant: variant.name().clone(), wanted: Share(variant.share), observed }
+    });
+    portions.collect()
+}
+
+fn rule(table: &Table, rule: &table::Rule) -> Rule {
+    let described = routes::rule(table, rule);
+    Rule {
+        matches: Listing::new(&described.matches, SHOWN, Match::to_string),
+        redirects: described.redirects,
+        guards: described.guards,
+        sticky: described.sticky,
+        overrides: described.overrides,
+        shares: portions(&rule.plan.load()),
+    }
+}
+
+fn backend(backend: &upstream::Backend) -> Backend {
+    let mut endpoints = routes::endpoints(backend);
+    endpoints.sort_by_key(|endpoint| endpoint.usable);
+    Backend {
+        name: backend.name.clone(),
+        usable: endpoints.iter().filter(|endpoint| endpoint.usable).count(),
+        endpoints: Listing::new(endpoints, SHOWN, |endpoint| endpoint),
+    }
+}

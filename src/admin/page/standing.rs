@@ -1,0 +1,104 @@
+//! How a route or a rollout is doing, in an order that puts first what needs a person.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::traffic::{Reading, Window};
+use crate::admin::routes::workloads;
+use crate::model::Name;
+use crate::rollout::{Phase, Status};
+use crate::table::Route;
+
+/// The share of errors in the last minute from which a route is called failing.
+const FAILING: f32 = 0.01;
+
+pub(super) type Rollouts = BTreeMap<Name, Arc<Status>>;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Urgency {
+    Stuck,
+    RolledBack,
+    /// For a person.
+    Waiting,
+    Running,
+    Settled,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Health {
+    /// A variant that has weight has no usable endpoint.
+    Down,
+    Failing,
+    /// Some endpoint is not usable.
+    Degraded,
+    Fine,
+}
+
+pub(super) struct Standing<'a> {
+    pub(super) route: &'a Route,
+    pub(super) health: Health,
+    pub(super) recent: Reading,
+    /// Its own and its workloads', the most urgent first.
+    pub(super) rollouts: Vec<&'a Status>,
+}
+
+impl Urgency {
+    pub(super) fn of(status: &Status) -> Self {
+        match status.phase {
+            Phase::RolledBack => Self::RolledBack,
+            Phase::Blocked => Self::Stuck,
+            _ if status.stuck => Self::Stuck,
+            Phase::AwaitingApproval | Phase::Paused => Self::Waiting,
+            Phase::Pending | Phase::Progressing => Self::Running,
+            Phase::Promoted | Phase::Removing => Self::Settled,
+        }
+    }
+}
+
+impl<'a> Standing<'a> {
+    pub(super) fn new(route: &'a Route, all: &'a Rollouts, window: &Window) -> Self {
+        let of_workloads = workloads(route).into_iter().map(|name| all.get(&*name));
+        let rollouts = of_workloads.chain([all.get(&route.name)]).flatten();
+        let mut rollouts = Vec::from_iter(rollouts.map(Arc::as_ref));
+        rollouts.sort_by_key(|status| Urgency::of(status));
+        let recent = window.recent(&route.series.load());
+        let of_answers =
+            if recent.errors >= Some(FAILING) { Health::Failing } else { Health::Fine };
+        Self { route, health: of_endpoints(route).min(of_answers), recent, rollouts }
+    }
+
+    /// Routes that are equal in this stay in the order of their names, so that rows seldom move.
+    pub(super) fn rank(&self, has_problem: bool) -> u8 {
+        match (self.rollouts.first().map(|status| Urgency::of(status)), self.health) {
+            (Some(Urgency::Stuck | Urgency::RolledBack | Urgency::Waiting), _) => 0,
+            // Errors are happening, while a route without endpoints may have no users.
+            _ if self.recent.errors >= Some(FAILING) => 1,
+            (Some(Urgency::Running), _) => 2,
+            (_, Health::Down) => 3,
+            _ if has_problem || self.health == Health::Degraded => 4,
+            _ if self.recent.rate > 0.0 => 5,
+            _ => 6,
+        }
+    }
+}
+
+fn of_endpoints(route: &Route) -> Health {
+    let mut health = Health::Fine;
+    let plans = route.rules.iter().map(|rule| rule.plan.load());
+    // One that redirects need not have a backend.
+    for plan in plans.filter(|plan| plan.policy.redirect.is_none()) {
+        for variant in plan.variants.iter().filter(|variant| variant.share > 0.0) {
+            let endpoints = variant.backend.endpoints();
+            match endpoints.iter().filter(|endpoint| endpoint.is_healthy()).count() {
+                0 => return Health::Down,
+                usable if usable < endpoints.len() => health = Health::Degraded,
+                _ => {}
+            }
+        }
+    }
+    health
+}
