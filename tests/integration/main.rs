@@ -21,6 +21,7 @@ mod limits;
 mod logs;
 mod metrics;
 mod overrides;
+mod page;
 mod protocols;
 mod reload;
 mod rollout_commands;

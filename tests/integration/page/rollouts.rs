@@ -1,0 +1,54 @@
+//! A rollout, from its first step to its rollback, in a page that is never reloaded.
+
+use super::browser::Browser;
+use super::*;
+
+#[tokio::test]
+#[ignore = "needs Chromium; tests/run installs it"]
+async fn the_page_follows_a_rollout_to_its_rollback() {
+    let (pair, bad) = (Pair::start().await, failing_backend("v3").await);
+    let file = |to| {
+        let rollout = format!("{{ to = '{to}', steps = [25, 50], min_step = '1h' }}");
+        format!("{}{}[routes.shop]\nbackend = 'v1'\nrollout = {rollout}", pair.toml(), bad.toml())
+    };
+    let proxy = Proxy::start(&file("v2")).await;
+    let _traffic = steady_traffic(&proxy, "shop.example.com");
+
+    let browser = Browser::open(&page_of(&proxy)).await;
+    browser.sees("#scope", "^One process, all of its traffic$").await;
+    browser.sees("#verdict", "^1 rollout is in progress No harm found").await;
+    browser.sees(".rollout", "^shop v1 → v2 .*Progressing at 25% .* Waiting for ").await;
+    browser.sees(".steps", "^25% ?: Progressing 50% ?: not reached 100%").await;
+    browser.sees(".evidence tr", r"^v2 canary [1-9]\d* 0% 0%$").await;
+    browser.sees(".routes .share", r"^v2 25% wanted [1-3]\d\.\d% observed$").await;
+    browser.sees(".routes tbody tr", r" [1-9][\d.]*/s 0% [\d.]+ ms$").await;
+    browser.picture("running").await;
+
+    // The link has the focus, and the page is scrolled, while everything changes around it.
+    browser.resize(1280, 300).await;
+    browser.eval("document.querySelector('.routes a').focus() ?? scrollTo(0, 120)").await;
+    browser.eval("document.documentElement.style.overflowAnchor = 'none'").await;
+    proxy.edit(&file("v3")).await;
+    browser.sees("#verdict", "^1 rollout was rolled back").await;
+    assert_eq!(browser.texts(".routes :focus").await, ["shop"]);
+    assert_eq!(browser.eval("scrollY").await, 120);
+    browser.resize(1280, 1400).await;
+
+    let status = proxy.fetch("admin", "/api/v1/rollouts").await.json();
+    let reason = regex::escape(&status["rollouts"][0]["reason"].as_str().unwrap().replace('`', ""));
+    browser.sees(".rollout", &format!("Last decision {reason} What next To try again")).await;
+    browser.go("#route=shop").await;
+    browser.sees(".decisions li:first-child", &reason).await;
+    browser.sees(".steps [aria-current]", "^25% ?: Rolled back$").await;
+    browser.sees(".traffic tr", r"^v3 [\d.]+/s 100% [\d.]+ ms$").await;
+    let charts = "[...document.querySelectorAll('.chart svg')].map(it => it.ariaLabel).join('; ')";
+    let charts = browser.eval(charts).await.to_string();
+    for title in ["Requests", "Errors (5xx)", "Mean latency", "99th percentile"] {
+        assert!(charts.contains(&format!("{title}, latest: v1: ")), "{charts}");
+    }
+    let is_drawn =
+        "[...document.querySelectorAll('.chart .pen-0')].map(it => it.getBBox().width > 0)";
+    assert_eq!(browser.eval(is_drawn).await, serde_json::json!([true, true, true, true]));
+    browser.picture("rolled-back").await;
+    browser.finish().await;
+}
