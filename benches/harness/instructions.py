@@ -126,11 +126,13 @@ def _count(
         with Client(proxy) as client:
             checks.backend_of(proxy, client.get(case.path), case.body_bytes)
         meter.load([proxy], SHORT_SECONDS)
+        meter.answered.clear()
+        judged = rollout.wait_until_counting(proxy) if case.job.rollout else 0
         # Unlike --zero, this also resets the count of system calls.
         _control(proxy, "--dump")
         counts = period(SHORT_SECONDS, 2), period(SHORT_SECONDS + seconds, 3)
         if case.job.rollout:
-            rollout.wait_until_judged(proxy, meter.answered[proxy])
+            rollout.wait_until_judged(proxy, judged + meter.answered[proxy])
         return counts
 
 

@@ -52,8 +52,9 @@ class Bench:
                 notes.append(hello.negotiated(proxy, self.cores.load, case))
 
             meter = Meter(case, self.cores.load, self.backends, cookies)
-            before = rollout.wait_until_judged(proxy, 0) if job.rollout and proxy.admin else None
             meter.load([proxy, reference], WARM_UP_SECONDS)
+            meter.answered.clear()
+            before = rollout.wait_until_counting(proxy) if job.rollout and proxy.admin else None
             cost = Ratio(*meter.rounds([[proxy], [reference]], self.rounds, self.seconds))
             peak = usage.peak_resident_bytes(proxy.process)
             if before is not None:
