@@ -2,6 +2,7 @@
 
 mod check;
 mod cluster;
+mod completions;
 mod explain;
 pub(crate) mod frame;
 pub(crate) mod output;
@@ -15,9 +16,9 @@ mod target;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::demo;
+use crate::{config, demo};
 
 #[derive(Debug, Parser)]
 #[command(version, about, after_help = "New here? Try `splitway demo`.")]
@@ -47,6 +48,10 @@ enum Command {
     /// Watch or steer a rollout
     #[command(subcommand)]
     Rollout(rollout::Command),
+    /// Print the JSON Schema of the configuration file, for editors
+    Schema,
+    /// Print the script with which a shell completes these commands
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Runs the command that the process's arguments name.
@@ -59,6 +64,8 @@ pub fn main() -> ExitCode {
         Command::Explain(args) => explain::run(&args),
         Command::Split(args) => split::run(&args),
         Command::Rollout(command) => rollout::run(&command),
+        Command::Schema => output::print(&Vec::from_iter(config::SCHEMA.lines())),
+        Command::Completions { shell } => completions::run(shell, Cli::command()),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -71,8 +78,6 @@ pub fn main() -> ExitCode {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]

@@ -6,6 +6,8 @@ mod backend;
 mod document;
 mod error;
 mod route;
+#[cfg(test)]
+mod schema;
 mod startup;
 mod switch;
 #[cfg(test)]
@@ -18,3 +20,6 @@ pub(crate) use backend::{BackendOptions, TlsFiles};
 pub(crate) use document::{Backends, Document};
 pub(crate) use error::Error;
 pub(crate) use startup::{Flags, Startup, parse_listen};
+
+/// The file's JSON Schema. Tests derive it from the types, which keeps that code out of the binary.
+pub(crate) const SCHEMA: &str = include_str!("../config/splitway.schema.json");

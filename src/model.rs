@@ -5,6 +5,7 @@
 
 mod backend;
 mod balancing;
+mod cidr;
 mod condition;
 mod cookie;
 mod detours;
@@ -14,12 +15,18 @@ mod guards;
 pub(crate) mod hop;
 mod host;
 mod local;
+mod mirror;
 mod name;
 mod parse;
 mod path;
+mod pattern;
 mod percent;
+mod redirect;
+mod rewrite;
 mod rollout;
 mod route;
+#[cfg(test)]
+pub(crate) mod schema;
 mod service;
 mod settings;
 mod sticky;
@@ -32,20 +39,24 @@ mod weights;
 
 pub(crate) use backend::{Address, HealthCheck, Protocol};
 pub(crate) use balancing::{Affinity, Balance, Balancing, Retries, RetryOn};
-pub(crate) use condition::{Audience, Cidr, Condition, Field, Override, Test};
+pub(crate) use cidr::Cidr;
+pub(crate) use condition::{Audience, Condition, Field, Override, Test};
 pub(crate) use cookie::CookieSettings;
 pub(crate) use detours::{Detours, Hsts, HttpsRedirect};
-pub(crate) use edits::{Editable, HeaderEdits, Mirror, Redirect, Rewrite, WrittenRedirect};
+pub(crate) use edits::{Editable, HeaderEdits};
 pub(crate) use entrance::{Entrance, EntranceId, Narrowing};
 pub(crate) use guards::{
     AuthUrl, BasicAuth, ClientCertificate, ClientLimits, Cors, ForwardAuth, Guards, Tokens, Verify,
 };
 pub(crate) use host::{Host, split_port};
 pub(crate) use local::is_local;
+pub(crate) use mirror::Mirror;
 pub(crate) use name::Name;
-pub(crate) use parse::{OneOrMany, did_you_mean};
-pub(crate) use path::{PathMatch, PathType, RoutePath, Target, WholeTarget, spelling};
+pub(crate) use parse::{OneOrMany, did_you_mean, written_as};
+pub(crate) use path::{PathMatch, PathType, RoutePath, spelling};
 pub(crate) use percent::{Amount, Percent};
+pub(crate) use redirect::{Redirect, WrittenRedirect};
+pub(crate) use rewrite::{PathEdit, Rewrite};
 pub(crate) use rollout::{Approval, Check, Moment, Origin, Otherwise, Release, Rollout, Webhook};
 pub(crate) use route::{
     Aliases, Division, Match, Policy, Route, Rule, StandIn, Treatment, Variant,

@@ -11,23 +11,37 @@ use super::text::Text;
 use crate::model::{Address, HealthCheck, Name, OneOrMany, Protocol, ServiceRef, Url};
 
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a `[backends.NAME]` section with `endpoints`")]
+#[cfg_attr(test, schemars(transform = crate::model::schema::exactly_one(&["endpoints", "service"])))]
 pub(super) struct Backend {
+    /// Where it listens, as `IP:PORT` or `HOST:PORT`. Names follow DNS.
     endpoints: Option<OneOrMany<Address>>,
+    /// With `--kubernetes`: a Service to follow, as `NAMESPACE/NAME:PORT`.
     service: Option<ServiceRef>,
+    /// What it speaks. gRPC needs `http2`. Default: `"http1"`.
     protocol: Protocol,
+    /// `true` to speak TLS to it, or a table of the details. Default: `false`.
     #[serde(deserialize_with = "tls")]
+    #[cfg_attr(test, schemars(schema_with = "super::switch::schema::<Tls>"))]
     tls: Option<Tls>,
+    /// Asks each endpoint whether it is well. `{}` takes every default.
     health_check: Option<HealthCheck>,
 }
 
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 struct Tls {
+    /// A PEM file of the only authorities to trust. Left out: the system's roots.
     ca: Option<String>,
+    /// The name to ask for and verify. Left out: the endpoints' own.
     server_name: Option<String>,
+    /// A PEM file with a client certificate.
     cert: Option<String>,
+    /// A PEM file with its key.
     key: Option<String>,
+    /// `false` takes any certificate, so anyone can pose as the endpoint. Default: `true`.
     verify: Option<bool>,
 }
 

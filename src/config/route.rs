@@ -21,44 +21,83 @@ use crate::model::{
 
 /// It holds no spans, so any format can fill it.
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[serde(expecting = "a `[routes.NAME]` section with `backend` or `split`")]
+#[cfg_attr(test, schemars(transform = crate::model::schema::not_both("backend", "split")))]
 pub(super) struct Route {
+    /// Hosts such as `shop.example.com` or `*.example.com`. Left out: any host.
     host: Option<OneOrMany<Host>>,
+    /// Further hosts, to which `www_redirect` does not apply.
     aliases: OneOrMany<Host>,
+    /// Redirects each host's twin, with or without `www.`, to it.
     www_redirect: bool,
-    /// What it must look like depends on `path_type`.
+    /// The path to match, in the way that `path_type` says. Default: `"/"`.
     path: Option<String>,
+    /// `prefix` matches whole segments, and `regex` from the start of the path.
     path_type: PathType,
+    /// One backend: short for a split of one.
     backend: Option<Name>,
+    /// Backends and their relative weights. Written with `%`, they must add up to 100.
     split: Option<Weights>,
+    /// Where a user's key comes from: the first present of `header:NAME`, `cookie:NAME`,
+    /// `query:NAME`, `ip` and `set-cookie`, or `none`. Left out: `set-cookie`, while more than one
+    /// variant has weight.
     sticky: Option<Sticky>,
+    /// Enters the hash with the key. A new salt draws every user again.
     salt: String,
+    /// Attributes of the cookie that the proxy issues.
     cookie: CookieSettings,
+    /// Requests that go to a given variant. They are tried in order, before stickiness.
     overrides: Vec<Override>,
+    /// In place of those under `[timeouts]`.
     timeouts: RouteTimeouts,
+    /// A variant with no usable endpoint gives its share to the others. Default: `true`.
     failover: Option<bool>,
+    /// In place of `limits.body_size`.
     max_body_size: Option<Size>,
+    /// Copies requests to another backend, and discards its answers.
     mirror: Option<Mirror>,
+    /// Headers of the request to remove, set and add.
     request_headers: Option<Box<HeaderEdits>>,
+    /// Headers of the answer to remove, set and add.
     response_headers: Option<Box<HeaderEdits>>,
+    /// Changes the path or host that the backend sees.
     rewrite: Option<Box<Rewrite>>,
+    /// Answers with a redirect.
     redirect: Option<Box<Redirect>>,
+    /// Keeps answers out of shared caches while they may differ by user.
     private_while_split: bool,
+    /// Moves traffic to a new backend in steps, and promotes it or rolls it back.
     rollout: Option<Box<Rollout>>,
+    /// Redirects plain HTTP to HTTPS: `true`, or `"with_certificate"` for only the hosts that have
+    /// one. Default: `false`.
     https_redirect: HttpsRedirect,
+    /// A URL or path to redirect `/` to.
     root_redirect: Option<Location>,
+    /// `true` tells browsers to keep to HTTPS; a table gives the details. Default: `false`.
     #[serde(deserialize_with = "hsts")]
+    #[cfg_attr(test, schemars(schema_with = "super::switch::schema::<Hsts>"))]
     hsts: Option<Hsts>,
+    /// Keeps related requests on one endpoint. Left out: the less loaded of two.
     balance: Option<Balance>,
+    /// When another endpoint is tried. Left out: only when that is certain to be safe.
     retries: Option<Retries>,
+    /// A backend that serves when no endpoint is usable.
     fallback: Option<Name>,
+    /// The only addresses and ranges that may pass.
     allow: Option<OneOrMany<Cidr>>,
+    /// Addresses and ranges that may not pass. It beats `allow`.
     deny: OneOrMany<Cidr>,
+    /// Asks clients for a TLS certificate.
     client_certificate: Option<Box<ClientCertificate>>,
+    /// Limits for each client address.
     client_limits: Option<ClientLimits>,
+    /// Which other sites' scripts may read the answers.
     cors: Option<Box<Cors>>,
+    /// Asks for a user name and a password.
     basic_auth: Option<BasicAuth>,
+    /// Asks another service whether each request may pass.
     forward_auth: Option<Box<ForwardAuth>>,
 }
 

@@ -33,3 +33,11 @@ pub(super) fn switch_or_table<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
 
     input.deserialize_any(Visitor(expecting, PhantomData))
 }
+
+#[cfg(test)]
+pub(super) fn schema<T: schemars::JsonSchema>(
+    _: &mut schemars::SchemaGenerator,
+) -> schemars::Schema {
+    use crate::model::schema::{either, of};
+    either([of::<bool>(), of::<T>()])
+}

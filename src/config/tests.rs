@@ -81,6 +81,7 @@ fn errors_give_the_place_the_cause_and_advice() {
         "webhooks = [{ url = 'tests:8080/run' }]",
         "webhooks = [{ url = 'http://tests', on = 'promote' }]",
         "checks = [{ url = 'http://prometheus', query = 'up' }]",
+        "checks = [{ url = 'http://prometheus', query = 'up', min = '0.3' }]",
     ]
     .map(|key| {
         format!("[routes.a]\nbackend = 'shop-v1'\n[routes.a.rollout]\nto = 'shop-v2'\n{key}")
@@ -93,6 +94,7 @@ fn errors_give_the_place_the_cause_and_advice() {
         "path = '/a/.*'\npath_type = 'regex'\nredirect = { prefix = '/' }",
         "rewrite = { path = '/$1' }",
         "redirect = { url = 'example.com' }",
+        "redirect = { port = 0 }",
         "redirect = { url = '/${paht}' }",
         "redirect = { url = '/a', host = 'a.test' }",
         "aliases = 'b.test'",

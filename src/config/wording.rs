@@ -34,6 +34,8 @@ fn mistyped(message: &str) -> Option<String> {
     let expected = match expected {
         "a sequence" => "a list, in `[…]` or as `[[…]]` sections",
         "a boolean" => "true or false, without quotes",
+        "f64" => "a number, without quotes",
+        "a nonzero u16" => "a whole number from 1 to 65535",
         "u8" => "a whole number from 0 to 255",
         "u16" => "a whole number from 0 to 65535",
         "a nonzero u8" => "a whole number from 1 to 255",

@@ -12,23 +12,37 @@ use serde::de::{self, Deserializer};
 use super::backend::Backend;
 use super::route::Route;
 use super::{Flags, Startup, parse_listen};
-use crate::model::{Host, Limits, Name, OneOrMany, Period, Shutdown, Timeouts, Trust};
+use crate::model::{Host, Limits, Name, OneOrMany, Period, Shutdown, Timeouts, Trust, written_as};
 use crate::telemetry::log;
 
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
+#[cfg_attr(test, schemars(title = "Splitway"))]
+#[cfg_attr(test, schemars(description = "The configuration file of Splitway."))]
 pub(super) struct File {
+    /// Threads that serve requests. Left out: one for each CPU that the process may use.
     workers: Option<Workers>,
+    /// Where rollouts keep their state, relative to this file. Default: `"state"`.
     state_dir: Option<String>,
+    /// Where to listen, as `IP:PORT` or `:PORT`. A change needs a restart.
     listen: Listen,
+    /// What is logged, and how.
     pub(super) log: Log,
+    /// How long to wait. A time has its unit, as in `"500ms"` or `"1m 30s"`.
     pub(super) timeouts: Timeouts,
+    /// Limits on clients. The counts are of the whole process.
     pub(super) limits: Limits,
     pub(super) trust: Trust,
+    /// What happens after SIGTERM.
     pub(super) shutdown: Shutdown,
+    /// How endpoints' names are followed.
     pub(super) dns: Dns,
+    /// Certificates for HTTPS. The first is also shown for any other name.
     pub(super) certificates: Vec<Certificate>,
+    /// Groups of endpoints, by name.
     pub(super) backends: Named<Backend>,
+    /// Which requests go to which backends, by name.
     pub(super) routes: Named<Route>,
 }
 
@@ -49,25 +63,38 @@ impl File {
 }
 
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a table such as { http = \"0.0.0.0:8080\" }")]
 struct Listen {
+    /// Plain HTTP. Default: `"0.0.0.0:8080"`.
     http: Option<Listener>,
+    /// HTTP over TLS. Left out: off.
     https: Option<Listener>,
+    /// Metrics, health and the read-only API. Keep it private. Default: `"127.0.0.1:9900"`.
     admin: Option<Listener>,
+    /// Only `/metrics`, `/healthz` and `/readyz`. Left out: off.
     metrics: Option<Listener>,
 }
 
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a table such as { level = \"info\" }")]
 pub(super) struct Log {
+    /// The least severe lines to log. Default: `"info"`.
+    #[cfg_attr(test, schemars(schema_with = "super::schema::flag_values::<log::Level>"))]
     level: Option<log::Level>,
+    /// How lines are written. Default: `"text"`.
+    #[cfg_attr(test, schemars(schema_with = "super::schema::flag_values::<log::Format>"))]
     format: Option<log::Format>,
+    /// A line for each request, on standard output.
     pub(super) access: bool,
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a table such as { refresh = \"10s\" }")]
 pub(super) struct Dns {
+    /// Between lookups of a name. Default: `"10s"`.
     pub(super) refresh: Period,
 }
 
@@ -78,15 +105,21 @@ impl Default for Dns {
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a `[[certificates]]` section with `cert` and `key`")]
 pub(super) struct Certificate {
+    /// A PEM chain, with the server's own certificate first.
     pub(super) cert: String,
+    /// Its unencrypted PEM key.
     pub(super) key: String,
+    /// The server names to show it for. Left out: the certificate's own.
     pub(super) hosts: Option<OneOrMany<Host>>,
 }
 
 #[derive(Clone, Copy)]
 struct Listener(SocketAddr);
+
+written_as!(Listener, text(r"([0-9.]*|\[.+\]|(?i:localhost)):\+?[0-9]+"));
 
 impl<'de> Deserialize<'de> for Listener {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
@@ -111,9 +144,15 @@ impl<'de> Deserialize<'de> for Listener {
 #[derive(Clone, Copy)]
 struct Workers(NonZeroU16);
 
+impl Workers {
+    const MOST: u16 = 1024;
+}
+
+written_as!(Workers, whole(1, Self::MOST));
+
 impl<'de> Deserialize<'de> for Workers {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        const MOST: u16 = 1024;
+        const MOST: u16 = Workers::MOST;
         let count = NonZeroU16::deserialize(input).ok().filter(|count| count.get() <= MOST);
         count.map(Self).ok_or_else(|| {
             de::Error::custom(format!(
@@ -125,6 +164,8 @@ impl<'de> Deserialize<'de> for Workers {
 
 /// Sections by name, in the file's order.
 pub(super) struct Named<T>(pub(super) Vec<(Name, T)>);
+
+written_as!(Named<T> where T, by_name::<T>());
 
 impl<T> Default for Named<T> {
     fn default() -> Self {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::edits::HostHeader;
+use super::host::HostHeader;
 use super::parse::deserialize_from_str;
 use super::{Period, host};
 
@@ -54,7 +54,7 @@ impl FromStr for Address {
     }
 }
 
-deserialize_from_str!(Address, "an endpoint such as \"10.0.0.1:8080\"");
+deserialize_from_str!(Address, "an endpoint such as \"10.0.0.1:8080\"", r"[^\s,/]+:\+?[0-9]+");
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -66,6 +66,7 @@ impl fmt::Display for Address {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Protocol {
     #[default]
@@ -74,14 +75,20 @@ pub(crate) enum Protocol {
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a table such as { path = \"/healthz\" }")]
 pub(crate) struct HealthCheck {
+    /// What to GET, with any query. Default: `"/"`.
     pub(crate) path: CheckPath,
-    /// Left out: the endpoint's address.
+    /// The `Host` header. Left out: the endpoint's address.
     pub(crate) host: Option<HostHeader>,
+    /// Between checks. Default: `"5s"`.
     pub(crate) interval: Period,
+    /// For connecting and the head of the answer together. Default: `"2s"`.
     pub(crate) timeout: Period,
+    /// Failures in a row that take an endpoint out.
     pub(crate) unhealthy_after: NonZeroU32,
+    /// Passes in a row that bring it back.
     pub(crate) healthy_after: NonZeroU32,
 }
 
@@ -113,4 +120,4 @@ impl FromStr for CheckPath {
     }
 }
 
-deserialize_from_str!(CheckPath, "a path such as \"/healthz\"");
+deserialize_from_str!(CheckPath, "a path such as \"/healthz\"", "/.*");

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use http::StatusCode;
 use serde::Deserialize;
 
-use super::parse::Scalar;
+use super::parse::{Scalar, written_as};
 use super::{Period, Template};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,17 +18,20 @@ pub(crate) struct Balancing {
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(
     rename_all = "lowercase",
     expecting = "{ hash = \"${ip}\" } or { affinity = \"balanced\" }"
 )]
 pub(crate) enum Balance {
+    /// By the hash of a template, such as `${ip}`.
     Hash(Template),
     /// By the cookie that the proxy issues.
     Affinity(Affinity),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Affinity {
     /// A new endpoint takes its part of the visitors from the others.
@@ -38,10 +41,12 @@ pub(crate) enum Affinity {
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a table such as { on = [\"error\", 503] }")]
 pub(crate) struct Retries {
+    /// What is tried again. Default: `["error"]`.
     pub(crate) on: Vec<RetryOn>,
-    /// In all, the first included.
+    /// Attempts in all, the first included.
     pub(crate) attempts: NonZeroU8,
     /// No attempt starts later than this after the first.
     pub(crate) within: Option<Period>,
@@ -66,6 +71,11 @@ pub(crate) enum RetryOn {
     InvalidResponse,
     Status(StatusCode),
 }
+
+written_as!(
+    RetryOn,
+    either([whole(400, 599), text("(?i:error|timeout|invalid_response)|[45][0-9]{2}")])
+);
 
 impl TryFrom<Scalar> for RetryOn {
     type Error = String;

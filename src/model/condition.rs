@@ -1,16 +1,13 @@
 //! Overrides, and the conditions on a request that they are made of.
 
 use std::fmt;
-use std::net::IpAddr;
-use std::str::FromStr;
 
 use http::HeaderName;
-use ipnet::IpNet;
-use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Deserializer, de};
 
-use super::parse::{OneOrMany, deserialize_from_str};
-use super::{Name, cookie};
+use super::parse::{OneOrMany, written_as};
+use super::pattern::Pattern;
+use super::{Cidr, Name, cookie};
 
 /// Sends the requests that meet a condition to one variant, whatever its weight.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -19,6 +16,8 @@ pub(crate) struct Override {
     pub(crate) when: Condition,
     pub(crate) to: Name,
 }
+
+written_as!(Override, of::<WrittenOverride>());
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Condition {
@@ -64,25 +63,43 @@ impl Test {
         match self {
             Self::Present => true,
             Self::Equals(wanted) => wanted.as_bytes() == value,
-            Self::Matches(pattern) => pattern.0.is_match(value),
+            Self::Matches(pattern) => pattern.is_match(value),
         }
     }
 }
 
-#[derive(Deserialize)]
-#[serde(
-    deny_unknown_fields,
-    expecting = "an override such as { header = \"x-beta\", to = \"v2\" }"
-)]
-struct WrittenOverride {
-    header: Option<String>,
-    cookie: Option<String>,
-    query: Option<String>,
-    cidr: Option<OneOrMany<Cidr>>,
-    equals: Option<Box<str>>,
-    matches: Option<Pattern>,
-    to: Name,
+/// A table with a condition's keys, and perhaps more. A flattened struct could not refuse a typo.
+macro_rules! with_condition {
+    ($name:ident, $expecting:literal, { $($more:tt)* }) => {
+        #[derive(Deserialize)]
+        #[cfg_attr(test, derive(schemars::JsonSchema))]
+        #[serde(deny_unknown_fields, expecting = $expecting)]
+        #[cfg_attr(test, schemars(
+            transform = super::schema::exactly_one(&["header", "cookie", "query", "cidr"])
+        ))]
+        struct $name {
+            /// The name of a header to look at.
+            header: Option<String>,
+            /// The name of a cookie to look at.
+            cookie: Option<String>,
+            /// The name of a query parameter to look at.
+            query: Option<String>,
+            /// Ranges of client addresses.
+            cidr: Option<OneOrMany<Cidr>>,
+            /// The whole value. Without this or `matches`, presence is enough.
+            equals: Option<Box<str>>,
+            /// A regular expression to find anywhere in the value.
+            matches: Option<Pattern>,
+            $($more)*
+        }
+    };
 }
+
+with_condition!(WrittenCondition, "a condition such as { header = \"x-beta\" }", {});
+with_condition!(WrittenOverride, "an override such as { header = \"x-beta\", to = \"v2\" }", {
+    /// The backend that gets these requests, whatever its weight.
+    to: Name,
+});
 
 impl TryFrom<WrittenOverride> for Override {
     type Error = String;
@@ -92,17 +109,6 @@ impl TryFrom<WrittenOverride> for Override {
         let when = WrittenCondition { header, cookie, query, cidr, equals, matches };
         Ok(Self { when: when.check("an override")?, to })
     }
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a condition such as { header = \"x-beta\" }")]
-struct WrittenCondition {
-    header: Option<String>,
-    cookie: Option<String>,
-    query: Option<String>,
-    cidr: Option<OneOrMany<Cidr>>,
-    equals: Option<Box<str>>,
-    matches: Option<Pattern>,
 }
 
 impl WrittenCondition {
@@ -135,9 +141,15 @@ impl WrittenCondition {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Audience(pub(crate) Vec<Condition>);
 
+impl Audience {
+    const MOST: usize = 8;
+}
+
+written_as!(Audience, either([of::<WrittenCondition>(), list::<WrittenCondition>(Self::MOST)]));
+
 impl<'de> Deserialize<'de> for Audience {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        const MOST: usize = 8;
+        const MOST: usize = Audience::MOST;
         struct Visitor;
 
         impl<'de> de::Visitor<'de> for Visitor {
@@ -169,71 +181,6 @@ impl<'de> Deserialize<'de> for Audience {
     }
 }
 
-/// A regular expression that matches in linear time, anywhere in a value.
-#[derive(Clone, Debug)]
-pub(crate) struct Pattern(Regex);
-
-impl Pattern {
-    pub(crate) fn is_match(&self, value: &[u8]) -> bool {
-        self.0.is_match(value)
-    }
-
-    pub(super) fn regex(&self) -> &Regex {
-        &self.0
-    }
-}
-
-impl PartialEq for Pattern {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.as_str() == other.0.as_str()
-    }
-}
-
-impl FromStr for Pattern {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        // Header values are bytes, and ASCII classes compile to a fraction of the size.
-        let regex = RegexBuilder::new(text).unicode(false).size_limit(256 << 10).build();
-        regex.map(Self).map_err(|error| {
-            let error = error.to_string();
-            let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            format!("{text:?} is not a usable regular expression: {cause}")
-        })
-    }
-}
-
-deserialize_from_str!(Pattern, "a regular expression");
-
-/// A range of addresses. A bare address is a range of one.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Cidr(IpNet);
-
-impl Cidr {
-    pub(crate) fn any_contains(ranges: &[Self], address: IpAddr) -> bool {
-        ranges.iter().any(|range| range.0.contains(&address))
-    }
-}
-
-impl FromStr for Cidr {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let range = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
-        range
-            .map(Self)
-            .map_err(|_| format!("{text:?} is not an address range: write it like \"10.0.0.0/8\""))
-    }
-}
-
-deserialize_from_str!(Cidr, "an address range such as \"10.0.0.0/8\"");
-
-impl fmt::Display for Cidr {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
 impl fmt::Display for Field {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
@@ -250,7 +197,7 @@ impl fmt::Display for Condition {
             Self::Field(field, Test::Present) => write!(f, "{field} is present"),
             Self::Field(field, Test::Equals(value)) => write!(f, "{field} equals {value:?}"),
             Self::Field(field, Test::Matches(pattern)) => {
-                write!(f, "{field} matches {:?}", pattern.0.as_str())
+                write!(f, "{field} matches {:?}", pattern.regex().as_str())
             }
             Self::Cidr(ranges) => {
                 let ranges: Vec<_> = ranges.iter().map(ToString::to_string).collect();

@@ -10,16 +10,29 @@ use serde::Deserialize;
 use super::parse::deserialize_from_str;
 use super::{Period, host};
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a table of cookie settings")]
 pub(crate) struct CookieSettings {
+    /// The `Domain` attribute. Left out: the cookie is host-only.
     domain: Option<Domain>,
+    /// The `Path` attribute. Left out: `/`.
     path: Option<Path>,
+    /// A time, or `"session"`. Default: `"30d"`.
     max_age: MaxAge,
+    /// The `SameSite` attribute. Default: `"lax"`.
     same_site: SameSite,
-    /// Left out: whenever the client uses TLS.
+    /// The `Secure` attribute. Left out: over TLS, and with `same_site = "none"`.
     secure: Option<bool>,
-    http_only: Option<bool>,
+    /// Hides the cookie from scripts.
+    http_only: bool,
+}
+
+impl Default for CookieSettings {
+    fn default() -> Self {
+        let (domain, path, max_age, same_site, secure) = Default::default();
+        Self { domain, path, max_age, same_site, secure, http_only: true }
+    }
 }
 
 impl CookieSettings {
@@ -33,7 +46,7 @@ impl CookieSettings {
         if let MaxAge(Some(age)) = self.max_age {
             let _ = write!(cookie, "; Max-Age={}", age.as_secs().max(1));
         }
-        if self.http_only.unwrap_or(true) {
+        if self.http_only {
             cookie.push_str("; HttpOnly");
         }
         let _ = write!(cookie, "; SameSite={:?}", self.same_site);
@@ -54,7 +67,9 @@ pub(super) fn name(text: &str) -> Result<Box<str>, String> {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
+#[cfg_attr(test, schemars(transform = super::schema::aliases(&["Lax", "Strict", "None"])))]
 enum SameSite {
     #[default]
     #[serde(alias = "Lax")]
@@ -86,7 +101,11 @@ impl FromStr for MaxAge {
     }
 }
 
-deserialize_from_str!(MaxAge, "a time such as \"30d\", or \"session\"");
+deserialize_from_str!(
+    MaxAge,
+    "a time such as \"30d\", or \"session\"",
+    format!("{TIME}|(?i:session)")
+);
 
 #[derive(Clone, Debug, PartialEq)]
 struct Domain(Arc<str>);
@@ -99,7 +118,7 @@ impl FromStr for Domain {
     }
 }
 
-deserialize_from_str!(Domain, "a domain such as \"example.com\"");
+deserialize_from_str!(Domain, "a domain such as \"example.com\"", "[A-Za-z0-9._-]+");
 
 #[derive(Clone, Debug, PartialEq)]
 struct Path(Box<str>);
@@ -115,4 +134,4 @@ impl FromStr for Path {
     }
 }
 
-deserialize_from_str!(Path, "a path such as \"/\"");
+deserialize_from_str!(Path, "a path such as \"/\"", r"/[^\s;]*");

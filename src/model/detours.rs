@@ -3,7 +3,7 @@
 use http::HeaderValue;
 use serde::Deserialize;
 
-use super::parse::Scalar;
+use super::parse::{Scalar, written_as};
 use super::{Location, Period};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,6 +23,8 @@ pub(crate) enum HttpsRedirect {
     Always,
 }
 
+written_as!(HttpsRedirect, either([of::<bool>(), text("(?i:true|false|with_certificate)")]));
+
 impl TryFrom<Scalar> for HttpsRedirect {
     type Error = String;
 
@@ -41,11 +43,18 @@ impl TryFrom<Scalar> for HttpsRedirect {
 #[serde(try_from = "WrittenHsts")]
 pub(crate) struct Hsts(pub(crate) HeaderValue);
 
+written_as!(Hsts, of::<WrittenHsts>());
+
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a table such as { max_age = \"365d\" }")]
 struct WrittenHsts {
+    /// A time, or a number of seconds. 0 makes browsers forget the host. Default: `"365d"`.
+    #[cfg_attr(test, schemars(schema_with = "super::schema::time_or_seconds"))]
     max_age: Scalar,
+    /// Adds `includeSubDomains`.
     include_subdomains: bool,
+    /// Adds `preload`.
     preload: bool,
 }
 

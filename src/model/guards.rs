@@ -13,7 +13,7 @@ use serde::{Deserialize, Deserializer, de};
 
 pub(crate) use self::auth::{AuthUrl, BasicAuth, ForwardAuth};
 pub(crate) use self::cors::{Cors, Tokens};
-use super::condition::Pattern;
+use super::pattern::Pattern;
 use super::{Cidr, Location, OneOrMany};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,16 +30,22 @@ pub(crate) struct Guards {
 
 /// For each client address, on one replica.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a table such as { per_second = 10 }")]
 pub(crate) struct ClientLimits {
+    /// Requests in a second.
     pub(crate) per_second: Option<NonZeroU32>,
+    /// Requests in a minute.
     pub(crate) per_minute: Option<NonZeroU32>,
     /// How many times a rate may come at once.
     pub(crate) burst: u16,
     /// Requests in flight.
     pub(crate) connections: Option<NonZeroU32>,
+    /// Addresses and ranges that are not limited.
     pub(crate) exempt: OneOrMany<Cidr>,
+    /// The status of a refusal. Default: `429`.
     #[serde(deserialize_with = "refusal")]
+    #[cfg_attr(test, schemars(with = "u16", range(min = 400, max = 599)))]
     pub(crate) status: StatusCode,
 }
 
@@ -64,22 +70,25 @@ fn refusal<'de, D: Deserializer<'de>>(input: D) -> Result<StatusCode, D::Error> 
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a table such as { ca = \"clients.crt\" }")]
 pub(crate) struct ClientCertificate {
-    /// A file, or a Secret with `ca.crt` and perhaps `ca.crl`.
+    /// A PEM file of the authorities and any revocation lists; on an Ingress, a Secret.
     pub(crate) ca: String,
     /// What that holds: certificates and revocation lists.
     #[serde(skip)]
     pub(crate) pem: Arc<[u8]>,
+    /// Whether a client must have a good certificate. Default: `"required"`.
     #[serde(default)]
     pub(crate) verify: Verify,
     /// The most intermediate certificates between the client's and the CA's.
     pub(crate) intermediates: Option<u8>,
-    /// The subject, as RFC 4514 writes it, must match.
+    /// A regular expression to find in the subject, as RFC 4514 writes it.
     pub(crate) subject: Option<Pattern>,
     /// The backend gets the whole certificate too.
     #[serde(default)]
     pub(crate) forward: bool,
+    /// A URL or path to redirect to, in place of the 400.
     pub(crate) error_page: Option<Location>,
     /// It guards every other route of its hosts too.
     #[serde(default)]
@@ -87,6 +96,7 @@ pub(crate) struct ClientCertificate {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Verify {
     #[default]

@@ -3,6 +3,9 @@ use std::net::Ipv6Addr;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use http::HeaderValue;
+use http::uri::Authority;
+
 use super::parse::deserialize_from_str;
 
 /// The hosts that a route or a certificate serves, in lower case and without a final dot.
@@ -20,9 +23,7 @@ impl Host {
         let Self::Exact(name) = self else { return None };
         Some(Self::Wildcard(name.split_once('.')?.1.into()))
     }
-}
 
-impl Host {
     /// The same name with `www.`, or without it.
     pub(crate) fn www_twin(&self) -> Option<Self> {
         let Self::Exact(name) = self else { return None };
@@ -56,7 +57,11 @@ impl FromStr for Host {
     }
 }
 
-deserialize_from_str!(Host, "a host such as \"shop.example.com\"");
+deserialize_from_str!(
+    Host,
+    "a host such as \"shop.example.com\"",
+    r"\*|(\*\.)?[A-Za-z0-9._-]+|\[*[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F.:]*\]*"
+);
 
 impl fmt::Display for Host {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -67,6 +72,24 @@ impl fmt::Display for Host {
         }
     }
 }
+
+/// A host, perhaps with a port.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct HostHeader(pub(crate) HeaderValue);
+
+impl FromStr for HostHeader {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let valid = !text.contains('@') && text.parse::<Authority>().is_ok();
+        let value = HeaderValue::from_str(&text.to_ascii_lowercase()).ok().filter(|_| valid);
+        value
+            .map(Self)
+            .ok_or_else(|| format!("{text:?} is not a host: write it like \"shop.internal\""))
+    }
+}
+
+deserialize_from_str!(HostHeader, "a host such as \"shop.internal\"", r"[^\s/@]+");
 
 /// Splits a `Host` header. The port is digits, or empty.
 pub(crate) fn split_port(host: &[u8]) -> (&[u8], &[u8]) {

@@ -41,7 +41,7 @@ impl FromStr for Name {
     }
 }
 
-deserialize_from_str!(Name, "a name");
+deserialize_from_str!(Name, "a name", NAME);
 
 impl serde::Serialize for Name {
     fn serialize<S: serde::Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {

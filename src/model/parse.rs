@@ -6,9 +6,34 @@ use std::str::FromStr;
 
 use serde::de::{self, Deserialize, Deserializer};
 
+/// Gives the JSON Schema of a type that has a parser of its own. `model::schema` is in scope.
+macro_rules! written_as {
+    ($type:ty $(where $item:ident)?, $schema:expr) => {
+        #[cfg(test)]
+        impl$(<$item: schemars::JsonSchema>)? schemars::JsonSchema for $type {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                std::any::type_name::<Self>().into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                use $crate::model::schema::*;
+                $schema
+            }
+        }
+    };
+}
+pub(crate) use written_as;
+
 /// Implements `Deserialize` through `FromStr`, for a type that is written as one string.
+///
+/// The pattern is for editors. It must match whatever the parser takes, and may match more.
 macro_rules! deserialize_from_str {
     ($type:ty, $expecting:literal) => {
+        deserialize_from_str!($type, $expecting, ANYTHING);
+    };
+    ($type:ty, $expecting:literal, $pattern:expr) => {
+        $crate::model::parse::written_as!($type, text(&$pattern));
+
         impl<'de> serde::Deserialize<'de> for $type {
             fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
                 input.deserialize_str($crate::model::parse::Text::expecting($expecting))
@@ -81,6 +106,8 @@ impl<'de> Deserialize<'de> for Scalar {
 /// A list that may be written as one string, with commas between its items.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct OneOrMany<T>(pub(crate) Vec<T>);
+
+written_as!(OneOrMany<T> where T, either([line_of(&of::<T>()), of::<Vec<T>>()]));
 
 impl<T> Default for OneOrMany<T> {
     fn default() -> Self {

@@ -1,4 +1,7 @@
+//! The paths that a route matches.
+
 pub(crate) mod spelling;
+pub(super) mod target;
 
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
@@ -8,8 +11,8 @@ use std::sync::Arc;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
-use super::condition::Pattern;
 use super::parse::deserialize_from_str;
+use super::pattern::Pattern;
 
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ');
 
@@ -17,7 +20,9 @@ const ESCAPED: &AsciiSet = &CONTROLS.add(b' ');
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize,
 )]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
+#[cfg_attr(test, schemars(transform = super::schema::aliases(&["Exact", "Prefix"])))]
 pub(crate) enum PathType {
     #[serde(alias = "Exact")]
     Exact,
@@ -28,6 +33,7 @@ pub(crate) enum PathType {
     /// It matches from the start of the path. Against a prefix or another, the longer as written wins.
     Regex,
     /// Whatever no other route takes: an Ingress's default backend.
+    #[cfg_attr(test, schemars(skip))]
     Fallback,
 }
 
@@ -65,53 +71,6 @@ impl FromStr for RoutePath {
 }
 
 deserialize_from_str!(RoutePath, "a path such as \"/api\"");
-
-/// A path that the proxy sends, as it was written.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Target(Box<str>);
-
-impl Target {
-    pub(crate) fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-/// The same, perhaps with a query and with `$1` for a capture.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct WholeTarget(pub(crate) Box<str>);
-
-impl FromStr for WholeTarget {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let rooted = if text.starts_with('$') { format!("/{text}") } else { text.to_owned() };
-        match rooted.replace('?', "").parse::<Target>() {
-            Ok(_) => Ok(Self(text.into())),
-            Err(_) => Err(format!(
-                "{text:?} is not a path: start it with `/`, and escape spaces and non-ASCII"
-            )),
-        }
-    }
-}
-
-deserialize_from_str!(WholeTarget, "a path such as \"/v2\"");
-
-impl FromStr for Target {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        if text.starts_with('/')
-            && text.bytes().all(|byte| byte.is_ascii_graphic() && !b"?#".contains(&byte))
-        {
-            return Ok(Self(text.into()));
-        }
-        Err(format!(
-            "{text:?} is not a path: start it with `/`, escape spaces and non-ASCII, and leave out the query"
-        ))
-    }
-}
-
-deserialize_from_str!(Target, "a path such as \"/v2\"");
 
 /// The paths that a route takes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -5,12 +5,14 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::parse::Scalar;
+use super::parse::{Scalar, written_as};
 
 /// From 0 to 100, in hundredths. Written like `5`, `0.5` or `"5%"`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "Scalar")]
 pub(crate) struct Percent(u16);
+
+written_as!(Percent, either([number(0.0, 100.0), text(PERCENT)]));
 
 impl Percent {
     pub(crate) const NONE: Self = Self(0);
@@ -91,6 +93,8 @@ pub(crate) enum Amount {
     Count(u32),
     Share(Percent),
 }
+
+written_as!(Amount, either([number(1.0, u32::MAX.into()), text(PERCENT)]));
 
 impl Amount {
     pub(crate) fn of(self, total: u32) -> u32 {

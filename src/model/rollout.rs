@@ -1,44 +1,64 @@
-//! A rollout's settings, and the release that they declare on a route.
+//! A rollout's settings.
 
 mod calls;
+mod release;
 mod steps;
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
 
 pub(crate) use self::calls::{Check, Moment, Otherwise, Webhook};
+pub(crate) use self::release::{Origin, Release};
 pub(crate) use self::steps::{Approval, Steps};
-use super::parse::Scalar;
-use super::{Amount, Audience, Name, Percent, Period, Rule, did_you_mean};
+use super::parse::{Scalar, written_as};
+use super::{Amount, Audience, Name, Percent, Period};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a rollout such as { to = \"shop-v2\" }")]
+#[cfg_attr(test, schemars(extend("required" = ["to"])))]
 pub(crate) struct Rollout {
+    /// The canary: the backend that is to take over.
     pub(crate) to: Option<Name>,
+    /// The variant whose traffic is divided. Needed only where there are several.
     pub(crate) from: Option<Name>,
+    /// A new one starts the rollout afresh.
     revision: Option<Revision>,
+    /// Rising percentages, after which comes promotion. Default: `[5, 25, 50]`.
     pub(crate) steps: Steps,
+    /// The least time in a step. Default: `"60s"`.
     min_step: Period<true>,
+    /// The longest wait in one step or phase. Left out: `min_step` and an hour.
     deadline: Option<Period>,
-    /// Left out: half of the canary's endpoints, and nothing of the baseline's.
+    /// The ready endpoints that a rise needs, as a count or a percentage. Left out: half of the
+    /// canary's, and none of the baseline's.
     pub(crate) ready_threshold: Option<Amount>,
+    /// `ID@PERCENT` approves the steps up to that one.
     pub(crate) approved: Option<Approval>,
+    /// Who takes part: those who meet any of these conditions. Left out: everyone.
     pub(crate) audience: Audience,
+    /// Goes straight to promotion once the canary is ready.
     pub(crate) skip_analysis: bool,
+    /// A step with too little traffic passes on time alone.
     pub(crate) advance_when_quiet: bool,
+    /// A request whose answer has not begun by then is slow. Default: `"500ms"`.
     pub(crate) slow_after: Period,
     pub(crate) too_bad: TooBad,
     pub(crate) ceiling: Ceiling,
+    /// URLs to call as the rollout goes on.
     #[serde(deserialize_with = "calls::few")]
+    #[cfg_attr(test, schemars(length(max = calls::MOST)))]
     pub(crate) webhooks: Vec<Webhook>,
+    /// PromQL queries whose values must stay within bounds.
     #[serde(deserialize_with = "calls::few")]
+    #[cfg_attr(test, schemars(length(max = calls::MOST)))]
     pub(crate) checks: Vec<Check>,
-    /// For a StatefulSet.
+    /// Only for a StatefulSet.
+    #[cfg_attr(test, schemars(skip))]
     max_unavailable: Option<Amount>,
-    /// For a Deployment.
+    /// Only for a Deployment.
+    #[cfg_attr(test, schemars(extend("const" = false)))]
     pub(crate) keep_oldest_pods: bool,
 }
 
@@ -112,10 +132,15 @@ impl Rollout {
 
 /// A canary is too bad at `times` the baseline's share of bad requests, plus a margin.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a table such as { times = 2, errors = \"1%\" }")]
 pub(crate) struct TooBad {
+    /// How many times the baseline's share. Default: `1.5`.
+    #[cfg_attr(test, schemars(range(min = 1, max = 100)))]
     pub(crate) times: Times,
+    /// The margin for failed requests, in percent.
     pub(crate) errors: Percent,
+    /// The margin for slow requests, in percent.
     pub(crate) slow: Percent,
 }
 
@@ -127,9 +152,12 @@ impl Default for TooBad {
 
 /// What is too bad while there is no healthy baseline to compare with.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a table such as { errors = \"5%\" }")]
 pub(crate) struct Ceiling {
+    /// Too many failed requests, in percent.
     pub(crate) errors: Percent,
+    /// Too many slow requests, in percent.
     pub(crate) slow: Percent,
 }
 
@@ -140,6 +168,7 @@ impl Default for Ceiling {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "f64")]
 pub(crate) struct Times(pub(crate) f64);
 
@@ -156,76 +185,13 @@ impl TryFrom<f64> for Times {
 #[serde(try_from = "Scalar")]
 struct Revision(String);
 
+written_as!(Revision, either([text("[!-~]{1,200}"), of::<f64>(), of::<bool>()]));
+
 impl TryFrom<Scalar> for Revision {
     type Error = &'static str;
 
     fn try_from(Scalar(text): Scalar) -> Result<Self, Self::Error> {
         let fits = (1..=200).contains(&text.len()) && text.bytes().all(|b| b.is_ascii_graphic());
         fits.then_some(Self(text)).ok_or("a revision is 1 to 200 ASCII characters, with no space")
-    }
-}
-
-/// A rollout, with the variant that it divides worked out.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Release {
-    pub(crate) settings: Arc<Rollout>,
-    pub(crate) id: String,
-    pub(crate) from: Name,
-    /// The same as `from` where the route already declares it alone.
-    pub(crate) to: Name,
-    pub(crate) origin: Origin,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Origin {
-    Route,
-    /// `from` and `to` are its revisions, and `from` is the baseline whatever was promoted.
-    Workload,
-    /// A workload whose new revision goes out by itself, for this reason.
-    Unjudged(&'static str),
-}
-
-impl Release {
-    /// An error comes with the key at fault, if there is one.
-    pub(crate) fn on_route<'a>(
-        settings: Rollout,
-        rules: impl IntoIterator<Item = &'a Rule>,
-    ) -> Result<Self, (Option<&'static str>, String)> {
-        let Some(to) = settings.to.clone() else {
-            return Err((None, "the rollout has no `to`: name the new version there".to_owned()));
-        };
-        if settings.max_unavailable.is_some() || settings.keep_oldest_pods {
-            let message = "`max_unavailable` and `keep_oldest_pods` are for a workload's rollout: leave them out here";
-            return Err((None, message.to_owned()));
-        }
-        let live: BTreeSet<_> = rules.into_iter().flat_map(Rule::live_variants).collect();
-        let others: Vec<_> = live.iter().copied().filter(|name| **name != to).collect();
-        let from = match (&settings.from, &others[..]) {
-            _ if live.is_empty() => {
-                return Err((None, "the route has no traffic to roll out".to_owned()));
-            }
-            (Some(from), _) if live.contains(from) => from.clone(),
-            (Some(from), _) => {
-                let advice = did_you_mean(from, live.iter().map(|name| &***name));
-                let message = format!("`{from}` gets none of the route's traffic: {advice}");
-                return Err((Some("from"), message));
-            }
-            (None, []) => to.clone(),
-            (None, [only]) => (*only).clone(),
-            (None, [first, second, ..]) => {
-                let message = format!(
-                    "the route has several variants: say in `from` which one `{to}` replaces, \
-                     such as `{first}` or `{second}`"
-                );
-                return Err((None, message));
-            }
-        };
-        Ok(Self {
-            id: settings.id(&to),
-            settings: Arc::new(settings),
-            from,
-            to,
-            origin: Origin::Route,
-        })
     }
 }

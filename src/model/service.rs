@@ -57,7 +57,11 @@ impl FromStr for ServiceRef {
     }
 }
 
-deserialize_from_str!(ServiceRef, "a Service's port such as \"default/shop:80\"");
+deserialize_from_str!(
+    ServiceRef,
+    "a Service's port such as \"default/shop:80\"",
+    "[A-Za-z0-9-]+/[A-Za-z0-9-]+:[A-Za-z0-9+-]+"
+);
 
 impl FromStr for Port {
     type Err = String;

@@ -18,40 +18,50 @@ pub(crate) struct Settings {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a table of limits")]
 pub(crate) struct Limits {
+    /// The head of a request, from 1 KiB to 1 MiB. Default: `"32KiB"`.
     pub(crate) header_size: Size,
+    /// The headers of a request.
+    #[cfg_attr(test, schemars(range(max = Limits::MOST_HEADERS)))]
     pub(crate) header_count: NonZeroU16,
+    /// The body of a request. Default: `"unlimited"`.
     pub(crate) body_size: Size,
+    /// Open connections.
     pub(crate) connections: NonZeroU32,
+    /// Streams on one HTTP/2 connection.
     pub(crate) streams: NonZeroU32,
+    /// Requests in flight, not counting open tunnels.
     pub(crate) requests: NonZeroU32,
 }
 
 impl Limits {
     pub(crate) const HEADER_SIZES: std::ops::RangeInclusive<u64> = 1 << 10..=1 << 20;
     pub(crate) const MOST_HEADERS: u16 = 4096;
-    const DEFAULT: Self = Self {
-        header_size: Size(32 << 10),
-        header_count: NonZeroU16::new(100).unwrap(),
-        body_size: Size::UNLIMITED,
-        connections: NonZeroU32::new(50_000).unwrap(),
-        streams: NonZeroU32::new(200).unwrap(),
-        requests: NonZeroU32::new(20_000).unwrap(),
-    };
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self::DEFAULT
+        Self {
+            header_size: Size(32 << 10),
+            header_count: const { NonZeroU16::new(100).unwrap() },
+            body_size: Size::UNLIMITED,
+            connections: const { NonZeroU32::new(50_000).unwrap() },
+            streams: const { NonZeroU32::new(200).unwrap() },
+            requests: const { NonZeroU32::new(20_000).unwrap() },
+        }
     }
 }
 
 /// Whose word on the client's address counts.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a table such as { proxies = [\"10.0.0.0/8\"] }")]
 pub(crate) struct Trust {
+    /// The addresses and ranges of proxies in front.
     pub(crate) proxies: OneOrMany<Cidr>,
+    /// Their connections start with a PROXY header.
     pub(crate) proxy_protocol: bool,
 }
 
@@ -62,10 +72,12 @@ impl Trust {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a table such as { delay = \"5s\" }")]
 pub(crate) struct Shutdown {
-    /// For balancers to notice that readiness fails.
+    /// How long to go on accepting after SIGTERM, for balancers to notice. Default: `"5s"`.
     pub(crate) delay: Period<true>,
+    /// How long requests and tunnels then have to finish. Default: `"25s"`.
     pub(crate) deadline: Period<true>,
 }
 
@@ -76,15 +88,24 @@ impl Default for Shutdown {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a table of timeouts")]
 pub(crate) struct Timeouts {
+    /// For a client's PROXY header and TLS handshake. Default: `"10s"`.
     pub(crate) handshake: Period,
+    /// For the head of a request. Default: `"30s"`.
     pub(crate) request_header: Period,
+    /// For the next request on a client's connection. Default: `"620s"`.
     pub(crate) client_idle: Period,
+    /// For the next use of a pooled connection. Default: `"4s"`.
     pub(crate) backend_idle: Period,
+    /// For a connection to an endpoint, with its TLS handshake. Default: `"5s"`.
     pub(crate) connect: Period,
+    /// For the head of the answer, from the end of the request. Default: `"60s"`.
     pub(crate) response: Period,
+    /// For the next part of a body that should be flowing. Default: `"60s"`.
     pub(crate) stall: Period,
+    /// For anything at all on a tunnel, or in an answer of unknown length. Default: `"1h"`.
     pub(crate) stream_idle: Period,
 }
 
@@ -107,11 +128,16 @@ impl Default for Timeouts {
 
 /// The timeouts that a route may set for itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a table of timeouts")]
 pub(crate) struct RouteTimeouts {
+    /// For a connection to an endpoint, with its TLS handshake.
     connect: Option<Period>,
+    /// For the head of the answer, from the end of the request.
     response: Option<Period>,
+    /// For the next part of a body that should be flowing.
     stall: Option<Period>,
+    /// For anything at all on a tunnel, or in an answer of unknown length.
     stream_idle: Option<Period>,
     /// From the head of the request to the end of the answer. Left out: no limit.
     total: Option<Period>,

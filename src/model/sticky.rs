@@ -3,7 +3,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, de};
 
-use super::parse::{OneOrMany, deserialize_from_str, did_you_mean};
+use super::parse::{OneOrMany, deserialize_from_str, did_you_mean, written_as};
 use super::{Field, cookie};
 
 /// Where a user's key comes from; the first source that is present wins. Empty: per request.
@@ -34,6 +34,8 @@ impl Sticky {
         })
     }
 }
+
+written_as!(Sticky, of::<OneOrMany<Word>>());
 
 impl<'de> Deserialize<'de> for Sticky {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
@@ -84,7 +86,11 @@ impl FromStr for Word {
     }
 }
 
-deserialize_from_str!(Word, "a sticky source such as \"header:x-user-id\"");
+deserialize_from_str!(
+    Word,
+    "a sticky source such as \"header:x-user-id\"",
+    r"(?i:none|ip|set-cookie)|(?i:set-cookie|header|cookie|query)\s*:.+"
+);
 
 impl fmt::Display for KeySource {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -78,7 +78,7 @@ impl FromStr for Template {
     }
 }
 
-deserialize_from_str!(Template, "text such as \"${scheme}://${host}/login\"");
+deserialize_from_str!(Template, "text such as \"${scheme}://${host}/login\"", "[!-~]+");
 
 /// Where a client is sent: a URL, or a path on the same host.
 #[derive(Clone, Debug, PartialEq)]
@@ -100,4 +100,4 @@ impl FromStr for Location {
     }
 }
 
-deserialize_from_str!(Location, "a URL or a path");
+deserialize_from_str!(Location, "a URL or a path", r"(https?://|\$\{scheme\}://|/)[!-~]*");

@@ -4,7 +4,7 @@ use std::time::Duration;
 use jiff::{Span, SpanRelativeTo};
 use serde::{Deserialize, Deserializer, de};
 
-use super::parse::deserialize_from_str;
+use super::parse::{deserialize_from_str, written_as};
 
 /// A length of time, written like `500ms`, `1m 30s` or `30d`. Zero only where `ZERO` allows it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,15 +43,15 @@ impl<const ZERO: bool> FromStr for Period<ZERO> {
     }
 }
 
-deserialize_from_str!(Period<false>, "a time with its unit, such as \"30s\"");
-deserialize_from_str!(Period<true>, "a time with its unit, such as \"30s\"");
+deserialize_from_str!(Period<false>, "a time with its unit, such as \"30s\"", TIME);
+deserialize_from_str!(Period<true>, "a time with its unit, such as \"30s\"", TIME);
 
 /// A number of bytes, written like `4096`, `32KiB`, `1MB` or `unlimited`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Size(pub(crate) u64);
 
 impl Size {
-    pub(crate) const UNLIMITED: Self = Self(u64::MAX);
+    pub(super) const UNLIMITED: Self = Self(u64::MAX);
 }
 
 impl FromStr for Size {
@@ -78,6 +78,11 @@ impl FromStr for Size {
         })
     }
 }
+
+written_as!(
+    Size,
+    either([of::<u64>(), text(r"[+-]?[0-9.]+\s*(?i:b|kb|mb|gb|kib?|mib?|gib?)?|(?i:unlimited)")])
+);
 
 impl<'de> Deserialize<'de> for Size {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {

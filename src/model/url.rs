@@ -42,7 +42,7 @@ impl FromStr for Url {
     }
 }
 
-deserialize_from_str!(Url, "a URL such as \"http://tests:8080/run\"");
+deserialize_from_str!(Url, "a URL such as \"http://tests:8080/run\"", r"(?i:https?)://\S+");
 
 /// Without its path and query, which may hold a secret.
 impl fmt::Display for Url {

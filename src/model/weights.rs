@@ -4,7 +4,7 @@ use std::str::FromStr;
 use serde::de::{self, Deserialize, Deserializer};
 
 use super::Name;
-use super::parse::items;
+use super::parse::{items, written_as};
 
 /// The relative weights of a split, sorted by name. At least one is positive.
 #[derive(Clone, Debug, PartialEq)]
@@ -62,6 +62,11 @@ impl FromStr for Weights {
         Self::new(items(text).map(entry).collect::<Result<_, String>>()?)
     }
 }
+
+written_as!(
+    Weights,
+    either([by_name::<Weight>(), line_of(&text(&format!(r"{NAME}\s*=\s*{PERCENT}")))])
+);
 
 impl<'de> Deserialize<'de> for Weights {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
@@ -122,6 +127,8 @@ impl FromStr for Weight {
         }
     }
 }
+
+written_as!(Weight, either([number(0.0, Self::MAX), text(PERCENT)]));
 
 impl<'de> Deserialize<'de> for Weight {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {

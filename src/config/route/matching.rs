@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::iter::zip;
 
 use super::{Fault, Route};
-use crate::model::{self, Host, Match, PathMatch, PathType, RoutePath, Rule};
+use crate::model::{self, Host, Match, PathEdit, PathMatch, PathType, RoutePath, Rule};
 
 impl Route {
     pub(super) fn matches(&self) -> Result<Vec<Match>, Fault> {
@@ -61,17 +61,12 @@ impl Route {
             ("redirect", self.redirect.as_ref().and_then(|it| it.path.as_ref())),
         ];
         for (key, edit) in edits {
-            let Some(edit) = edit else { continue };
-            let [one, other] = ["/a", "/b"].map(|path| edit.apply(path, &PathMatch::fallback()));
-            let keeps_the_rest = one != other;
-            let captures =
-                one.split('$').skip(1).any(|it| it.starts_with(|c: char| c.is_ascii_digit()));
-            let (part, message) = match (self.path_type == PathType::Regex, keeps_the_rest) {
-                (true, true) => (
+            let (part, message) = match (edit, self.path_type == PathType::Regex) {
+                (Some(PathEdit::Prefix(_)), true) => (
                     "prefix",
                     "an expression has no prefix to replace: capture the rest, and write `path = \"/new/$1\"`",
                 ),
-                (false, false) if captures => (
+                (Some(PathEdit::Whole(target)), false) if target.has_captures() => (
                     "path",
                     "nothing is captured: add `path_type = \"regex\"`, or write a plain `$` as `%24`",
                 ),

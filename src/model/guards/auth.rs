@@ -11,17 +11,20 @@ use crate::model::parse::deserialize_from_str;
 use crate::model::{Location, Name, OneOrMany, Period, Template, Url};
 
 #[derive(Clone, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a table such as { users = \"htpasswd\" }")]
 pub(crate) struct BasicAuth {
-    /// A file, or a Secret.
+    /// An htpasswd file; on an Ingress, a Secret.
     pub(crate) users: String,
     /// What that holds, as lines of `user:hash`.
     #[serde(skip)]
     pub(crate) htpasswd: Arc<str>,
+    /// What the browser shows. Default: `"Restricted"`.
     #[serde(default, rename = "realm")]
     pub(crate) challenge: Challenge,
-    /// The Secret has a key for each user, instead of a file under `auth`.
+    /// Only on an Ingress: the Secret has a key for each user, instead of a file under `auth`.
     #[serde(default)]
+    #[cfg_attr(test, schemars(extend("const" = false)))]
     pub(crate) key_per_user: bool,
 }
 
@@ -55,22 +58,26 @@ deserialize_from_str!(Challenge, "a realm");
 
 /// Another service decides: 2xx lets the request pass, and 401 or 403 refuses it.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a table such as { url = \"http://auth:4180/check\" }")]
 pub(crate) struct ForwardAuth {
+    /// What to ask. Its path and query are a template.
     pub(crate) url: AuthUrl,
     /// The backend that its source has made for an `AuthUrl::Elsewhere`.
     #[serde(skip)]
     pub(crate) backend: Option<Name>,
+    /// The method to ask with. Default: `"GET"`.
     #[serde(default, deserialize_with = "method")]
+    #[cfg_attr(test, schemars(with = "String"))]
     pub(crate) method: Method,
     /// Where a 401 sends the client.
     pub(crate) signin: Option<Location>,
-    /// Copied from its answer to the request, in place of the client's own.
+    /// Headers to copy from its answer to the request, in place of the client's own.
     #[serde(default)]
     pub(crate) response_headers: OneOrMany<Editable>,
-    /// For `X-Auth-Request-Redirect`. Left out: the request's path and query.
+    /// A template for `X-Auth-Request-Redirect`. Left out: the request's path and query.
     pub(crate) return_to: Option<Template>,
-    /// Left out: the route's timeouts.
+    /// For connecting, and again for the head of the answer. Left out: the route's.
     pub(crate) timeout: Option<Period>,
 }
 
@@ -107,4 +114,4 @@ impl FromStr for AuthUrl {
     }
 }
 
-deserialize_from_str!(AuthUrl, "a URL such as \"http://auth:4180/check\"");
+deserialize_from_str!(AuthUrl, "a URL such as \"http://auth:4180/check\"", r"\S*://\S+");

@@ -5,19 +5,25 @@ use std::str::FromStr;
 use http::{HeaderName, HeaderValue};
 use serde::Deserialize;
 
-use crate::model::parse::deserialize_from_str;
+use crate::model::parse::{deserialize_from_str, written_as};
 use crate::model::{OneOrMany, Period};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a table such as { origins = [\"https://example.com\"] }")]
 pub(crate) struct Cors {
+    /// Origins such as `https://*.example.com`, or `*` for any.
     pub(crate) origins: OneOrMany<AllowedOrigin>,
-    /// Left out: whatever a preflight asks for.
+    /// Methods that a script may send. Left out: whatever a preflight asks for.
     pub(crate) methods: Option<Tokens>,
+    /// Headers that a script may send. Left out: whatever a preflight asks for.
     pub(crate) headers: Option<Tokens>,
+    /// The answer's headers that a script may read.
     pub(crate) expose: Option<Tokens>,
+    /// A script may send cookies.
     #[serde(default)]
     pub(crate) credentials: bool,
+    /// How long a preflight may be cached.
     pub(crate) max_age: Option<Period<true>>,
 }
 
@@ -82,12 +88,18 @@ impl FromStr for AllowedOrigin {
     }
 }
 
-deserialize_from_str!(AllowedOrigin, "an origin such as \"https://example.com\"");
+deserialize_from_str!(
+    AllowedOrigin,
+    "an origin such as \"https://example.com\"",
+    r"(\*|(?i:null)|[^\s,/]+://[^\s,/]+)/*"
+);
 
 /// Names of methods or headers, as one header's value.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "OneOrMany<Token>")]
 pub(crate) struct Tokens(pub(crate) HeaderValue);
+
+written_as!(Tokens, of::<OneOrMany<Token>>());
 
 struct Token(String);
 
@@ -100,7 +112,7 @@ impl FromStr for Token {
     }
 }
 
-deserialize_from_str!(Token, "the name of a method or a header");
+deserialize_from_str!(Token, "the name of a method or a header", TOKEN);
 
 impl TryFrom<OneOrMany<Token>> for Tokens {
     type Error = http::header::InvalidHeaderValue;

@@ -8,17 +8,21 @@ use serde::{Deserialize, Deserializer, de};
 use crate::model::parse::deserialize_from_str;
 use crate::model::{OneOrMany, Period, Url, did_you_mean};
 
-const MOST: usize = 8;
+pub(super) const MOST: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[serde(expecting = "a webhook such as { url = \"http://tests/run\", on = \"step\" }")]
 pub(crate) struct Webhook {
+    /// What to call.
     pub(crate) url: Url,
-    /// Left out: every moment.
+    /// When: `start`, `step`, `promotion` or `end`. Left out: at every one.
     on: Option<OneOrMany<Moment>>,
+    /// For one call. Default: `"10s"`.
     #[serde(default = "ten_seconds")]
     pub(crate) timeout: Period,
+    /// What an error or a timeout does to the rollout. Default: `"hold"`.
     #[serde(default)]
     pub(crate) otherwise: Otherwise,
 }
@@ -60,10 +64,15 @@ impl FromStr for Moment {
     }
 }
 
-deserialize_from_str!(Moment, "`start`, `step`, `promotion` or `end`");
+deserialize_from_str!(
+    Moment,
+    "`start`, `step`, `promotion` or `end`",
+    "(?i:start|step|promotion|end)"
+);
 
 /// What an error status, a timeout or a failed connection does to the rollout.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Otherwise {
     #[default]
@@ -73,17 +82,25 @@ pub(crate) enum Otherwise {
 
 /// A PromQL query whose value must stay within bounds. It has at least one.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(remote = "Self", deny_unknown_fields)]
 #[serde(
     expecting = "a check such as { url = \"http://prometheus:9090\", query = \"up\", min = 1 }"
 )]
+#[cfg_attr(test, schemars(extend("anyOf" = [{ "required": ["min"] }, { "required": ["max"] }])))]
 pub(crate) struct Check {
+    /// A server with the HTTP API of Prometheus.
     pub(crate) url: Url,
+    /// PromQL, in which `{{rollout}}`, `{{canary}}` and `{{baseline}}` are filled in.
     pub(crate) query: String,
+    /// The least value that passes.
     pub(crate) min: Option<f64>,
+    /// The greatest value that passes.
     pub(crate) max: Option<f64>,
+    /// Between queries. Default: `"10s"`.
     #[serde(default = "ten_seconds")]
     pub(crate) interval: Period,
+    /// For one query. Default: `"10s"`.
     #[serde(default = "ten_seconds")]
     pub(crate) timeout: Period,
 }

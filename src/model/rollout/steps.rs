@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 
-use crate::model::parse::deserialize_from_str;
+use crate::model::parse::{deserialize_from_str, written_as};
 use crate::model::{Percent, Period};
 
 const MOST_STEPS: usize = 100;
@@ -17,12 +17,15 @@ const MOST_STEPS: usize = 100;
 pub(crate) struct Steps(Box<[Step]>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Step {
+    /// The canary's percentage.
     pub(crate) weight: Percent,
     /// Once it has passed, it waits for a person.
     #[serde(default)]
     pub(crate) approve: bool,
+    /// This step's least time. Left out: the rollout's.
     pub(super) min_step: Option<Period<true>>,
 }
 
@@ -31,6 +34,8 @@ impl From<Percent> for Step {
         Self { weight, approve: false, min_step: None }
     }
 }
+
+written_as!(Steps, list::<Written>(MOST_STEPS));
 
 impl Default for Steps {
     fn default() -> Self {
@@ -73,6 +78,8 @@ impl TryFrom<Vec<Written>> for Steps {
 
 /// A bare percentage, or a table.
 struct Written(Step);
+
+written_as!(Written, either([of::<Percent>(), of::<Step>()]));
 
 impl<'de> Deserialize<'de> for Written {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
@@ -133,7 +140,11 @@ impl FromStr for Approval {
     }
 }
 
-deserialize_from_str!(Approval, "a rollout's id and a step, such as \"shop-v2@25\"");
+deserialize_from_str!(
+    Approval,
+    "a rollout's id and a step, such as \"shop-v2@25\"",
+    format!(r"{ANYTHING}@\s*{PERCENT}")
+);
 
 impl fmt::Display for Approval {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {

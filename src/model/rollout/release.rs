@@ -1,0 +1,72 @@
+//! The release that a rollout declares on a route.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::Rollout;
+use crate::model::{Name, Rule, did_you_mean};
+
+/// A rollout, with the variant that it divides worked out.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Release {
+    pub(crate) settings: Arc<Rollout>,
+    pub(crate) id: String,
+    pub(crate) from: Name,
+    /// The same as `from` where the route already declares it alone.
+    pub(crate) to: Name,
+    pub(crate) origin: Origin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Origin {
+    Route,
+    /// `from` and `to` are its revisions, and `from` is the baseline whatever was promoted.
+    Workload,
+    /// A workload whose new revision goes out by itself, for this reason.
+    Unjudged(&'static str),
+}
+
+impl Release {
+    /// An error comes with the key at fault, if there is one.
+    pub(crate) fn on_route<'a>(
+        settings: Rollout,
+        rules: impl IntoIterator<Item = &'a Rule>,
+    ) -> Result<Self, (Option<&'static str>, String)> {
+        let Some(to) = settings.to.clone() else {
+            return Err((None, "the rollout has no `to`: name the new version there".to_owned()));
+        };
+        if settings.max_unavailable.is_some() || settings.keep_oldest_pods {
+            let message = "`max_unavailable` and `keep_oldest_pods` are for a workload's rollout: leave them out here";
+            return Err((None, message.to_owned()));
+        }
+        let live: BTreeSet<_> = rules.into_iter().flat_map(Rule::live_variants).collect();
+        let others: Vec<_> = live.iter().copied().filter(|name| **name != to).collect();
+        let from = match (&settings.from, &others[..]) {
+            _ if live.is_empty() => {
+                return Err((None, "the route has no traffic to roll out".to_owned()));
+            }
+            (Some(from), _) if live.contains(from) => from.clone(),
+            (Some(from), _) => {
+                let advice = did_you_mean(from, live.iter().map(|name| &***name));
+                let message = format!("`{from}` gets none of the route's traffic: {advice}");
+                return Err((Some("from"), message));
+            }
+            (None, []) => to.clone(),
+            (None, [only]) => (*only).clone(),
+            (None, [first, second, ..]) => {
+                let message = format!(
+                    "the route has several variants: say in `from` which one `{to}` replaces, \
+                     such as `{first}` or `{second}`"
+                );
+                return Err((None, message));
+            }
+        };
+        Ok(Self {
+            id: settings.id(&to),
+            settings: Arc::new(settings),
+            from,
+            to,
+            origin: Origin::Route,
+        })
+    }
+}
