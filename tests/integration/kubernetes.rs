@@ -5,6 +5,7 @@ mod certificates;
 mod conflicts;
 mod gateway;
 mod laptop;
+mod monitoring;
 mod nginx;
 mod objects;
 mod release_tools;

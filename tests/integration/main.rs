@@ -21,6 +21,7 @@ mod layers;
 mod limits;
 mod logs;
 mod metrics;
+mod monitoring;
 mod overrides;
 mod page;
 mod protocols;

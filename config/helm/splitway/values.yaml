@@ -77,6 +77,17 @@ serviceMonitor:
   interval: 15s
   labels: {}
 
+# The alerts of monitoring/alerts.yaml. They cover every installation, so enable them in only one.
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap with monitoring/dashboard.json, labelled for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+
 resources:
   requests:
     cpu: 100m

@@ -1,0 +1,177 @@
+# For `promtool test rules`. A series has a sample each minute, and `1x4` is five of them.
+rule_files: [../../../config/monitoring/alerts.yaml]
+
+tests:
+  - name: Losing one replica is no alert, and losing the last one is
+    interval: 1m
+    input_series:
+      - series: splitway_build_info{job="a", instance="1"}
+        values: 1x4 stale _x20 1x5
+      - series: splitway_build_info{job="a", instance="2"}
+        values: 1x9 stale
+    promql_expr_test:
+      - expr: &firing sum without (alertstate) (ALERTS{alertstate="firing"})
+        eval_time: 11m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 12m
+        exp_samples:
+          - labels: '{alertname="SplitwayDown", severity="critical", job="a"}'
+            value: 1
+      - {expr: *firing, eval_time: 26m, exp_samples: []}
+
+  - name: Failures count over all replicas, and not while they are few or a small share
+    interval: 1m
+    input_series:
+      - series: splitway_requests_total{job="a", instance="1", route="ns/shop", code="200"}
+        values: 0+600x40
+      - series: splitway_requests_total{job="a", instance="2", route="ns/shop", code="503"}
+        values: 0x10 120+120x9 1200x20
+      - series: splitway_requests_total{job="a", instance="1", route="quiet", code="500"}
+        values: 0+1x40
+      - series: splitway_requests_total{job="a", instance="1", route="busy", code="200"}
+        values: 0+6000x40
+      - series: splitway_requests_total{job="a", instance="1", route="busy", code="404"}
+        values: 0+6000x40
+      - series: splitway_requests_total{job="a", instance="1", route="busy", code="500"}
+        values: 0+60x40
+    promql_expr_test:
+      - {expr: *firing, eval_time: 15m, exp_samples: []}
+      - expr: *firing
+        eval_time: 19m
+        exp_samples:
+          - labels: '{alertname="SplitwayRouteFailing", severity="critical", job="a", route="ns/shop"}'
+            value: 1
+      - {expr: *firing, eval_time: 26m, exp_samples: []}
+
+  - name: A short overload is no alert, and neither is a guard's refusal
+    interval: 1m
+    input_series:
+      - series: splitway_proxy_errors_total{job="a", instance="1", reason="too_many_requests"}
+        values: 0 50x9 60+10x9 150x9
+      - series: splitway_proxy_errors_total{job="a", instance="1", reason="forbidden"}
+        values: 0+10x30
+    promql_expr_test:
+      - {expr: *firing, eval_time: 6m, exp_samples: []}
+      - {expr: *firing, eval_time: 15m, exp_samples: []}
+      - expr: *firing
+        eval_time: 17m
+        exp_samples:
+          - labels: '{alertname="SplitwayOverloaded", severity="critical", job="a", reason="too_many_requests"}'
+            value: 1
+      - {expr: *firing, eval_time: 24m, exp_samples: []}
+
+  - name: Failovers must go on, and a restart does not hide them
+    interval: 1m
+    input_series:
+      - series: splitway_failovers_total{job="a", instance="1", route="shop", variant="v2"}
+        values: 0 50x9 60+10x2 5+10x6 65x9
+    promql_expr_test:
+      - {expr: *firing, eval_time: 6m, exp_samples: []}
+      - {expr: *firing, eval_time: 15m, exp_samples: []}
+      - expr: *firing
+        eval_time: 17m
+        exp_samples:
+          - labels: '{alertname="SplitwayVariantDown", severity="warning", job="a", route="shop", variant="v2"}'
+            value: 1
+      - {expr: *firing, eval_time: 24m, exp_samples: []}
+
+  - name: A stuck rollout alerts once for all replicas
+    interval: 1m
+    input_series:
+      - series: splitway_rollout_stuck{job="a", instance="1", rollout="shop"}
+        values: 0x4 1x9 0
+      - series: splitway_rollout_stuck{job="a", instance="2", rollout="shop"}
+        values: 0x4 1x9 0
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - expr: *firing
+        eval_time: 10m
+        exp_samples:
+          - labels: '{alertname="SplitwayRolloutStuck", severity="warning", job="a", rollout="shop"}'
+            value: 1
+      - {expr: *firing, eval_time: 15m, exp_samples: []}
+
+  - name: A rollback is news for an hour
+    interval: 1m
+    input_series:
+      - series: splitway_rollout_phase{job="a", instance="1", rollout="shop", phase="progressing"}
+        values: 1x4 0x70
+      - series: splitway_rollout_phase{job="a", instance="1", rollout="shop", phase="rolled_back"}
+        values: 0x4 1x70
+      - series: splitway_rollout_step_seconds{job="a", instance="1", rollout="shop"}
+        values: 0+60x4 0+60x70
+    promql_expr_test:
+      - {expr: *firing, eval_time: 5m, exp_samples: []}
+      - expr: *firing
+        eval_time: 6m
+        exp_samples:
+          - labels: '{alertname="SplitwayRolledBack", severity="warning", job="a", rollout="shop"}'
+            value: 1
+      - {expr: *firing, eval_time: 65m, exp_samples: []}
+
+  - name: A refused file on one replica is enough, unless it is soon mended
+    interval: 1m
+    input_series:
+      - series: splitway_config_last_reload_successful{job="a", instance="1"}
+        values: 1x30
+      - series: splitway_config_last_reload_successful{job="a", instance="2"}
+        values: 0x3 1 0x9 1
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - expr: *firing
+        eval_time: 10m
+        exp_samples:
+          - labels: '{alertname="SplitwayFileRefused", severity="warning", job="a"}'
+            value: 1
+      - {expr: *firing, eval_time: 15m, exp_samples: []}
+
+  - name: An object's problem gets time to pass
+    interval: 1m
+    input_series:
+      - series: splitway_kubernetes_problems{job="a", instance="1", kind="Ingress", name="shop"}
+        values: 1x19 stale
+      - series: splitway_kubernetes_problems{job="a", instance="2", kind="Ingress", name="shop"}
+        values: 1x19 stale
+    promql_expr_test:
+      - {expr: *firing, eval_time: 14m, exp_samples: []}
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - labels: '{alertname="SplitwayObjectProblem", severity="warning", job="a", kind="Ingress", name="shop"}'
+            value: 1
+      - {expr: *firing, eval_time: 20m, exp_samples: []}
+
+  - name: A change of leader is no alert, and another installation's leader does not count
+    interval: 1m
+    input_series:
+      - series: splitway_kubernetes_leader{job="a", instance="1"}
+        values: 1 0x20
+      - series: splitway_kubernetes_leader{job="a", instance="2"}
+        values: 0 0 1x2 0x4 1x9
+      - series: splitway_kubernetes_leader{job="b", instance="1"}
+        values: 1x20
+    promql_expr_test:
+      - {expr: *firing, eval_time: 3m, exp_samples: []}
+      - {expr: *firing, eval_time: 6m, exp_samples: []}
+      - expr: *firing
+        eval_time: 7m
+        exp_samples:
+          - labels: '{alertname="SplitwayNoLeader", severity="warning", job="a"}'
+            value: 1
+      - {expr: *firing, eval_time: 10m, exp_samples: []}
+
+  - name: A restart of the API server is no alert
+    interval: 1m
+    input_series:
+      - series: splitway_kubernetes_api_errors_total{job="a", instance="1", resource="secrets"}
+        values: 0 5x9 10+10x9 100x9
+    promql_expr_test:
+      - {expr: *firing, eval_time: 6m, exp_samples: []}
+      - {expr: *firing, eval_time: 15m, exp_samples: []}
+      - expr: *firing
+        eval_time: 17m
+        exp_samples:
+          - labels: '{alertname="SplitwayApiFailing", severity="warning", job="a", resource="secrets"}'
+            value: 1
+      - {expr: *firing, eval_time: 24m, exp_samples: []}

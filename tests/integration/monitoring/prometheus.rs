@@ -1,0 +1,51 @@
+//! A real Prometheus, with the shipped rules loaded.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::queries::ALERTS;
+use crate::support::*;
+
+pub struct Prometheus {
+    port: Port,
+    _running: (Process, Dir),
+}
+
+impl Prometheus {
+    /// A target is a job, an instance and an address. Returns once each has been scraped.
+    pub async fn scraping(targets: &[(&str, &str, SocketAddr)]) -> Self {
+        let groups = Vec::from_iter(targets.iter().map(|(job, instance, address)| {
+            json!({ "targets": [address], "labels": { "job": job, "instance": instance } })
+        }));
+        let job =
+            json!({ "job_name": "all", "scrape_interval": "200ms", "static_configs": groups });
+        let rules = fs::canonicalize(ALERTS).unwrap();
+        let (dir, port) = (Dir::new(), Port::closed());
+        dir.write(
+            "prometheus.yml",
+            &json!({ "scrape_configs": [job], "rule_files": [rules] }).to_string(),
+        );
+        let listen = format!("--web.listen-address={}", port.address);
+        let process =
+            Process::spawn(Command::new("prometheus").arg(listen).current_dir(dir.root()));
+        process.stderr.containing("Server is ready").await;
+        let prometheus = Self { port, _running: (process, dir) };
+        let scraped = async || {
+            prometheus.ask("query?query", "up == 1").await["result"].as_array().unwrap().len()
+        };
+        until("a scrape of each target", async || scraped().await == targets.len()).await;
+        prometheus
+    }
+
+    /// `path` ends with the name of the parameter.
+    pub async fn ask(&self, path: &str, parameter: &str) -> Value {
+        let encoded = String::from_iter(form_urlencoded::byte_serialize(parameter.as_bytes()));
+        let mut client = Client::plain(self.port.address, Protocol::Http1).await;
+        let mut answer = client.send(get(&format!("/api/v1/{path}={encoded}"))).await.json();
+        assert_eq!(answer["status"], "success", "{parameter}: {answer}");
+        answer["data"].take()
+    }
+}
