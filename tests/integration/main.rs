@@ -36,5 +36,6 @@ mod serving;
 mod split;
 mod splitting;
 mod sticky;
+mod systemd;
 mod tls;
 mod trust;
