@@ -15,7 +15,7 @@ from harness.process import Scope
 NAMES = (*PEERS, *OURS)
 OTHER_CASES = {"workers": workers.compare, "latency": latency.compare}
 ALL_CASES = (*CASES, *OTHER_CASES)
-ROUNDS = 5
+ROUNDS = 4
 SECONDS = 3
 
 

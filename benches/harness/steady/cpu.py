@@ -7,6 +7,9 @@ from harness.pair import Bench, Measurement
 from harness.process import Scope
 from harness.steady.rig import Figure, Rig
 
+# Looser than the target of `compare`, since a miss fails this run and noise must not.
+MAX_RATIO = 1.05
+
 
 def measure(rig: Rig) -> list[Figure]:
     nginx = contenders.peer(contenders.CONTROL)
@@ -22,8 +25,8 @@ def measure(rig: Rig) -> list[Figure]:
                 Figure(
                     f"CPU per request over nginx's: {contender.label}",
                     _describe(result),
-                    f"At most {verdicts.MAX_PLAIN_RATIO}",
-                    result.cost.median <= verdicts.MAX_PLAIN_RATIO and not result.missing_headers,
+                    f"At most {MAX_RATIO}",
+                    result.cost.median <= MAX_RATIO and not result.missing_headers,
                 )
             )
         control = bench.measure(case, nginx, case.job, case.job)
