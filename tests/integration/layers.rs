@@ -2,80 +2,150 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use regex::Regex;
 
-fn layers(lib: &str) -> Vec<Vec<&str>> {
-    let groups = lib.split("\n\n").map(|group| {
-        group
-            .lines()
-            .filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';'))
-            .collect::<Vec<_>>()
-    });
-    groups.filter(|modules| !modules.is_empty()).collect()
-}
+const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src");
 
-fn files_under(path: &Path) -> Vec<PathBuf> {
-    match fs::read_dir(path) {
-        Ok(entries) => entries.flat_map(|entry| files_under(&entry.unwrap().path())).collect(),
-        Err(_) => Vec::from_iter(path.is_file().then(|| path.to_owned())),
-    }
-}
-
-/// The first name of each path that starts at `crate`, with `crate::{a, b::{c, d}}` as `a` and `b`.
-fn imports(source: &str) -> Vec<String> {
-    let code = Regex::new(r"(?m)^\s*//.*").unwrap().replace_all(source, "");
-    let name = |path: &str| {
-        path.trim_start()
-            .chars()
-            .take_while(|c| c.is_alphanumeric() || *c == '_')
-            .collect::<String>()
+/// Every `mod` line counts, but that of the benchmarks' door.
+fn layers() -> Vec<Vec<String>> {
+    let lib = fs::read_to_string(format!("{SOURCE}/lib.rs")).unwrap();
+    let modules = |group| {
+        let words = tokens(group);
+        let names = words.windows(2).filter(|pair| pair[0] == "mod" && pair[1] != "bench");
+        Vec::from_iter(names.map(|pair| pair[1].to_owned()))
     };
-    let mut names = Vec::new();
-    for path in code.split("crate::").skip(1) {
-        names.push(name(path));
-        let mut depth = 0;
-        for (at, character) in path.char_indices() {
-            depth += i32::from(character == '{') - i32::from(character == '}');
-            match (depth, character) {
-                (0, _) => break,
-                (1, '{' | ',') => names.push(name(&path[at + 1..])),
-                _ => {}
-            }
+    let layers: Vec<_> = lib.split("\n\n").map(modules).filter(|it| !it.is_empty()).collect();
+    assert!(layers.len() > 2, "src/lib.rs no longer groups its modules");
+    layers
+}
+
+/// The path under `src`, and the text, of each of a module's files.
+fn files(module: &str) -> Vec<(PathBuf, String)> {
+    fn under(path: &Path) -> Vec<PathBuf> {
+        match fs::read_dir(path) {
+            Ok(entries) => entries.flat_map(|entry| under(&entry.unwrap().path())).collect(),
+            Err(_) => Vec::from_iter(path.is_file().then(|| path.to_owned())),
         }
     }
-    names.retain(|name| !name.is_empty());
+    let root = Path::new(SOURCE).join(module);
+    let paths = [under(&root.with_extension("rs")), under(&root)].concat().into_iter();
+    let code = paths.filter(|path| path.extension().is_some_and(|it| it == "rs"));
+    code.map(|it| (it.strip_prefix(SOURCE).unwrap().into(), fs::read_to_string(&it).unwrap()))
+        .collect()
+}
+
+/// Names and punctuation, without comments and literals.
+fn tokens(source: &str) -> Vec<&str> {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        let comment = r"//.*|/\*(?s:.*?)\*/";
+        let text = r##"b?r#"(?s:.*?)"#|b?r"[^"]*"|"(?s:\\.|[^"\\])*"|'(?:\\.|[^'\\])'"##;
+        Regex::new(&format!(r"{comment}|{text}|[a-zA-Z0-9_]+|::|[{{}},;*]")).unwrap()
+    });
+    let all = TOKEN.find_iter(source).map(|token| token.as_str());
+    all.filter(|token| !token.starts_with('/') && !token.ends_with(['"', '\'', '#'])).collect()
+}
+
+/// The top-level modules that a file names, which is `depth` modules below the crate's root.
+/// A glob of the root, or another name for it, is `*`.
+fn imports(source: &str, depth: usize) -> Vec<&str> {
+    let (tokens, mut names) = (tokens(source), Vec::new());
+    // For each open brace, whether it is a module's.
+    let mut braces = Vec::new();
+    for at in 0..tokens.len() {
+        match (&tokens[..at], tokens[at]) {
+            ([.., "mod", _], "{") => braces.push(true),
+            (_, "{") => braces.push(false),
+            (_, "}") => drop(braces.pop()),
+            ([.., "extern", "crate"], "self") => names.push("*"),
+            ([.., "::" | "in" | "pub"], _) => {}
+            (_, "crate" | "super" | "self") => {
+                follow(&tokens[at..], depth + braces.iter().filter(|it| **it).count(), &mut names);
+            }
+            _ => {}
+        }
+    }
     names
+}
+
+/// Follows the path, or the tree of paths, that `tokens` start with.
+fn follow<'a>(tokens: &[&'a str], depth: usize, names: &mut Vec<&'a str>) {
+    match (tokens, depth) {
+        (["crate", "::", rest @ ..], _) => follow(rest, 0, names),
+        (["super", "::", rest @ ..], 1..) => follow(rest, depth - 1, names),
+        (["self", "::", rest @ ..], _) => follow(rest, depth, names),
+        (["crate", "as", ..], _) | (["super", "as", ..], 1) | (["self", ..], 0) => names.push("*"),
+        (["{", ..], _) => {
+            let mut open = 0;
+            for (at, token) in tokens.iter().enumerate() {
+                open += i32::from(*token == "{") - i32::from(*token == "}");
+                match (open, *token) {
+                    (0, _) => break,
+                    (1, "{" | ",") => follow(&tokens[at + 1..], depth, names),
+                    _ => {}
+                }
+            }
+        }
+        ([name, ..], 0) if *name != "}" => names.push(name),
+        _ => {}
+    }
 }
 
 #[test]
 fn imports_are_found_in_every_form() {
-    let source =
-        "use crate::a::{x, y};\nuse crate::{b::{x, y}, c};\n// crate::no\ncrate::d::call();";
-    assert_eq!(imports(source), ["a", "b", "c", "d"]);
+    for (source, depth, found) in [
+        ("use crate::a::{x, y}; use crate::{b::{x, y}, c,}; crate::d::call();", 3, "a b c d"),
+        ("use super::a; use super::{b, c::x}; self::super::d::call(); use self::x;", 1, "a b c d"),
+        ("use super::x; use super::super::a; use super::{super::b, y};", 2, "a b"),
+        ("mod tests { use super::*; use super::super::a; } use super::b;", 1, "a b"),
+        ("use crate::*; use super::*; use crate as x; use super as y;", 1, "* * * *"),
+        ("use crate::{self as x}; extern crate self as y;", 1, "* *"),
+        ("macro_rules! m { () => { $crate::a::x() } } use {crate::b, std::x};", 1, "a b"),
+        ("pub(in crate::x) fn f() { '\"'; \"http://\"; crate::a::x() } // crate::y", 1, "a"),
+    ] {
+        assert_eq!(imports(source, depth).join(" "), found, "{source}");
+    }
 }
 
 #[test]
 fn every_module_imports_only_lower_layers() {
-    let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let lib = fs::read_to_string(src.join("lib.rs")).unwrap();
-    let layers = layers(&lib);
-    assert!(layers.len() > 2, "src/lib.rs no longer groups its modules");
-
-    let mut faults = Vec::new();
+    let (layers, mut faults) = (layers(), Vec::new());
     // The last layer is wiring, and may import anything.
     for (height, modules) in layers[..layers.len() - 1].iter().enumerate() {
         let lower = layers[..height].concat();
         for module in modules {
-            let root = src.join(module);
-            for file in [files_under(&root.with_extension("rs")), files_under(&root)].concat() {
-                for import in imports(&fs::read_to_string(&file).unwrap_or_default()) {
+            for (path, source) in files(module) {
+                // Either would put a file at another depth than its path says.
+                assert!(!source.contains("#[path") && !path.ends_with("mod.rs"), "{path:?}");
+                for import in imports(&source, path.components().count()) {
                     // `testing` exists only in unit tests, for every layer.
-                    if import != *module && import != "testing" && !lower.contains(&&*import) {
-                        faults.push(format!("{} imports {import}", file.display()));
+                    if ![module, "testing"].contains(&import)
+                        && !lower.iter().any(|it| it == import)
+                    {
+                        faults.push(format!("{} imports {import}", path.display()));
                     }
                 }
             }
+        }
+    }
+    assert!(faults.is_empty(), "{faults:#?}");
+}
+
+#[test]
+fn only_k8s_names_kubernetes_and_the_pure_modules_name_no_runtime() {
+    let mut faults = Vec::new();
+    for module in layers().concat().into_iter().chain(["bench".to_owned()]) {
+        let forbidden: &[&str] = match &*module {
+            "k8s" => &[],
+            "model" | "rollout" => &["kube", "k8s_openapi", "tokio", "hyper", "hyper_util", "fs"],
+            _ => &["kube", "k8s_openapi"],
+        };
+        for (path, source) in files(&module) {
+            let tokens = tokens(&source);
+            let paths = tokens.windows(2).filter(|pair| matches!(pair[1], "::" | "as"));
+            let named = paths.filter(|pair| forbidden.contains(&pair[0]));
+            faults.extend(named.map(|pair| format!("{} names {}", path.display(), pair[0])));
         }
     }
     assert!(faults.is_empty(), "{faults:#?}");
