@@ -19,6 +19,7 @@ mod faults;
 mod kubernetes;
 mod layers;
 mod limits;
+mod links;
 mod logs;
 mod metrics;
 mod monitoring;
