@@ -29,6 +29,8 @@ pub(crate) struct Control {
     routes: BTreeMap<Name, Arc<table::Route>>,
     backends: HashMap<Name, backend::Managed>,
     rollouts: rollouts::Book,
+    /// Routes come in order of name, so most can share the policy of the one before.
+    last_policy: Arc<model::Policy>,
     /// The file's, and then the cluster's.
     declared_certificates: [Vec<Certificate>; 2],
     certificates: Arc<CertificateStore>,
@@ -45,6 +47,7 @@ impl Control {
             routes: BTreeMap::new(),
             backends: HashMap::new(),
             rollouts: Default::default(),
+            last_policy: Arc::default(),
             declared_certificates: Default::default(),
             certificates: Arc::default(),
             settings: Arc::default(),
@@ -96,7 +99,9 @@ impl Control {
         let (old, backends) = (self.routes.get(&route.name), &mut self.backends);
         let backend = |name: &Name| managed(backends, name).backend.clone();
         let trial = |name: &Name| self.rollouts.trial(name);
-        if let Some(new) = routes::update(old.map(Arc::as_ref), route, backend, trial) {
+        if let Some(new) =
+            routes::update(old.map(Arc::as_ref), route, &mut self.last_policy, backend, trial)
+        {
             self.routes.insert(route.name.clone(), Arc::new(new));
             self.table_is_stale = true;
         }

@@ -20,6 +20,7 @@ const RETIRED_SERIES: usize = 4;
 pub(super) fn update(
     old: Option<&Route>,
     declared: &model::Route,
+    last_policy: &mut Arc<model::Policy>,
     mut backend: impl FnMut(&Name) -> Arc<Backend>,
     trial: impl Fn(&Name) -> Option<Arc<Trial>>,
 ) -> Option<Route> {
@@ -52,7 +53,10 @@ pub(super) fn update(
         if let Some(old) = old_plans.get(index) {
             keep_observing(&old.variants, &mut variants);
         }
-        let (route, policy) = (declared.name.clone(), rule.policy.clone());
+        if *last_policy != rule.policy {
+            *last_policy = rule.policy.clone();
+        }
+        let (route, policy) = (declared.name.clone(), last_policy.clone());
         let mirror = rule.mirror.as_ref().map(|mirror| (backend(&mirror.to), mirror.share));
         let gate = policy.guards.as_ref().map(|guards| {
             let same = last_gate.clone().filter(|gate| is_gate_new && gate.guards == *guards);

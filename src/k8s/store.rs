@@ -87,12 +87,19 @@ pub(crate) fn decode(map: &ConfigMap) -> Result<Vec<(Key, LastGood)>, String> {
         ));
     }
     let shard: Shard<Box<str>> = serde_json::from_str(text).map_err(|error| unreadable(&error))?;
+    // They are sorted, so most keys can share the namespace of the one before.
+    let mut key_before = Key::default();
     let entries = shard.ingresses.into_iter().map(|(key, Entry { uid, settings })| {
         let (namespace, name) = key
             .split_once('/')
             .ok_or_else(|| unreadable(&format_args!("{key:?} is not `namespace/name`")))?;
-        let key = Key { namespace: namespace.into(), name: name.into() };
-        Ok((key, LastGood { uid: uid.into(), settings: settings.into_iter().collect() }))
+        if *key_before.namespace != *namespace {
+            key_before.namespace = namespace.into();
+        }
+        Ok((
+            key_before.sibling(name),
+            LastGood { uid: uid.into(), settings: settings.into_iter().collect() },
+        ))
     });
     entries.collect()
 }

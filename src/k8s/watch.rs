@@ -35,6 +35,8 @@ use super::{Options, store};
 const PAGE: u32 = 100;
 /// For kinds of which one object can be a megabyte.
 const SMALL_PAGE: u32 = 20;
+/// Each of these holds a sixteenth of all routes.
+const STATE_PAGE: u32 = 2;
 
 /// What a watch tells the controller.
 pub(super) enum Message {
@@ -85,7 +87,7 @@ fn of_routes(client: &Client, options: &Options, monitor: Option<&Monitor>) -> V
     let page = ListParams::default().limit(PAGE);
     let labelled = |selector: &str| ListParams::default().limit(SMALL_PAGE).labels(selector);
     let weights = labelled(&format!("{WEIGHTS_LABEL}=true"));
-    let state = labelled(&store::selector(&options.name));
+    let state = labelled(&store::selector(&options.name)).limit(STATE_PAGE);
     let of_rollouts = labelled(&rollouts::selector(&options.name));
     let record = |key, map: Option<ConfigMap>| {
         Change::Rollout(key, map.as_ref().and_then(Record::read).map(Box::new))
