@@ -17,6 +17,7 @@ mod remote;
 mod request;
 pub(crate) mod review;
 mod secrets;
+mod series;
 mod steering;
 mod store;
 mod translate;

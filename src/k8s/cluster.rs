@@ -173,7 +173,7 @@ impl Cluster {
     pub(crate) fn set_write_failure(&mut self, workload: &Name, failure: Option<&str>) -> bool {
         let problem = failure.and_then(|failure| {
             let (id, uid) = (workloads::id_of(workload)?, &self.workload(workload)?.workload.uid);
-            Some(Problem::new(id.kind, &id.key, uid, "CannotWrite", failure.to_owned()))
+            Some(Problem::new(id.kind, &id.key, uid, ("CannotWrite", failure.to_owned())))
         });
         self.problems.set_unwritten(workload, problem)
     }

@@ -4,8 +4,11 @@ use std::error::Error;
 use std::time::Duration;
 use std::{io, iter};
 
+use kube::api::PatchParams;
 use kube::{Client, Config};
 use miette::miette;
+
+use super::objects::FIELD_MANAGER;
 
 /// Short, since an attempt that began during an outage delays the one that succeeds.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -46,6 +49,10 @@ pub(crate) fn describe(error: &kube::Error, verb: &str, resource: &str) -> Strin
         other => with_cause(other),
     };
     format!("cannot {verb} {resource}: {why}")
+}
+
+pub(super) fn patch_params() -> PatchParams {
+    PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
 }
 
 /// Gives a request a deadline.

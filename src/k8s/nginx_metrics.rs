@@ -1,31 +1,25 @@
 //! Ingresses' requests under ingress-nginx's names, for Flagger's built-in checks.
 
 use std::collections::{BTreeMap, HashMap};
-use std::iter::zip;
 use std::sync::Arc;
 
 use prometheus::Registry;
 use prometheus::core::{Collector, Desc};
-use prometheus::proto::{Counter, LabelPair, Metric, MetricFamily, MetricType, Summary};
+use prometheus::proto::{MetricFamily, MetricType, Summary};
 
+use super::series::{self, Family};
 use crate::table::{Live, Route};
 use crate::telemetry::RequestTotals;
 
 const LABELS: [&str; 5] = ["namespace", "ingress", "service", "canary", "status"];
 
 pub(crate) fn register(registry: &Registry, live: Arc<Live>) -> prometheus::Result<()> {
-    let describe = |name: &str, help: &str, labels: &[&str]| {
-        let labels = labels.iter().map(ToString::to_string).collect();
-        Desc::new(
-            format!("nginx_ingress_controller_{name}"),
-            help.to_owned(),
-            labels,
-            HashMap::new(),
-        )
+    let describe = |name, help, labels| {
+        series::describe(&format!("nginx_ingress_controller_{name}"), help, labels)
     };
     let help = "Time from the head of a request to the end of its answer.";
     registry.register(Box::new(Families {
-        requests: describe("requests", "Requests that have ended, by status code.", &LABELS)?,
+        requests: describe("requests", "Requests that have ended, by status code.", &LABELS[..])?,
         duration: describe("response_duration_seconds", help, &LABELS[..4])?,
         latency: describe("ingress_upstream_latency_seconds", help, &LABELS[..4])?,
         live,
@@ -46,31 +40,26 @@ impl Collector for Families {
     }
 
     fn collect(&self) -> Vec<MetricFamily> {
-        let (mut requests, mut durations, mut latencies) = (Vec::new(), Vec::new(), Vec::new());
+        let mut requests = Family::new(&self.requests, MetricType::COUNTER);
+        let mut durations = Family::new(&self.duration, MetricType::HISTOGRAM);
+        let mut latencies = Family::new(&self.latency, MetricType::SUMMARY);
         for route in &self.live.table.load_full().routes {
             let Some((namespace, ingress)) = route.name.split_once('/') else { continue };
             for ((service, canary), totals) in by_service_and_canary(route) {
                 let labels = [namespace, ingress, &service, &canary];
                 for (status, &count) in &totals.by_code {
-                    let mut counter = Counter::default();
-                    counter.set_value(count as f64);
                     let status = status.to_string();
-                    let labels = [namespace, ingress, &service, &canary, &status];
-                    requests.push(metric(&labels, |metric| metric.set_counter(counter)));
+                    requests.add(&[namespace, ingress, &service, &canary, &status], count as f64);
                 }
                 let histogram = totals.histogram();
                 let mut summary = Summary::default();
                 summary.set_sample_count(histogram.get_sample_count());
                 summary.set_sample_sum(histogram.get_sample_sum());
-                durations.push(metric(&labels, |metric| metric.set_histogram(histogram)));
-                latencies.push(metric(&labels, |metric| metric.set_summary(summary)));
+                durations.add_with(&labels, |metric| metric.set_histogram(histogram));
+                latencies.add_with(&labels, |metric| metric.set_summary(summary));
             }
         }
-        vec![
-            family(&self.requests, MetricType::COUNTER, requests),
-            family(&self.duration, MetricType::HISTOGRAM, durations),
-            family(&self.latency, MetricType::SUMMARY, latencies),
-        ]
+        [requests, durations, latencies].map(Family::finish).into()
     }
 }
 
@@ -102,27 +91,6 @@ fn by_service_and_canary(route: &Route) -> BTreeMap<(String, String), RequestTot
     }
     totals.retain(|_, totals| totals.requests() > 0);
     totals
-}
-
-fn metric(labels: &[&str], fill: impl FnOnce(&mut Metric)) -> Metric {
-    let pairs = zip(LABELS, labels).map(|(name, &value)| {
-        let mut pair = LabelPair::default();
-        pair.set_name(name.to_owned());
-        pair.set_value(value.to_owned());
-        pair
-    });
-    let mut metric = Metric::from_label(pairs.collect());
-    fill(&mut metric);
-    metric
-}
-
-fn family(description: &Desc, kind: MetricType, metrics: Vec<Metric>) -> MetricFamily {
-    let mut family = MetricFamily::default();
-    family.set_name(description.fq_name.clone());
-    family.set_help(description.help.clone());
-    family.set_field_type(kind);
-    family.set_metric(metrics);
-    family
 }
 
 #[cfg(test)]

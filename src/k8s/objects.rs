@@ -27,6 +27,9 @@ use crate::tls::Identity;
 /// The label that makes a ConfigMap one of weights, with the value `true`.
 pub(crate) const WEIGHTS_LABEL: &str = "splitway.io/weights";
 
+/// Who Splitway is in an object's `managedFields`.
+pub(crate) const FIELD_MANAGER: &str = "splitway";
+
 pub(crate) type SecretData = BTreeMap<String, Vec<u8>>;
 
 /// One object as it is now. `None`: it is gone.

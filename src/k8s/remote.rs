@@ -15,7 +15,7 @@ mod text;
 mod workloads;
 
 use std::cell::Cell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,9 +25,8 @@ use kube::Client;
 pub(crate) use self::reading::Reading;
 pub(crate) use self::replicas::Survey;
 use self::route::RouteId;
-use super::cluster::{Cluster, Problem};
-use super::objects::{Change, Key};
-use super::translate::ROUTE_CLOSED;
+use super::cluster::Cluster;
+use super::objects::{Change, Key, Kind};
 use super::{Options, connect, watch};
 use crate::control::Control;
 use crate::table::Live;
@@ -106,14 +105,23 @@ impl Remote {
     /// Reads the metrics of every running replica.
     pub(crate) async fn survey(&self) -> Survey {
         let namespace = self.options.own_namespace(&self.client);
-        let mut survey = replicas::survey(&self.client, &namespace, &self.options.name).await;
-        // What closes a route there and not here can only be a Secret.
-        let closed = self.cluster.problems().filter(|problem| problem.reason == ROUTE_CLOSED);
-        let closed: BTreeSet<_> = closed.map(Problem::object).collect();
-        for reading in survey.readings.values_mut() {
-            reading.bad_secrets.extend(reading.closed.difference(&closed).cloned());
-        }
-        survey
+        replicas::survey(&self.client, &namespace, &self.options.name).await
+    }
+
+    /// The objects with a Secret that cannot be used, each with the command that says why.
+    ///
+    /// No Secret is read here, so those are the ones whose problem only the replicas have.
+    pub(crate) fn bad_secrets(&self, survey: &Survey) -> BTreeMap<String, String> {
+        let known: BTreeSet<_> =
+            self.cluster.problems().map(|it| (it.kind, &it.key, it.reason)).collect();
+        let suspects = survey.readings.values().flat_map(|reading| &reading.suspects);
+        let unknown =
+            suspects.filter(|(kind, key, reason)| !known.contains(&(*kind, key, *reason)));
+        let describe = |(kind, key, _): &(Kind, Key, _)| {
+            let (Key { namespace, name }, resource) = (key, kind.name().to_ascii_lowercase());
+            (kind.object(key), format!("kubectl -n {namespace} describe {resource} {name}"))
+        };
+        unknown.map(describe).collect()
     }
 
     fn new(client: Client, options: Options) -> Self {
@@ -137,4 +145,13 @@ impl Remote {
             self.control.set_endpoints(backend, &[(Ipv4Addr::UNSPECIFIED, 0).into()]);
         }
     }
+}
+
+async fn ask<T>(
+    call: impl Future<Output = kube::Result<T>>,
+    verb: &str,
+    resource: &str,
+) -> miette::Result<T> {
+    let answer = connect::within(TIMEOUT, call).await;
+    answer.map_err(|error| miette::Report::msg(connect::describe(&error, verb, resource)))
 }

@@ -1,6 +1,7 @@
 //! One Ingress, HTTPRoute or GRPCRoute in; its route and its faults out.
 
 mod destination;
+mod fault;
 mod foreign;
 mod gateway;
 mod guards;
@@ -15,8 +16,7 @@ mod traefik;
 mod workload;
 mod written;
 
-use std::collections::BTreeMap;
-
+pub(crate) use self::fault::{About, Fault};
 pub(crate) use self::gateway::gateway_route;
 pub(crate) use self::nginx::{Canary, is_canary};
 use self::reader::Reader;
@@ -24,10 +24,11 @@ pub(crate) use self::rollout::parse as parse_rollout;
 pub(crate) use self::shape::{Shape, is_guard, secrets_named, secrets_of, shape};
 pub(crate) use self::splits::parse as parse_splits;
 pub(crate) use self::workload::{
-    WorkloadReading, parse as parse_workload_rollout, read as read_workload,
+    WorkloadReading, cannot_judge, parse as parse_workload_rollout, read as read_workload,
 };
 use super::gateway::objects::RouteKind;
-use super::objects::{Ingress, Key, LastGood, Service, Use};
+use super::objects::gateway::Id;
+use super::objects::{Ingress, Key, LastGood, SecretData, Service, Use};
 use crate::model::{Match, Name, Port, Route};
 use crate::rollout::{Order, State};
 
@@ -36,7 +37,7 @@ pub(crate) const INVALID: &str = "InvalidSetting";
 /// That for an annotation that has no meaning here, or that the operator lists as safe to ignore.
 pub(crate) const IGNORED: &str = "IgnoredAnnotation";
 /// That for an annotation without which the route behaves differently.
-pub(crate) const UNSUPPORTED: &str = "UnsupportedAnnotation";
+const UNSUPPORTED: &str = "UnsupportedAnnotation";
 /// That for a guard that cannot be served.
 pub(crate) const ROUTE_CLOSED: &str = "RouteClosed";
 /// That for a rollout whose stored state cannot be read.
@@ -60,7 +61,7 @@ pub(crate) trait Surroundings {
     /// The last that could be read, and why the present one cannot be.
     fn rollout_state(&self, route: &str) -> (Option<&State>, Option<&String>);
     /// One that [`secrets_of`] names.
-    fn secret(&self, key: &Key) -> Result<&BTreeMap<String, Vec<u8>>, String>;
+    fn secret(&self, key: &Key) -> Result<&SecretData, String>;
     /// The commands read no Secret, and take one that they were not given to be usable.
     fn assumes_secret(&self, key: &Key) -> bool;
     /// Fails for a TLS Secret that cannot be used, and a URL that the operator's policy refuses outright.
@@ -81,10 +82,9 @@ pub(crate) struct Translation {
     pub(crate) canary: Option<Box<Canary>>,
     pub(crate) last_good: Vec<(Box<str>, Box<str>)>,
     pub(crate) has_fallen_back: bool,
-    /// An Event's reason and message.
-    pub(crate) faults: Vec<(&'static str, String)>,
+    pub(crate) faults: Vec<Fault>,
     /// The ConfigMap is at fault for this one.
-    pub(crate) fault_of_weights: Option<String>,
+    pub(crate) fault_of_weights: Option<Fault>,
     /// The Services that it depends on, whether they exist or not.
     pub(crate) reads: Vec<Key>,
     /// The backends of its route.
@@ -98,7 +98,7 @@ pub(crate) fn backend_name(service: &Key, port: &Port) -> Name {
 /// What users call a route. One without a kind is an Ingress.
 pub(crate) fn route_name(kind: Option<RouteKind>, key: &Key) -> Name {
     match kind {
-        Some(kind) => Name::of_object(format_args!("{}/{key}", kind.name().to_ascii_lowercase())),
+        Some(kind) => Id::Route(kind, key.clone()).name(),
         None => key.route_name(),
     }
 }
@@ -106,7 +106,7 @@ pub(crate) fn route_name(kind: Option<RouteKind>, key: &Key) -> Name {
 /// Its key in a weights ConfigMap.
 pub(crate) fn weights_key(kind: Option<RouteKind>, key: &Key) -> String {
     match kind {
-        Some(kind) => format!("{}.{}", kind.name().to_ascii_lowercase(), key.name),
+        Some(kind) => Id::Route(kind, key.clone()).weights_key().name.to_string(),
         None => key.name.to_string(),
     }
 }

@@ -1,6 +1,5 @@
 //! `splitway split --kubernetes`
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use miette::miette;
@@ -58,7 +57,7 @@ pub(super) async fn run(
         sleep(POLL).await;
         if has_moved(&remote, &written.route).await {
             remote = cluster.read(Some(route)).await?;
-            written.shares = shares(&remote, &written.route);
+            written.shares = remote.shares(&written.route);
         }
     }
 }
@@ -74,11 +73,4 @@ async fn has_moved(remote: &Remote, route: &str) -> bool {
         }
     }
     false
-}
-
-/// As in the metric, a variant of several rules has its share in the first.
-fn shares(remote: &Remote, route: &str) -> HashMap<String, f64> {
-    let routes = admin::describe(remote.live()).routes.into_iter().filter(|it| it.name == route);
-    let variants = routes.flat_map(|route| route.rules).flat_map(|rule| rule.variants);
-    variants.rev().map(|variant| (variant.name, variant.wanted.0)).collect()
 }

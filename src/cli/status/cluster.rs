@@ -1,6 +1,5 @@
 //! `splitway status --kubernetes`: the table as worked out here, with the replicas' counters.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -56,10 +55,8 @@ pub(super) async fn report(cluster: &Cluster) -> miette::Result<Report> {
     for route in &mut status.routes {
         route.rules.iter_mut().for_each(|rule| count(&route.name, rule, &first, &second));
     }
-    let bad_secrets = second.readings.values().flat_map(|reading| &reading.bad_secrets);
-    status.problems.extend(BTreeSet::from_iter(bad_secrets).into_iter().map(|ingress| Problem {
-        source: ingress.clone(),
-        message: "a Secret cannot be used: `kubectl describe ingress` says why".to_owned(),
+    status.problems.extend(remote.bad_secrets(&second).into_iter().map(|(source, command)| {
+        Problem { source, message: format!("a Secret cannot be used: `{command}` says why") }
     }));
     Ok(Report { status, rollouts, replicas: Replicas::new(second, window) })
 }

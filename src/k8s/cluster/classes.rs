@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::Scope;
 use crate::k8s::objects::Class;
+use crate::k8s::translate::nginx;
 
 const CONTROLLER: &str = "splitway.io/ingress-controller";
-const NGINX_CONTROLLER: &str = "k8s.io/ingress-nginx";
 
 #[derive(Default)]
 pub(super) struct Classes(BTreeMap<Arc<str>, Class>);
@@ -24,7 +24,7 @@ impl Classes {
 
     /// For a class that is ours.
     pub(super) fn is_of_nginx(&self, class: Option<&str>) -> bool {
-        let is_of_nginx = |class: &Class| *class.controller == *NGINX_CONTROLLER;
+        let is_of_nginx = |class: &Class| *class.controller == *nginx::CONTROLLER;
         match class {
             Some(name) => self.0.get(name).map_or(name == "nginx", is_of_nginx),
             None => self.0.values().any(|class| class.is_default && is_of_nginx(class)),
@@ -40,7 +40,7 @@ impl Classes {
         };
         match self.0.get(name).map(|class| &*class.controller) {
             Some(CONTROLLER) => scope.class.as_deref().is_none_or(|only| only == name),
-            Some(controller) => scope.ingress_nginx && controller == NGINX_CONTROLLER,
+            Some(controller) => scope.ingress_nginx && controller == nginx::CONTROLLER,
             // The old annotation never needed an object, and uninstalling ingress-nginx deletes its own.
             None => {
                 name == scope.class.as_deref().unwrap_or("splitway")

@@ -89,13 +89,14 @@ impl Cluster {
         let problem = class.as_ref().and_then(|class| {
             let Condition { holds, reason, message, .. } = examine_class(&class.spec);
             let kind = Kind::GatewayClass;
-            (!holds).then(|| Problem::new(kind, &key, &class.uid, reason, message.into()))
+            (!holds).then(|| Problem::new(kind, &key, &class.uid, (reason, message.into())))
         });
         self.problems.set(Kind::GatewayClass, &key, Vec::from_iter(problem));
-        let (was_ours, is_ours) =
-            (self.gateways.classes.remove(&key.name).is_some(), class.is_some());
+        let old = self.gateways.classes.remove(&key.name).map(|old| old.spec);
+        let (is_ours, has_changed) =
+            (class.is_some(), old.as_ref() != class.as_ref().map(|it| &it.spec));
         self.gateways.classes.extend(class.map(|class| (key.name.clone(), class)));
-        if was_ours != is_ours {
+        if has_changed {
             self.mark_gateways(|entry| entry.class() == Some(&*key.name));
         }
         self.gateways.set_unreported(Id::Class(key), is_ours);

@@ -133,21 +133,19 @@ impl Cluster {
         // A last good setting may name a Secret that no annotation does.
         secrets.extend(secrets_of(key, served).chain(uses.iter().filter_map(Use::secret)));
         self.credentials.replace(key, &secrets);
-        faults.retain(|(_, message)| !message.contains(UNREAD));
+        faults.retain(|fault| !fault.message.contains(UNREAD));
         services.extend(reads);
         let reads: Box<[_]> = services.iter().map(|key| self.backends.shared(key)).collect();
 
         let twins = served.iter().flat_map(|it| &it.www_hosts).filter_map(Host::www_twin);
         let twins = twins.filter(|twin| self.check_twin(key, twin).is_ok()).collect();
-        faults.extend(self.certificates.grant(key, served, twins, &self.claims));
+        faults.extend(
+            self.certificates.grant(key, served, twins, &self.claims).into_iter().map(Into::into),
+        );
         let own = served.iter().flat_map(|ingress| {
-            faults.iter().map(|(reason, message)| {
-                Problem::new(Kind::Ingress, key, &ingress.uid, reason, message.clone())
-            })
+            faults.iter().map(|fault| Problem::new(Kind::Ingress, key, &ingress.uid, fault.clone()))
         });
-        let of_map = weights.zip(fault_of_weights).map(|(entry, message)| {
-            Problem::new(Kind::ConfigMap, entry.map, entry.uid, translate::INVALID, message)
-        });
+        let of_map = weights.zip(fault_of_weights).map(|(entry, fault)| entry.problem(fault));
         self.problems.set(Kind::Ingress, key, own.chain(of_map).collect());
 
         let held = self.acquire(uses, control);

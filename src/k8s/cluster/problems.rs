@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::control::Control;
 use crate::k8s::objects::{Key, Kind};
-use crate::k8s::translate::UNREADABLE;
+use crate::k8s::translate::{About, Fault, UNREADABLE};
 use crate::model::Name;
 
 /// The rest of an object's problems would drown its first ones.
@@ -22,17 +22,13 @@ pub(crate) struct Problem {
     pub(crate) reason: &'static str,
     /// One line.
     pub(crate) message: String,
+    pub(crate) about: About,
 }
 
 impl Problem {
-    pub(super) fn new(
-        kind: Kind,
-        key: &Key,
-        uid: &Arc<str>,
-        reason: &'static str,
-        message: String,
-    ) -> Self {
-        Self { kind, key: key.clone(), uid: uid.clone(), reason, message: one_line(message) }
+    pub(super) fn new(kind: Kind, key: &Key, uid: &Arc<str>, fault: impl Into<Fault>) -> Self {
+        let Fault { reason, message, about } = fault.into();
+        Self { kind, key: key.clone(), uid: uid.clone(), reason, message: one_line(message), about }
     }
 
     pub(crate) fn object(&self) -> String {
@@ -99,12 +95,12 @@ impl Problems {
         }
         let mut by_object = BTreeMap::<_, Vec<&str>>::new();
         // `control` reports unreadable state itself.
-        let all = self.found.values().flatten().chain(self.unwritten.values());
-        for problem in all.filter(|it| it.reason != UNREADABLE) {
+        for problem in self.iter().filter(|it| it.reason != UNREADABLE) {
             by_object.entry(problem.object()).or_default().push(&problem.message);
         }
-        let before = std::mem::replace(&mut self.published, by_object.keys().cloned().collect());
+        let published = by_object.keys().cloned().collect();
         let now = by_object.into_iter().map(|(object, messages)| (object, messages.join("; ")));
-        control.replace_problems(&before, now);
+        control.replace_problems(&self.published, now);
+        self.published = published;
     }
 }

@@ -69,7 +69,7 @@ impl Rollouts {
             }
             let unreadable = record.and_then(|Record { uid, state, .. }| {
                 let why = state.as_ref().err()?.clone();
-                Some(Problem::new(Kind::ConfigMap, &map, uid, UNREADABLE, why))
+                Some(Problem::new(Kind::ConfigMap, &map, uid, (UNREADABLE, why)))
             });
             problems.set(Kind::ConfigMap, &map, Vec::from_iter(unreadable));
         }

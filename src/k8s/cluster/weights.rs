@@ -9,6 +9,7 @@ use super::multi::Multi;
 use super::problems::{Problem, Problems};
 use crate::k8s::objects::gateway::Id;
 use crate::k8s::objects::{Key, Kind, WeightsMap};
+use crate::k8s::translate::Fault;
 
 #[derive(Default)]
 pub(super) struct WeightsMaps {
@@ -23,8 +24,14 @@ pub(super) struct WeightsMaps {
 
 pub(super) struct Entry<'a> {
     pub(super) map: &'a Key,
-    pub(super) uid: &'a Arc<str>,
+    uid: &'a Arc<str>,
     pub(super) text: &'a str,
+}
+
+impl Entry<'_> {
+    pub(super) fn problem(self, fault: Fault) -> Problem {
+        Problem::new(Kind::ConfigMap, self.map, self.uid, fault)
+    }
 }
 
 impl WeightsMaps {
@@ -87,7 +94,8 @@ impl WeightsMaps {
                 .flat_map(|map| map.splits.keys().map(move |name| (map, name)))
             {
                 let mut report = |reason, message| {
-                    found.push(Problem::new(Kind::ConfigMap, &key, &map.uid, reason, message))
+                    let fault = Fault::new(reason, message).about([&**name]);
+                    found.push(Problem::new(Kind::ConfigMap, &key, &map.uid, fault))
                 };
                 let ingress = key.sibling(name);
                 if !exists(&ingress) {

@@ -60,8 +60,12 @@ fn no_parameters() -> Fault {
     ("InvalidParameters", "Splitway takes no parametersRef: remove it".to_owned())
 }
 
-pub(crate) fn examine(key: &Key, gateway: &Gateway, world: &dyn World) -> Examined {
-    let refusal = if gateway.infrastructure.parameters_ref.is_some() {
+pub(crate) fn examine(key: &Key, gateway: &Gateway, class: &Class, world: &dyn World) -> Examined {
+    // To serve it without them could expose what the parameters were meant to keep private.
+    let refusal = if class.parameters_ref.is_some() {
+        let (reason, message) = no_parameters();
+        Some((reason, format!("its GatewayClass is not accepted. {message}")))
+    } else if gateway.infrastructure.parameters_ref.is_some() {
         Some(no_parameters())
     } else if gateway.addresses.iter().any(|address| !address.value.is_empty()) {
         Some((

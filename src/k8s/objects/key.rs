@@ -57,6 +57,17 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
+    pub(crate) const ALL: [Self; 8] = [
+        Self::Ingress,
+        Self::ConfigMap,
+        Self::Deployment,
+        Self::StatefulSet,
+        Self::GatewayClass,
+        Self::Gateway,
+        Self::HttpRoute,
+        Self::GrpcRoute,
+    ];
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Ingress => "Ingress",

@@ -62,7 +62,12 @@ impl Remote {
             format!("{tool} manages this object and will undo the edit: make it in Git as well")
         });
         let warnings = undone.chain(self.overridden_canaries(&route, weights)).collect();
-        Ok(Written { route: route.to_string(), place, warnings, shares: self.shares(&route) })
+        Ok(Written {
+            route: route.to_string(),
+            place,
+            warnings,
+            shares: self.shares(&route.name()),
+        })
     }
 
     pub(super) fn served_route(&self, name: &str) -> Result<RouteId, String> {
@@ -77,7 +82,7 @@ impl Remote {
                 "{key} is an ingress-nginx canary: change its `canary-weight`, or split its main Ingress"
             ));
         }
-        if !self.shares(&route).is_empty() {
+        if !self.shares(&route.name()).is_empty() {
             return Ok(route);
         }
         let table = self.live.table.load();
@@ -97,10 +102,10 @@ impl Remote {
     }
 
     /// As in the metric, a variant of several rules has its share in the first.
-    fn shares(&self, route: &RouteId) -> HashMap<String, f64> {
-        let (table, name) = (self.live.table.load(), route.name());
+    pub(crate) fn shares(&self, route: &str) -> HashMap<String, f64> {
+        let table = self.live.table.load();
         let mut shares = HashMap::new();
-        for rule in table.routes.iter().filter(|it| it.name == name).flat_map(|it| &it.rules) {
+        for rule in table.routes.iter().filter(|it| *it.name == *route).flat_map(|it| &it.rules) {
             for variant in &rule.plan.load().variants {
                 shares.entry(variant.name().to_string()).or_insert(variant.share);
             }

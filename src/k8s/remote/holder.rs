@@ -1,14 +1,13 @@
 //! The object that holds a route's weights: a ConfigMap, or else the route's own.
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{DynamicObject, ObjectMeta, Patch, PatchParams};
+use kube::api::{DynamicObject, ObjectMeta, Patch};
 use kube::{Api, Client, ResourceExt};
 use miette::{Report, miette};
 use serde_json::json;
 
-use super::TIMEOUT;
-use super::rollouts::ask;
 use super::route::RouteId;
+use super::{TIMEOUT, ask};
 use crate::k8s::connect::{self, within};
 use crate::k8s::objects::{Change, Key, key_of};
 
@@ -96,8 +95,7 @@ impl Holder {
             Self::Map(_) => {
                 patch["data"] = json!({ route.weights_key(): text });
                 let api = Api::<ConfigMap>::namespaced(client.clone(), &namespace);
-                let params =
-                    PatchParams { field_manager: Some("splitway".into()), ..Default::default() };
+                let params = connect::patch_params();
                 let outcome =
                     within(TIMEOUT, api.patch(&name, &params, &Patch::Merge(patch))).await;
                 (outcome.map(drop), "configmaps".to_owned())

@@ -2,16 +2,19 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use crate::k8s::objects::{Key, Kind};
+use crate::k8s::translate::ROUTE_CLOSED;
+
+const OF_SECRETS: [&str; 3] = ["InvalidSecret", "InvalidCertificateRef", ROUTE_CLOSED];
+
 #[derive(Debug, Default)]
 pub(crate) struct Reading {
     /// By route, and then by variant.
     routes: HashMap<String, HashMap<String, Counts>>,
     /// For each backend, how many endpoints are usable, and how many there are.
     pub(crate) endpoints: HashMap<String, (usize, usize)>,
-    /// The Ingresses with a Secret that cannot be served. The commands read no Secret themselves.
-    pub(crate) bad_secrets: BTreeSet<String>,
-    /// Those that a broken guard has closed.
-    pub(super) closed: BTreeSet<String>,
+    /// The objects with a problem that a Secret can cause, and its reason.
+    pub(super) suspects: BTreeSet<(Kind, Key, &'static str)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -84,12 +87,12 @@ impl Reading {
                 }
             }
             "kubernetes_problems" if value > 0.0 => {
-                let ingresses = match label("reason")? {
-                    "InvalidSecret" => &mut self.bad_secrets,
-                    "RouteClosed" => &mut self.closed,
-                    _ => return None,
-                };
-                ingresses.insert(format!("{}/{}", label("namespace")?, label("name")?));
+                let kind = Kind::ALL.into_iter().find(|kind| Some(kind.name()) == label("kind"))?;
+                let reason =
+                    OF_SECRETS.into_iter().find(|reason| Some(*reason) == label("reason"))?;
+                let key =
+                    Key { namespace: label("namespace")?.into(), name: label("name")?.into() };
+                self.suspects.insert((kind, key, reason));
             }
             _ => {}
         }

@@ -8,23 +8,22 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{DynamicObject, ListParams, Patch, PatchParams};
+use kube::api::{DynamicObject, ListParams, Patch};
 use kube::{Api, ResourceExt};
 use miette::{Report, bail, miette};
 use serde_json::json;
 
 use super::edit::cause;
 use super::route::RouteId;
-use super::{Remote, TIMEOUT, workloads};
-use crate::k8s::connect::{describe, within};
-use crate::k8s::objects::workloads::Id;
+use super::{Remote, ask, workloads};
+use crate::k8s::connect::patch_params;
+use crate::k8s::objects::workloads::{Id, ROLLOUT};
 use crate::k8s::store::rollouts::{ORDER_ANNOTATION, decode, object_name, selector};
 use crate::k8s::translate::parse_rollout;
 use crate::k8s::watch;
 use crate::model::{Name, Origin, Release};
 use crate::rollout::{Order, Stage, State, Status};
 
-const ANNOTATION: &str = "splitway.io/rollout";
 const AT_ONCE: usize = 8;
 
 /// `Err`: it cannot be read.
@@ -101,7 +100,7 @@ impl Remote {
         let patch = Patch::Merge(json!({
             "metadata": { "annotations": { ORDER_ANNOTATION: json!(order).to_string() } }
         }));
-        let params = PatchParams { field_manager: Some("splitway".into()), ..Default::default() };
+        let params = patch_params();
         if let Ok(route) = RouteId::parse(name) {
             ask(route.patch(&self.client, &patch), "patch", &route.resource().plural).await
         } else if let Some(id) = self.workload_named(name) {
@@ -145,10 +144,10 @@ impl Remote {
             let mut trial = Self::new(self.client.clone(), narrow);
             trial.load(changes);
             trial.served_route(&route.name()).map_err(Report::msg)?;
-            let prefix = format!("{ANNOTATION}: ");
+
             let mut problems =
                 trial.cluster.problems().filter(|problem| problem.object() == *route.name());
-            if let Some(problem) = problems.find(|problem| problem.message.starts_with(&prefix)) {
+            if let Some(problem) = problems.find(|problem| problem.about.includes(ROLLOUT)) {
                 bail!("{route}: {}", cause(&problem.message));
             }
         }
@@ -178,13 +177,13 @@ fn of_route(
 ) -> miette::Result<Option<Status>> {
     let name = route.name();
     let mut annotations = object.into_iter().flat_map(ResourceExt::annotations);
-    let declaration = annotations.find(|(name, _)| name.eq_ignore_ascii_case(ANNOTATION));
+    let declaration = annotations.find(|(name, _)| name.eq_ignore_ascii_case(ROLLOUT));
     let Some((object, (_, text))) = object.zip(declaration) else {
         return Ok(status(&name, stored, |state| state.map(|state| state.removed(&state.from))));
     };
     let state = stored.as_ref().and_then(|stored| stored.as_ref().ok());
     let release = release(route.services(object), text, state)
-        .map_err(|error| miette!("{route}: {ANNOTATION}: {error}"))?;
+        .map_err(|error| miette!("{route}: {ROLLOUT}: {error}"))?;
     Ok(status(&name, stored, |state| Some(State::under(state, &release))))
 }
 
@@ -226,12 +225,4 @@ fn unknown(name: &str) -> Status {
     let release =
         Release { settings: Arc::default(), id: String::new(), from, to, origin: Origin::Route };
     Status { steps: Vec::new(), ..Status::new(name, &State::under(None, &release)) }
-}
-
-pub(super) async fn ask<T>(
-    call: impl Future<Output = kube::Result<T>>,
-    verb: &str,
-    resource: &str,
-) -> miette::Result<T> {
-    within(TIMEOUT, call).await.map_err(|error| Report::msg(describe(&error, verb, resource)))
 }

@@ -3,11 +3,12 @@
 use std::fmt;
 
 use k8s_openapi::api::networking::v1::Ingress;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch};
 use kube::{Api, Client, ResourceExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::k8s::connect::patch_params;
 use crate::k8s::gateway::objects::{GROUP, Route, RouteKind};
 use crate::k8s::objects::gateway::{GatewayChange, Id, Object};
 use crate::k8s::objects::{self, Change, Key, Kind};
@@ -62,7 +63,7 @@ impl RouteId {
     }
 
     pub(super) async fn patch(&self, client: &Client, patch: &Patch<Value>) -> kube::Result<()> {
-        let params = PatchParams { field_manager: Some("splitway".into()), ..Default::default() };
+        let params = patch_params();
         self.api(client).patch(&self.key.name, &params, patch).await.map(drop)
     }
 

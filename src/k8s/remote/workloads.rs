@@ -10,8 +10,8 @@ use miette::{bail, miette};
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::Remote;
-use super::rollouts::{Stored, ask, status};
+use super::rollouts::{Stored, status};
+use super::{Remote, ask};
 use crate::k8s::objects::workloads::{Id, ROLLOUT, replica_set_of, workload_of};
 use crate::k8s::objects::{Key, Kind};
 use crate::k8s::translate::parse_workload_rollout;

@@ -17,18 +17,13 @@ pub(super) fn review(
     let ingress = manifests.ingresses.get(key)?;
     let is_canary = is_canary(ingress);
     let (mut findings, mut reported) = (Findings::default(), Vec::new());
-    for &problem @ Problem { reason, message, .. } in problems {
+    for &problem @ Problem { reason, message, about, .. } in problems {
         let finding = Finding::event(reason, message.clone());
-        let mut listed = annotations::listed(message).peekable();
+        let are_meaningless = !about.names().is_empty()
+            && about.names().iter().all(|name| annotations::is_meaningless(name));
         match *reason {
             // Each gets a line of its own, with the table's note.
-            IGNORED
-                if listed.peek().is_some()
-                    && listed.all(annotations::is_meaningless)
-                    && !is_canary =>
-            {
-                continue;
-            }
+            IGNORED if are_meaningless && !is_canary => continue,
             IGNORED => findings.differs.push(finding),
             "NoMainIngress" if !has_main_on_its_hosts(ingress, manifests) => {
                 findings.differs.push(finding.saying("its main Ingress is not in the input"));
@@ -40,10 +35,7 @@ pub(super) fn review(
     findings.differs.dedup();
 
     for (name, text) in &ingress.annotations {
-        let is_reported = reported.iter().any(|Problem { reason, message, .. }| {
-            annotations::is_blamed(name, message)
-                || *reason == IGNORED && annotations::is_listed(name, message)
-        });
+        let is_reported = reported.iter().any(|problem| problem.about.includes(name));
         if !is_reported && !text.trim().is_empty() {
             annotations::describe(name, is_canary, &mut findings);
         }

@@ -1,6 +1,6 @@
 //! The annotations of an HTTPRoute or a GRPCRoute. Some Gateway is taken to accept it.
 
-use super::{Finding, Findings, Manifests, annotations};
+use super::{Finding, Findings, Manifests};
 use crate::k8s::cluster::Problem;
 use crate::k8s::gateway::CONTROLLER;
 use crate::k8s::gateway::objects::{
@@ -66,7 +66,7 @@ pub(super) fn review(
         }
     }
     for (name, _) in &route.annotations {
-        if !problems.iter().any(|problem| annotations::is_blamed(name, &problem.message)) {
+        if !problems.iter().any(|problem| problem.about.includes(name)) {
             findings.works.push(Finding::about(name));
         }
     }

@@ -28,14 +28,7 @@ pub(super) fn review(key: &Key, manifests: &Manifests, problems: &[&Problem]) ->
         if manifests.ingresses.contains_key(&ingress)
             || route.is_some_and(|route| manifests.routes.contains_key(&route))
         {
-            let (start, quoted) = (format!("{name}: "), format!("{name:?}"));
-            let is_blamed = problems.clone().any(|Problem { reason, message, .. }| {
-                if *reason == INVALID {
-                    message.starts_with(&start)
-                } else {
-                    message.contains(&quoted)
-                }
-            });
+            let is_blamed = problems.clone().any(|problem| problem.about.includes(name));
             findings.works.extend((!is_blamed).then_some(finding));
         } else if let Err(error) = parse_splits(text) {
             findings.blocks.push(fault(INVALID, error));

@@ -1,15 +1,16 @@
 //! Each workload's traffic and budget, and the writes that were made for all of them.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::iter::zip;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use prometheus::core::{Collector, Desc};
-use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
+use prometheus::proto::{MetricFamily, MetricType};
 use prometheus::{IntCounterVec, Opts, Registry};
 use tokio::time::Instant;
 
 use crate::control::Control;
+use crate::k8s::series::{self, Family};
 use crate::k8s::workloads::{Budget, Snapshot};
 use crate::model::Name;
 use crate::upstream::Backend;
@@ -47,8 +48,7 @@ struct Meter {
 impl Metrics {
     pub(in crate::k8s) fn new(registry: &Registry) -> prometheus::Result<Self> {
         let describe = |name: &str, help: &str, labels: &[&str]| {
-            let labels = labels.iter().map(ToString::to_string).collect();
-            Desc::new(format!("splitway_workload_{name}"), help.to_owned(), labels, HashMap::new())
+            series::describe(&format!("splitway_workload_{name}"), help, labels)
         };
         let own = &LABELS[..3];
         let families = [
@@ -150,7 +150,10 @@ impl Collector for Metrics {
     }
 
     fn collect(&self) -> Vec<MetricFamily> {
-        let mut families = self.families.each_ref().map(family);
+        let mut families = self.families.each_ref().map(|it| {
+            let is_counter = it.fq_name.ends_with("_total");
+            Family::new(it, if is_counter { MetricType::COUNTER } else { MetricType::GAUGE })
+        });
         let [requests, rate, unavailable, allowed, breaches] = &mut families;
         for (name, measured) in self.workloads().iter_mut() {
             let [kind, namespace, workload] = name.split('/').collect::<Vec<_>>()[..] else {
@@ -158,47 +161,18 @@ impl Collector for Metrics {
             };
             for (variant, meter) in zip(VARIANTS, &mut measured.variants) {
                 let labels = [namespace, kind, workload, variant];
-                add(requests, &labels, meter.read() as f64);
-                add(rate, &labels, meter.rate());
+                requests.add(&labels, meter.read() as f64);
+                rate.add(&labels, meter.rate());
             }
             if let Some(budget) = measured.budget {
                 let labels = [namespace, kind, workload];
-                add(unavailable, &labels, budget.unavailable.into());
-                add(allowed, &labels, budget.allowed.into());
-                add(breaches, &labels, measured.breaches as f64);
+                unavailable.add(&labels, budget.unavailable.into());
+                allowed.add(&labels, budget.allowed.into());
+                breaches.add(&labels, measured.breaches as f64);
             }
         }
-        families.into()
+        families.map(Family::finish).into()
     }
-}
-
-fn family(description: &Desc) -> MetricFamily {
-    let is_counter = description.fq_name.ends_with("_total");
-    let mut family = MetricFamily::default();
-    family.set_name(description.fq_name.clone());
-    family.set_help(description.help.clone());
-    family.set_field_type(if is_counter { MetricType::COUNTER } else { MetricType::GAUGE });
-    family
-}
-
-fn add(family: &mut MetricFamily, labels: &[&str], value: f64) {
-    let pairs = zip(LABELS, labels).map(|(name, &value)| {
-        let mut pair = LabelPair::default();
-        pair.set_name(name.to_owned());
-        pair.set_value(value.to_owned());
-        pair
-    });
-    let mut metric = Metric::from_label(pairs.collect());
-    if family.get_field_type() == MetricType::COUNTER {
-        let mut counter = Counter::default();
-        counter.set_value(value);
-        metric.set_counter(counter);
-    } else {
-        let mut gauge = Gauge::default();
-        gauge.set_value(value);
-        metric.set_gauge(gauge);
-    }
-    family.mut_metric().push(metric);
 }
 
 #[cfg(test)]

@@ -6,14 +6,14 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::api::ObjectMeta;
 
-pub(super) const MANAGER: &str = "splitway";
+use crate::k8s::objects::FIELD_MANAGER;
 
 /// The field managers, with Splitway owning nothing of the spec. `None` if that is so already.
 ///
 /// It keeps its annotations, or an apply that drops the user's last one would take them along.
 pub(super) fn without_our_spec(metadata: &ObjectMeta) -> Option<Vec<ManagedFieldsEntry>> {
     let mut managers = metadata.managed_fields.clone()?;
-    let ours = managers.iter_mut().filter(|entry| entry.manager.as_deref() == Some(MANAGER));
+    let ours = managers.iter_mut().filter(|entry| entry.manager.as_deref() == Some(FIELD_MANAGER));
     let fields = ours.filter_map(|entry| entry.fields_v1.as_mut()?.0.as_object_mut());
     let given_up = fields.filter_map(|fields| fields.remove("f:spec")).count();
     (given_up > 0).then_some(managers)

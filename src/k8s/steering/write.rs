@@ -2,15 +2,14 @@
 
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{
-    ApiResource, DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, Preconditions,
-};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, ObjectMeta, Patch, Preconditions};
 use kube::{Api, Client};
 use serde_json::{Value, json};
 
 use super::Metrics;
 use super::lane::Pass;
-use super::ownership::{MANAGER, without_our_spec};
+use super::ownership::without_our_spec;
+use crate::k8s::connect::patch_params;
 use crate::k8s::objects::Key;
 use crate::k8s::objects::workloads::{COST, HELD, MARK, PHASE, REASON, parse_name};
 use crate::k8s::request::send;
@@ -87,7 +86,7 @@ impl<'a> Target<'a> {
                     "metadata": { "resourceVersion": self.workload.resource_version },
                     "status": { "currentRevision": revision },
                 }));
-                let (api, params) = (self.api(&self.own_kind()), params());
+                let (api, params) = (self.api(&self.own_kind()), patch_params());
                 let request = api.patch_status(&self.key.name, &params, &patch);
                 self.ask("patch", "statefulsets/status", async { Ok(request.await?.metadata) })
                     .await
@@ -153,7 +152,7 @@ impl<'a> Target<'a> {
         name: &str,
         patch: Value,
     ) -> Result<Answer<ObjectMeta>, String> {
-        let (api, params, patch) = (self.api(kind), params(), Patch::Merge(patch));
+        let (api, params, patch) = (self.api(kind), patch_params(), Patch::Merge(patch));
         let request = api.patch(name, &params, &patch);
         self.ask("patch", &kind.plural, async { Ok(request.await?.metadata) }).await
     }
@@ -196,8 +195,4 @@ impl<'a> Target<'a> {
 /// As a merge patch, it also makes the `rollingUpdate` that is absent.
 fn partition(at: u32) -> Value {
     json!({ "updateStrategy": { "rollingUpdate": { "partition": at } } })
-}
-
-fn params() -> PatchParams {
-    PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() }
 }

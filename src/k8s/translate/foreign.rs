@@ -44,12 +44,14 @@ pub(super) fn report(reader: &mut Reader) {
             Some(name) if starts_like_a_guard(name) => {
                 reader.close(annotation, "this guard of another controller is not supported");
             }
-            Some(name) => ignored.push(name),
+            Some(name) => ignored.push((name, &**annotation)),
         }
     }
     if !ignored.is_empty() {
-        let names = ignored.join(", ");
-        reader.fault(
+        let (names, annotations): (Vec<_>, Vec<_>) = ignored.into_iter().unzip();
+        let names = names.join(", ");
+        reader.blame(
+            annotations,
             IGNORED,
             format!("these annotations of another controller have no effect: {names}"),
         );

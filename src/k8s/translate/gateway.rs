@@ -108,7 +108,8 @@ fn read_settings(reader: &mut Reader, spec: &objects::Route, paths: &[&Path]) ->
     let annotated = reader.ingress;
     let is_given = |key: &str| settings::text_of(annotated, key).is_some();
     for key in shape::KEYS.into_iter().filter(|key| is_given(key)) {
-        reader.fault(INVALID, format!("splitway.io/{key}: only an Ingress has it (it is ignored)"));
+        let name = format!("splitway.io/{key}");
+        reader.blame([&*name], INVALID, format!("{name}: only an Ingress has it (it is ignored)"));
     }
     if is_given("client_certificate") {
         reader.close("splitway.io/client_certificate", "only an Ingress has it");

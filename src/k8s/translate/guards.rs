@@ -1,12 +1,10 @@
 //! The settings that guard a route, with what their Secrets hold. A broken one closes the route.
 
-use std::collections::BTreeMap;
-
 use super::reader::Reader;
 use super::settings;
 use super::written::Written;
 use crate::guard::Passwords;
-use crate::k8s::objects::Use;
+use crate::k8s::objects::{SecretData, Use};
 use crate::model::{AuthUrl, BasicAuth, ClientCertificate, ForwardAuth, Guards};
 use crate::tls::Authority;
 
@@ -15,8 +13,6 @@ pub(super) const KEYS: [&str; 7] =
 /// An unknown key with one of these in it is taken for a guard.
 const WORDS: [&str; 8] =
     ["auth", "allow", "deny", "whitelist", "blacklist", "limit", "cors", "client_cert"];
-
-type Secret = BTreeMap<String, Vec<u8>>;
 
 pub(super) fn keeps_clients_out(key: &str) -> bool {
     KEYS.contains(&key) && !matches!(key, "cors" | "client_limits")
@@ -59,7 +55,7 @@ pub(super) fn set(
 fn from_secret<T: Default>(
     reader: &Reader,
     written: &str,
-    read: impl FnOnce(&Secret) -> Result<T, String>,
+    read: impl FnOnce(&SecretData) -> Result<T, String>,
 ) -> Result<T, String> {
     let key = reader.secret_key(written)?;
     if reader.cluster.assumes_secret(&key) {
@@ -68,7 +64,7 @@ fn from_secret<T: Default>(
     read(reader.cluster.secret(&key)?).map_err(|why| format!("the Secret {:?}: {why}", key.name))
 }
 
-fn field<'a>(secret: &'a Secret, name: &str) -> Result<&'a [u8], String> {
+fn field<'a>(secret: &'a SecretData, name: &str) -> Result<&'a [u8], String> {
     secret.get(name).map(Vec::as_slice).ok_or_else(|| format!("it has no `{name}`"))
 }
 

@@ -25,7 +25,8 @@ use super::{IGNORED, INVALID, guards, shape};
 use crate::k8s::objects::{Ingress, Path};
 use crate::model::{Hsts, HttpsRedirect, PathType, Size};
 
-pub(super) const PREFIX: &str = "nginx.ingress.kubernetes.io/";
+pub(in crate::k8s) const CONTROLLER: &str = "k8s.io/ingress-nginx";
+pub(in crate::k8s) const PREFIX: &str = "nginx.ingress.kubernetes.io/";
 
 static HSTS: LazyLock<Arc<Hsts>> = LazyLock::new(|| {
     Arc::new(Hsts(HeaderValue::from_static("max-age=31536000; includeSubDomains")))
@@ -37,6 +38,10 @@ fn own(ingress: &Ingress) -> impl Iterator<Item = (&str, &str)> {
         .annotations
         .iter()
         .filter_map(|(name, text)| Some((name.strip_prefix(PREFIX)?, text.trim())))
+}
+
+fn in_full(name: &str) -> String {
+    format!("{PREFIX}{name}")
 }
 
 /// A blank annotation counts as none.
@@ -88,11 +93,11 @@ fn read(reader: &mut Reader, settings: &mut Settings) -> Parts {
         };
         // `affinity` gives three settings and `backend-protocol` two, so one does not beat them.
         if settings.has(row.setting) && !matches!(row.name, "affinity" | "backend-protocol") {
-            idle.push(format!("{} (beside `splitway.io/{}`)", row.name, row.setting));
+            idle.push((row.name, format!("beside `splitway.io/{}`", row.setting)));
         } else if let Some(why) = idle::why(row, reader.ingress) {
-            idle.push(format!("{} ({why})", row.name));
+            idle.push((row.name, why));
         } else {
-            let name = format!("{PREFIX}{}", row.name);
+            let name = in_full(row.name);
             let value = if row.guards() {
                 let parsed = reader.guard(&name, text, |_, text| parse(text));
                 parsed.map_err(|closes| break_setting(settings, &mut parts, row, closes)).ok()
@@ -105,7 +110,10 @@ fn read(reader: &mut Reader, settings: &mut Settings) -> Parts {
         }
     }
     if !idle.is_empty() {
-        reader.fault(IGNORED, format!("these annotations have no effect: {}", idle.join(", ")));
+        let list =
+            Vec::from_iter(idle.iter().map(|(name, why)| format!("{name} ({why})"))).join(", ");
+        let names = idle.iter().map(|(name, _)| in_full(name));
+        reader.blame(names, IGNORED, format!("these annotations have no effect: {list}"));
     }
     parts
 }
@@ -133,9 +141,9 @@ fn set(reader: &mut Reader, settings: &mut Settings, key: &str, parts: &Parts, p
             (missing, "it is missing, and the annotations beside it need it".to_owned())
         }
     };
-    let name = format!("{PREFIX}{name}");
+    let name = in_full(name);
     if !guards::KEYS.contains(&key) && key != "tls" {
-        reader.fault(INVALID, format!("{name}: {error} (it is ignored)"));
+        reader.blame([&*name], INVALID, format!("{name}: {error} (it is ignored)"));
     } else if reader.close(&name, &error) && key == "client_certificate" {
         settings.closes_host = true;
     }

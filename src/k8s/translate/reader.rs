@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{IGNORED, INVALID, ROUTE_CLOSED, Surroundings, Translation, weights_key};
+use super::{Fault, IGNORED, INVALID, ROUTE_CLOSED, Surroundings, Translation, weights_key};
 use crate::k8s::gateway::objects::RouteKind;
 use crate::k8s::objects::{Ingress, Key, LastGood, Reach};
 use crate::model::Name;
 
-pub(super) const LONGEST_SETTING: usize = 16 << 10;
+const LONGEST_SETTING: usize = 16 << 10;
 /// The name under which the ConfigMap's entry is remembered.
-pub(super) const CONFIGMAP: &str = "configmap";
+const CONFIGMAP: &str = "configmap";
 
 pub(super) struct Reader<'a> {
     pub(super) key: &'a Key,
@@ -63,7 +63,17 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn fault(&mut self, reason: &'static str, message: String) {
-        self.out.faults.push((reason, message));
+        self.out.faults.push(Fault::new(reason, message));
+    }
+
+    /// A fault of these annotations.
+    pub(super) fn blame(
+        &mut self,
+        names: impl IntoIterator<Item: Into<Box<str>>>,
+        reason: &'static str,
+        message: String,
+    ) {
+        self.out.faults.push(Fault::new(reason, message).about(names));
     }
 
     pub(super) fn annotation<T>(
@@ -94,9 +104,10 @@ impl<'a> Reader<'a> {
         let outcome = if kept.is_some() { "its last good value stays" } else { "it is ignored" };
         if name == CONFIGMAP {
             let key = weights_key(self.kind, self.key);
-            self.out.fault_of_weights = Some(format!("{key}: {error} ({outcome})"));
+            let fault = Fault::new(INVALID, format!("{key}: {error} ({outcome})"));
+            self.out.fault_of_weights = Some(fault.about([key]));
         } else {
-            self.fault(INVALID, format!("{name}: {error} ({outcome})"));
+            self.blame([name], INVALID, format!("{name}: {error} ({outcome})"));
         }
         kept
     }
@@ -125,7 +136,11 @@ impl<'a> Reader<'a> {
         parse: impl FnOnce(&Self, &str) -> Result<T, String>,
     ) -> Option<T> {
         let parsed = bounded(trimmed(text)).and_then(|text| parse(self, text));
-        parsed.map_err(|error| self.fault(INVALID, format!("{name}: {error} (it is ignored)"))).ok()
+        parsed
+            .map_err(|error| {
+                self.blame([name], INVALID, format!("{name}: {error} (it is ignored)"))
+            })
+            .ok()
     }
 
     /// Reads a guard. An older value might let in whom the new one is meant to keep out, so a
@@ -143,10 +158,10 @@ impl<'a> Reader<'a> {
     /// Closes the route because of an annotation. False if the operator lists it as safe to ignore.
     pub(super) fn close(&mut self, name: &str, why: &str) -> bool {
         if self.cluster.safe_to_ignore(name) {
-            self.fault(IGNORED, format!("{name}: {why} (it is listed as safe to ignore)"));
+            self.blame([name], IGNORED, format!("{name}: {why} (it is listed as safe to ignore)"));
             return false;
         }
-        self.fault(ROUTE_CLOSED, format!("{name}: {why} (the route answers 503)"));
+        self.blame([name], ROUTE_CLOSED, format!("{name}: {why} (the route answers 503)"));
         self.is_closed = true;
         true
     }
@@ -197,7 +212,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn bounded(text: &str) -> Result<&str, String> {
+pub(super) fn bounded(text: &str) -> Result<&str, String> {
     match text.len() {
         0..=LONGEST_SETTING => Ok(text),
         _ => Err(format!("it is longer than {} KiB", LONGEST_SETTING >> 10)),

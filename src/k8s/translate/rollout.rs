@@ -8,11 +8,11 @@ use serde::de::IgnoredAny;
 use super::reader::{Proof, Reader};
 use super::settings;
 use super::written::yaml;
-use super::{INVALID, MOST_VARIANTS, UNREADABLE, route_name};
+use super::{Fault, INVALID, MOST_VARIANTS, UNREADABLE, route_name};
 use crate::k8s::objects::Path;
 use crate::k8s::store::rollouts::ORDER_ANNOTATION;
 use crate::model::{Name, Release, Rollout, Rule, Variant};
-use crate::rollout::State;
+use crate::rollout::{Order, State};
 
 #[derive(Deserialize)]
 struct Outline {
@@ -64,7 +64,10 @@ pub(super) fn read_release(
     rules: &[Rule],
     open: bool,
 ) -> (Option<Box<Release>>, BTreeSet<Name>) {
-    read_order(reader);
+    match order(reader.ingress.annotation(ORDER_ANNOTATION)) {
+        Ok(order) => reader.out.order = order,
+        Err(fault) => reader.out.faults.push(fault),
+    }
     let (state, unreadable) = reader.cluster.rollout_state(&route_name(reader.kind, reader.key));
     if let Some(why) = unreadable {
         reader.fault(UNREADABLE, why.clone());
@@ -89,14 +92,13 @@ pub(super) fn read_release(
     (release.map(Box::new), needed)
 }
 
-fn read_order(reader: &mut Reader) {
-    match reader.ingress.annotation(ORDER_ANNOTATION).map(serde_json::from_str).transpose() {
-        Ok(order) => reader.out.order = order,
-        Err(error) => reader.fault(
-            INVALID,
-            format!("{ORDER_ANNOTATION}: {error}; `splitway rollout` writes it (it is ignored)"),
-        ),
-    }
+/// Reads the text of the annotation that `splitway rollout` leaves.
+pub(super) fn order(text: Option<&str>) -> Result<Option<Order>, Fault> {
+    text.map(serde_json::from_str).transpose().map_err(|error| {
+        let message =
+            format!("{ORDER_ANNOTATION}: {error}; `splitway rollout` writes it (it is ignored)");
+        Fault::new(INVALID, message).about([ORDER_ANNOTATION])
+    })
 }
 
 /// A rollout that has `begun` keeps its `from` when the route gains a variant, since to drop it

@@ -64,19 +64,14 @@ pub(super) fn build(
         }
     }
     if open && !builder.rules.is_empty() {
-        for (Override { to, .. }, _) in builder
-            .settings
-            .overrides
-            .iter()
-            .zip(&builder.overrides_used)
-            .filter(|(_, used)| !**used)
-        {
-            reader.fault(INVALID, format!("the override to `{to}` applies to no path: add `{to}=0` to the split of its path"));
+        let overrides = builder.settings.overrides.iter().zip(&builder.overrides_used);
+        for (Override { to, .. }, _) in overrides.filter(|(_, used)| !**used) {
+            let advice = format!("add `{to}=0` to the split of its path");
+            let message = format!("the override to `{to}` applies to no path: {advice}");
+            reader.blame(["splitway.io/overrides"], INVALID, message);
         }
     }
-    for fault in builder.faults {
-        reader.fault(fault.0, fault.1);
-    }
+    reader.out.faults.extend(builder.faults.into_iter().map(Into::into));
     (builder.rules, release)
 }
 

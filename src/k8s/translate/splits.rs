@@ -7,7 +7,7 @@ use super::destination::Destination;
 use super::reader::{Proof, Reader};
 use super::written::yaml;
 use crate::k8s::objects::Path;
-use crate::model::{Match, Weights};
+use crate::model::{Match, Name, Weights};
 
 pub(super) type Split = Vec<(Destination, f64)>;
 pub(super) type Splits = HashMap<Match, Split>;
@@ -61,7 +61,7 @@ pub(super) fn resolve(
         for &path in paths.iter().filter(|path| for_all || names(path)) {
             if !splits.contains_key(&path.matched) {
                 // A variant may be declared at weight 0 before its Service exists.
-                let variant = |(name, weight): (&crate::model::Name, f64)| {
+                let variant = |(name, weight): (&Name, f64)| {
                     Ok((
                         reader.destination(
                             name,

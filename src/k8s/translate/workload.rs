@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::reader::{LONGEST_SETTING, digest, trimmed};
-use super::rollout;
+use super::reader::{bounded, digest, trimmed};
 use super::settings::KEYS;
 use super::written::yaml;
+use super::{Fault, INVALID, rollout};
 use crate::k8s::objects::workloads::{HELD, Manifest, PHASE, REASON, ROLLOUT};
 use crate::k8s::objects::{Kind, LastGood};
 use crate::k8s::store::rollouts::ORDER_ANNOTATION;
@@ -23,7 +23,7 @@ pub(crate) struct WorkloadReading {
     pub(crate) settings: Option<Arc<Rollout>>,
     pub(crate) order: Option<Order>,
     pub(crate) last_good: LastGood,
-    pub(crate) faults: Vec<String>,
+    pub(crate) faults: Vec<Fault>,
 }
 
 /// The keys that only one kind takes.
@@ -38,10 +38,7 @@ pub(crate) fn parse(text: &str) -> Result<Rollout, String> {
     match trimmed(text).trim_start() {
         "" | "true" => Ok(Rollout::default()),
         "false" => Err("`false` does not turn it off: remove the annotation".to_owned()),
-        _ if text.len() > LONGEST_SETTING => {
-            Err(format!("it is longer than {} KiB", LONGEST_SETTING >> 10))
-        }
-        _ => rollout::parse(text)?.for_workload(),
+        _ => rollout::parse(bounded(text)?)?.for_workload(),
     }
 }
 
@@ -55,14 +52,14 @@ pub(crate) fn read(
     let mut out = WorkloadReading::default();
     out.last_good.uid = manifest.uid.clone();
     let unknown = manifest.annotations.iter().filter(|(name, _)| !KNOWN.contains(&&**name));
-    out.faults.extend(unknown.map(|(name, _)| describe_unknown(name)));
+    out.faults.extend(unknown.map(|(name, _)| invalid(name, describe_unknown(name))));
 
     let text = manifest.annotation(ROLLOUT).map(trimmed);
     match text.map(|text| (text, parse(text))) {
         Some((text, Ok(settings))) => {
             out.settings = Some(Arc::new(settings));
             out.last_good.settings.push((ROLLOUT.into(), text.into()));
-            out.faults.extend(misplaced_key(kind, text));
+            out.faults.extend(misplaced_key(kind, text).map(|message| invalid(ROLLOUT, message)));
         }
         Some((text, Err(error))) => {
             out.keep(text, memory);
@@ -71,18 +68,16 @@ pub(crate) fn read(
                 None => "the defaults apply",
             };
             out.settings.get_or_insert_default();
-            out.faults.push(format!("{ROLLOUT}: {error} ({outcome})"));
+            out.faults.push(invalid(ROLLOUT, format!("{ROLLOUT}: {error} ({outcome})")));
         }
         // An unknown one may be this one, mistyped, and to let go would release an unproven revision.
         None if !out.faults.is_empty() => out.keep("", memory),
         None => {}
     }
 
-    match manifest.annotation(ORDER_ANNOTATION).map(serde_json::from_str).transpose() {
+    match rollout::order(manifest.annotation(ORDER_ANNOTATION)) {
         Ok(order) => out.order = order,
-        Err(error) => out.faults.push(format!(
-            "{ORDER_ANNOTATION}: {error}; `splitway rollout` writes it (it is ignored)"
-        )),
+        Err(fault) => out.faults.push(fault),
     }
     out
 }
@@ -96,6 +91,14 @@ impl WorkloadReading {
             (LastGood::mark(ROLLOUT).into(), digest(broken).into()),
         ];
     }
+}
+
+pub(crate) fn cannot_judge(why: &str) -> Fault {
+    Fault::new("CannotJudge", format!("its new revisions go out unjudged: {why}"))
+}
+
+fn invalid(annotation: &str, message: String) -> Fault {
+    Fault::new(INVALID, message).about([annotation])
 }
 
 fn describe_unknown(name: &str) -> String {

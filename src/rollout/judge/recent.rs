@@ -20,7 +20,7 @@ pub(super) struct Reach {
     /// The bad requests of all but the user who had most.
     pub(super) widespread: u64,
     /// The good requests of users who have had no bad one.
-    pub(super) unharmed: u64,
+    unharmed: u64,
 }
 
 impl Seconds {

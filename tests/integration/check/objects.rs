@@ -266,3 +266,17 @@ async fn a_users_text_can_neither_steer_the_terminal_nor_forge_a_line() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_problem_counts_against_the_annotation_at_fault_whatever_its_words_name() {
+    let beaten = [("proxy-body-size", "8m"), ("splitway.io/max-body-size", "1MiB")];
+    let output = check(&ingress("shop", &beaten), &[]).await;
+    assert_says(&output, "differs", &["proxy-body-size"]);
+    assert_says(&output, "works", &["splitway.io/max-body-size"]);
+
+    let api = "      - {path: /api, pathType: Prefix, backend: {service: {name: api, port: {number: 80}}}}\n";
+    let idle = ingress("shop", &[("splitway.io/overrides", "[{header: x-beta, to: next}]")]) + api;
+    let output = check(&idle, &[]).await;
+    assert_says(&output, "blocks", &["applies to no path"]);
+    assert!(!output.stdout.contains("works"), "{output:?}");
+}

@@ -67,8 +67,8 @@ impl Cluster {
 
     fn examine(&self, key: &Key, view: &View) -> Option<Examined> {
         let Object { spec, .. } = self.gateways.gateways.get(key)?.object.as_ref()?;
-        let is_ours = self.gateways.classes.contains_key(&*spec.gateway_class_name);
-        is_ours.then(|| examine(key, spec, view))
+        let class = self.gateways.classes.get(&*spec.gateway_class_name)?;
+        Some(examine(key, spec, &class.spec, view))
     }
 
     pub(super) fn settle_gateway(&mut self, key: &Key, control: &mut Control) {
@@ -82,7 +82,7 @@ impl Cluster {
         let uid = entry.object.as_ref().map(|it| it.uid.clone()).unwrap_or_default();
         let examined = self.examine(key, &View::new(self));
         let faults = examined.iter().flat_map(faults_of);
-        let problems = faults.map(|(why, text)| Problem::new(Kind::Gateway, key, &uid, why, text));
+        let problems = faults.map(|fault| Problem::new(Kind::Gateway, key, &uid, fault));
         let problems = problems.collect();
         self.problems.set(Kind::Gateway, key, problems);
         let entrances = examined.as_ref().map(|it| self.entrances(key, it)).unwrap_or_default();

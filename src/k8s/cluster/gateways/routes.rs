@@ -12,7 +12,7 @@ use crate::k8s::cluster::{Cluster, Problem};
 use crate::k8s::gateway::objects::{Route, RouteKind};
 use crate::k8s::gateway::{Condition, Mount, Parent, attach};
 use crate::k8s::objects::gateway::{Id, Object};
-use crate::k8s::objects::{Key, Kind, LastGood, Use};
+use crate::k8s::objects::{Key, LastGood, Use};
 use crate::k8s::translate::{self, Translation};
 
 #[derive(Default)]
@@ -146,14 +146,12 @@ impl Cluster {
 
         let uid = ours.map(|object| object.uid.clone()).unwrap_or_default();
         let mut faults = translation.faults;
-        faults.retain(|(_, message)| !message.contains(UNREAD));
+        faults.retain(|fault| !fault.message.contains(UNREAD));
         let conditions = verdicts.iter().flat_map(|verdict| &verdict.conditions);
-        faults.extend(conditions.map(|it| (it.reason, it.message.to_string())));
-        let own =
-            faults.into_iter().map(|(why, text)| Problem::new(id.kind(), key, &uid, why, text));
-        let of_map = weights.zip(translation.fault_of_weights).map(|(entry, message)| {
-            Problem::new(Kind::ConfigMap, entry.map, entry.uid, translate::INVALID, message)
-        });
+        faults.extend(conditions.map(|it| (it.reason, it.message.to_string()).into()));
+        let own = faults.into_iter().map(|fault| Problem::new(id.kind(), key, &uid, fault));
+        let of_map =
+            weights.zip(translation.fault_of_weights).map(|(entry, fault)| entry.problem(fault));
         self.problems.set(id.kind(), key, own.chain(of_map).collect());
 
         let held = self.acquire(translation.uses, control);

@@ -97,3 +97,36 @@ fn an_installation_with_another_controller_name_serves_and_reports_nothing() {
         assert_eq!(cluster.wanted_status(&id, &BTreeMap::new()), None, "{id}");
     }
 }
+
+#[test]
+fn the_gateways_of_a_refused_class_are_refused_too_and_keep_their_services() {
+    let live = Arc::<Live>::default();
+    let (mut cluster, mut control) = (Cluster::new(Scope::default()), Control::new(live.clone()));
+    (0..CHANGES).for_each(|number| cluster.apply(change(number)));
+    cluster.settle(&mut control);
+
+    let parameters = json!({ "kind": "ConfigMap", "name": "internal" });
+    let class = object(json!({ "controllerName": CONTROLLER, "parametersRef": parameters }));
+    cluster.apply(Change::Gateway(Box::new(GatewayChange::Class(key("", "ours"), class))));
+    cluster.settle(&mut control);
+    assert_eq!(live.table.load().entrances().count(), 0);
+    let status =
+        cluster.wanted_status(&Id::Gateway(key("edge", "main")), &BTreeMap::new()).unwrap();
+    let accepted = &status["conditions"][0];
+    assert_eq!([&accepted["status"], &accepted["reason"]], ["False", "InvalidParameters"]);
+    assert_eq!(cluster.gateway_services().0.len(), 1);
+
+    cluster.apply(change(0));
+    cluster.settle(&mut control);
+    assert_eq!((live.table.load().entrances().count(), cluster.problems().count()), (1, 0));
+}
+
+#[test]
+fn routes_with_the_same_settings_share_their_memory() {
+    let live = Arc::<Live>::default();
+    let (mut cluster, mut control) = (Cluster::new(Scope::default()), Control::new(live.clone()));
+    (0..CHANGES).for_each(|number| cluster.apply(change(number)));
+    cluster.settle(&mut control);
+    let policy = |route: usize| live.table.load().routes[route].rules[0].plan.load().policy.clone();
+    assert!(Arc::ptr_eq(&policy(0), &policy(1)));
+}

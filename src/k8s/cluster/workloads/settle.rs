@@ -9,10 +9,8 @@ use crate::k8s::cluster::problems::{Problem, Problems};
 use crate::k8s::cluster::rollouts::Rollouts;
 use crate::k8s::objects::Kind;
 use crate::k8s::objects::workloads::{HELD, Id, Manifest, ROLLOUT};
-use crate::k8s::translate::{INVALID, UNREADABLE};
+use crate::k8s::translate::{Fault, UNREADABLE, cannot_judge};
 use crate::k8s::workloads::Declaration;
-
-type Fault = (&'static str, String);
 
 impl Workloads {
     /// Routes follow at `publish`, and `backends` must settle before that. True if any was stale.
@@ -43,9 +41,9 @@ impl Workloads {
                 false => self.involved.remove(id),
             };
             let found = entry.into_iter().flat_map(|entry| {
-                self.faults(id, backends, rollouts).into_iter().map(|(reason, message)| {
-                    Problem::new(id.kind, &id.key, &entry.manifest.uid, reason, message)
-                })
+                self.faults(id, backends, rollouts)
+                    .into_iter()
+                    .map(|fault| Problem::new(id.kind, &id.key, &entry.manifest.uid, fault))
             });
             problems.set(id.kind, &id.key, found.collect());
         }
@@ -77,19 +75,17 @@ impl Workloads {
 
     fn faults(&self, id: &Id, backends: &Backends, rollouts: &Rollouts) -> Vec<Fault> {
         let Some(entry) = self.entries.get(id) else { return Vec::new() };
-        let mut faults =
-            Vec::from_iter(entry.reading.faults.iter().map(|it| (INVALID, it.clone())));
+        let mut faults = entry.reading.faults.clone();
         if !self.is_on {
             return describe_off(id, &entry.manifest)
-                .map_or(faults, |it| vec![("WorkloadsOff", it)]);
+                .map_or(faults, |it| vec![Fault::new("WorkloadsOff", it)]);
         }
-        faults.extend(rollouts.get(&entry.name).1.map(|why| (UNREADABLE, why.clone())));
+        faults.extend(rollouts.get(&entry.name).1.map(|why| Fault::new(UNREADABLE, why.clone())));
         let shared = self.sharing(id, backends);
         // One that has lost its only Service to another has been told why no route leads to it.
         if entry.reading.settings.is_some() && (entry.is_routed || shared.is_empty()) {
             let obstacle = self.snapshot(id, rollouts).and_then(|snapshot| snapshot.obstacle());
-            let describe = |why| format!("its new revisions go out unjudged: {why}");
-            faults.extend(obstacle.map(|why| ("CannotJudge", describe(why))));
+            faults.extend(obstacle.map(cannot_judge));
         }
         faults.extend(shared);
         faults
@@ -106,7 +102,7 @@ impl Workloads {
                 "the Service {service} selects the pods of both {governor} and {other}, and only the \
                  first one's rollout divides its traffic: give each a Service of its own"
             );
-            (!backends.pairs(service).is_empty()).then_some(("Conflict", message))
+            (!backends.pairs(service).is_empty()).then(|| Fault::new("Conflict", message))
         });
         shared.collect()
     }

@@ -7,14 +7,13 @@ use serde_json::Value;
 use super::template::HASH_LABEL;
 use super::wire::{self, Lean, Spec, Status};
 use super::{COST, Dependent, HELD, Manifest, Owner, PHASE, Pairs, REASON};
-use crate::k8s::objects::Kind;
 use crate::k8s::objects::convert::created;
+use crate::k8s::objects::{FIELD_MANAGER, Kind};
 use crate::k8s::workloads::{Deployment, Pod, ReplicaSet, Shape, StatefulSet, Workload};
 use crate::model::Name;
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const PARTITION_FIELD: &str = "/f:spec/f:updateStrategy/f:rollingUpdate/f:partition";
-const FIELD_MANAGER: &str = "splitway";
 
 impl From<&ObjectMeta> for Manifest {
     fn from(meta: &ObjectMeta) -> Self {

@@ -130,7 +130,9 @@ impl<'a> Builder<'a> {
     pub(super) fn report_idle_overrides(&self, reader: &mut Reader) {
         let overrides = self.settings.overrides.iter().zip(&self.overrides_used);
         for (Override { to, .. }, _) in overrides.filter(|(_, used)| !**used) {
-            reader.fault(INVALID, format!("the override to `{to}` applies to no rule: add it to the `backendRefs` of its rule, with weight 0"));
+            let advice = "add it to the `backendRefs` of its rule, with weight 0";
+            let message = format!("the override to `{to}` applies to no rule: {advice}");
+            reader.blame(["splitway.io/overrides"], INVALID, message);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! ingress-nginx's canaries. `docs/ingress-nginx.md` says where Splitway differs.
 
 use super::values::boolean;
-use super::{PREFIX, own, table};
+use super::{PREFIX, in_full, own, table};
 use crate::k8s::objects::{Ingress, Path};
 use crate::k8s::translate::destination::Destination;
 use crate::k8s::translate::reader::Reader;
@@ -21,8 +21,7 @@ fn read<T>(
     name: &str,
     parse: impl Fn(&str) -> Result<T, String>,
 ) -> Option<T> {
-    let (full_name, parse) =
-        (format!("{PREFIX}{name}"), |_: &Reader, text: &str, _| parse(text.trim()));
+    let (full_name, parse) = (in_full(name), |_: &Reader, text: &str, _| parse(text.trim()));
     match own(reader.ingress).find(|(own, _)| *own == name) {
         Some((_, "")) => None,
         Some(_) => reader.annotation(&full_name, parse),
@@ -69,7 +68,8 @@ impl Canary {
         };
         if let Some(name) = unknown_canary_setting(reader.ingress) {
             let advice = did_you_mean(name, table::ROWS.iter().map(|row| row.name));
-            reader.fault(INVALID, format!("unknown annotation `{PREFIX}{name}`: {advice}"));
+            let name = in_full(name);
+            reader.blame([&*name], INVALID, format!("unknown annotation `{name}`: {advice}"));
         }
         report_other_settings(reader);
         read(reader, "canary", boolean);
@@ -152,10 +152,11 @@ fn report_other_settings(reader: &mut Reader) {
     };
     let names: Vec<_> = names.filter(counts_there).collect();
     if !names.is_empty() {
-        let names = names.join(", ");
-        reader.fault(
+        let list = names.join(", ");
+        reader.blame(
+            names.into_iter().map(in_full),
             IGNORED,
-            format!("a canary has its main Ingress's settings, so its own have no effect: {names}"),
+            format!("a canary has its main Ingress's settings, so its own have no effect: {list}"),
         );
     }
 }

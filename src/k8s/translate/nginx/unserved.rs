@@ -1,7 +1,7 @@
 //! Reports the annotations that are not served, and closes the route for those that may guard it.
 
 use super::table::{self, ROWS, Row, Support};
-use super::{PREFIX, own};
+use super::{PREFIX, in_full, own};
 use crate::k8s::translate::reader::Reader;
 use crate::k8s::translate::settings::Settings;
 use crate::k8s::translate::{IGNORED, UNSUPPORTED, foreign, guards};
@@ -9,19 +9,18 @@ use crate::k8s::translate::{IGNORED, UNSUPPORTED, foreign, guards};
 pub(super) fn report(reader: &mut Reader, settings: &mut Settings) {
     let mut meaningless = Vec::new();
     for (name, text) in own(reader.ingress).filter(|(_, text)| !text.is_empty()) {
-        let full_name = || format!("{PREFIX}{name}");
         match table::named(name) {
             Some(row) if row.is_harmless(text) => {}
             Some(row) => match row.support {
                 Support::Same | Support::Differs => {}
                 Support::Meaningless => meaningless.push(name),
                 Support::Unsupported => {
-                    warn(reader, &full_name(), &format!("it is not supported. {}", row.note));
+                    warn(reader, &in_full(name), &format!("it is not supported. {}", row.note));
                 }
                 Support::UnsupportedGuard => {
                     let why = format!("it is not supported. {}", row.note);
                     // These two act on nginx's whole server, and so on the host's other Ingresses.
-                    settings.closes_host |= reader.close(&full_name(), &why)
+                    settings.closes_host |= reader.close(&in_full(name), &why)
                         && matches!(name, "server-snippet" | "ssl-passthrough");
                 }
             },
@@ -29,18 +28,18 @@ pub(super) fn report(reader: &mut Reader, settings: &mut Settings) {
         }
     }
     if !meaningless.is_empty() {
-        let names = meaningless.join(", ");
-        reader.fault(IGNORED, format!("these annotations have no meaning here: {names}"));
+        let message = format!("these annotations have no meaning here: {}", meaningless.join(", "));
+        reader.blame(meaningless.into_iter().map(in_full), IGNORED, message);
     }
 }
 
 fn warn(reader: &mut Reader, name: &str, why: &str) {
     let reason = if reader.cluster.safe_to_ignore(name) { IGNORED } else { UNSUPPORTED };
-    reader.fault(reason, format!("{name} has no effect: {why}"));
+    reader.blame([name], reason, format!("{name} has no effect: {why}"));
 }
 
 fn unknown(reader: &mut Reader, settings: &mut Settings, name: &str) {
-    let (full_name, meant) = (format!("{PREFIX}{name}"), meant(name));
+    let (full_name, meant) = (in_full(name), meant(name));
     let advice = meant.map(|row| format!(": did you mean `{}`?", row.name)).unwrap_or_default();
     let why = format!("it is unknown{advice}");
     if !unknown_may_guard(name) {

@@ -23,9 +23,15 @@ pub(in crate::k8s::translate) fn read(
             ),
             key => did_you_mean(key, KEYS),
         };
+        let name = format!("{PREFIX}{key}");
         if !guards::may_be_meant(&key) {
-            reader.fault(INVALID, format!("unknown annotation `{PREFIX}{key}`: {advice} (until it is mended, removed settings stay in force)"));
-        } else if reader.close(&format!("{PREFIX}{key}"), &format!("it is unknown: {advice}")) {
+            let outcome = "until it is mended, removed settings stay in force";
+            reader.blame(
+                [&*name],
+                INVALID,
+                format!("unknown annotation `{name}`: {advice} ({outcome})"),
+            );
+        } else if reader.close(&name, &format!("it is unknown: {advice}")) {
             settings.close_host_if_asked(text);
         }
     }

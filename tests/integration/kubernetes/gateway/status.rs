@@ -67,3 +67,26 @@ async fn status_follows_each_generation_and_leaves_another_controllers_alone() {
     .await;
     assert_eq!(status().await["addresses"], json!([{"type": "IPAddress", "value": "192.0.2.7"}]));
 }
+
+#[tokio::test]
+#[ignore = "needs a control plane; tests/run starts one"]
+async fn the_status_command_names_the_object_whose_secret_is_bad_and_no_other() {
+    let site = Site::start(1, &["v1"]).await;
+    let tls = json!({"certificateRefs": [{"name": "missing"}]});
+    let https = json!({"name": "https", "port": 443, "protocol": "HTTPS", "tls": tls});
+    site.apply_json(gateway("web", &[https, http(80)])).await;
+    site.apply_json(route("shop", &[("v1", 1)]).setting("basic_auth", "{users: missing}")).await;
+    site.apply_json(route("blog", &[("v1", 1)]).setting("allow", "nobody")).await;
+    site.fleet.replicas[0].register().await;
+
+    let release = &site.fleet.release;
+    let words =
+        ["status", "--kubernetes", "--namespace", &release.home.name, "--name", &release.name];
+    let hint = |object| format!("`kubectl -n {} describe {object}`", site.name);
+    until("the hints", async || {
+        let text = run(&mut splitway(&words)).await.success();
+        assert!(!text.contains("describe httproute blog"), "{text}");
+        ["gateway web", "httproute shop"].iter().all(|object| text.contains(&hint(*object)))
+    })
+    .await;
+}
