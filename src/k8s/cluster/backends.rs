@@ -2,6 +2,7 @@
 
 mod division;
 mod endpoints;
+mod services;
 mod transport;
 mod uses;
 
@@ -10,6 +11,7 @@ use std::net::SocketAddr;
 
 use self::division::Divisions;
 use self::endpoints::{addresses, readiness};
+use self::services::Services;
 pub(super) use self::uses::Held;
 use self::uses::Specials;
 use super::Scope;
@@ -34,12 +36,9 @@ pub(super) struct Backends {
     /// For `check`: a Service that was not given is taken to be there, with any port.
     pub(super) are_assumed: bool,
     policy: Policy,
+    services: Services,
     /// Boxed, since up to half of a map is spare room.
-    services: HashMap<Key, Box<Service>>,
     slices: HashMap<Key, Box<Slice>>,
-    slices_of: Multi<Key, Key>,
-    /// For each Service, the ports that Ingresses use, and how many use each.
-    used: HashMap<Key, Vec<(Port, usize)>>,
     specials: Specials,
     of_file: Multi<Key, (Name, Port)>,
     external: BTreeMap<Name, Vec<Address>>,
@@ -50,7 +49,7 @@ pub(super) struct Backends {
 impl Backends {
     pub(super) fn new(scope: &Scope) -> Self {
         let (allow_external, divisions) = (scope.external_names, Divisions::new(scope.workloads));
-        let (services, slices, slices_of, used, of_file, external, stale) = Default::default();
+        let (services, slices, of_file, external, stale) = Default::default();
         Self {
             allow_external,
             are_assumed: false,
@@ -58,8 +57,6 @@ impl Backends {
             specials: Specials::default(),
             services,
             slices,
-            slices_of,
-            used,
             of_file,
             external,
             divisions,
@@ -68,12 +65,12 @@ impl Backends {
     }
 
     pub(super) fn service(&self, key: &Key) -> Option<&Service> {
-        self.services.get(key).map(Box::as_ref)
+        self.services.get(key)
     }
 
     /// The same key, in the memory of the Service's own if there is one.
     pub(super) fn shared(&self, key: &Key) -> Key {
-        self.services.get_key_value(key).map_or(key, |(key, _)| key).clone()
+        self.services.shared(key)
     }
 
     pub(super) fn lookups(&self) -> &BTreeMap<Name, Lookup> {
@@ -89,10 +86,7 @@ impl Backends {
         if self.service(key) == service.as_ref() {
             return false;
         }
-        match service {
-            Some(service) => self.services.insert(key.clone(), Box::new(service)),
-            None => self.services.remove(key),
-        };
+        self.services.set(key, service);
         self.stale.insert(key.clone());
         self.divisions.rename(key);
         true
@@ -101,12 +95,12 @@ impl Backends {
     pub(super) fn set_slice(&mut self, key: Key, slice: Option<Slice>) {
         if let Some(old) = self.slices.remove(&key) {
             let service = key.sibling(&old.service);
-            self.slices_of.remove(&service, &key);
+            self.services.remove_slice(&service, &key);
             self.stale.insert(service);
         }
         if let Some(slice) = slice {
             let service = self.shared(&key.sibling(&slice.service));
-            self.slices_of.insert(&service, &key);
+            self.services.add_slice(&service, &key);
             self.stale.insert(service);
             self.slices.insert(key, Box::new(slice));
         }
@@ -129,7 +123,7 @@ impl Backends {
         let plain = Reach::default();
         for key in std::mem::take(&mut self.stale) {
             self.divisions.reopen(&key);
-            for (port, _) in self.used.get(&key).cloned().unwrap_or_default() {
+            for port in self.services.used_ports(&key) {
                 let name = backend_name(&key, &port);
                 self.refresh(&name, &key, &port, Some(&plain), sources, control);
             }
@@ -157,7 +151,7 @@ impl Backends {
 
     /// Whether requests for this port could go anywhere, once it has pods.
     pub(super) fn check(&self, key: &Key, port: &Port) -> Result<(), String> {
-        if self.are_assumed && !self.services.contains_key(key) {
+        if self.are_assumed && self.services.get(key).is_none() {
             return Ok(());
         }
         let service = self.services.get(key).ok_or_else(|| format!("there is no Service {key}"))?;
@@ -195,8 +189,7 @@ impl Backends {
         control: &mut Control,
     ) {
         self.divisions.spare(name);
-        let service =
-            self.services.get(key).map(Box::as_ref).filter(|_| self.check(key, port).is_ok());
+        let service = self.services.get(key).filter(|_| self.check(key, port).is_ok());
         let listed = service.and_then(|service| service.port(port));
         let mut usable = true;
         if let Some(reach) = reach {

@@ -93,8 +93,8 @@ impl Divisions {
 impl Backends {
     /// Each backend of the Service that could have pods, with its canary's.
     pub(in crate::k8s::cluster) fn pairs(&self, key: &Key) -> Vec<[Name; 2]> {
-        let used = self.used.get(key).into_iter().flatten();
-        let all = used.map(|(port, _)| (backend_name(key, port), port));
+        let used = self.services.used_ports(key);
+        let all = used.iter().map(|port| (backend_name(key, port), port));
         let all = all.chain(self.of_file.get(key).iter().map(|(name, port)| (name.clone(), port)));
         let all = all.chain(self.specials.of(key).filter_map(|(name, used)| match used {
             Use::Service(_, port, _) => Some((name.clone(), port)),

@@ -13,7 +13,7 @@ impl Backends {
         service: &Service,
         port: &ServicePort,
     ) -> impl Iterator<Item = (Endpoint, Option<&PodRef>)> + Clone {
-        let slices = self.slices_of.get(key).iter().filter_map(|slice| self.slices.get(slice));
+        let slices = self.services.slices(key).iter().filter_map(|slice| self.slices.get(slice));
         let with_port = slices.filter_map(|slice| {
             Some((slice, slice.ports.iter().find(|(name, _)| *name == port.name)?.1))
         });

@@ -43,14 +43,9 @@ impl Backends {
     ) -> Held {
         if let (Use::Service(key, port, _), None) = (&used, used.reach()) {
             let key = self.shared(key);
-            let ports = self.used.entry(key.clone()).or_insert_with(|| Vec::with_capacity(1));
-            match ports.iter_mut().find(|(used, _)| used == port) {
-                Some((_, users)) => *users += 1,
-                None => {
-                    ports.push((port.clone(), 1));
-                    self.refresh_use(&used.backend_name(), &used, sources, control);
-                    self.divisions.rename(&key);
-                }
+            if self.services.add_user(&key, port) {
+                self.refresh_use(&used.backend_name(), &used, sources, control);
+                self.divisions.rename(&key);
             }
             return Held::Plain(key, port.clone());
         }
@@ -71,13 +66,8 @@ impl Backends {
     pub(in crate::k8s::cluster) fn release(&mut self, held: Held, control: &mut Control) {
         let (name, service) = match held {
             Held::Plain(key, port) => {
-                let Some(ports) = self.used.get_mut(&key) else { return };
-                ports.iter_mut().filter(|(used, _)| *used == port).for_each(|(_, n)| *n -= 1);
-                if ports.extract_if(.., |(_, users)| *users == 0).count() == 0 {
+                if !self.services.remove_user(&key, &port) {
                     return;
-                }
-                if ports.is_empty() {
-                    self.used.remove(&key);
                 }
                 (backend_name(&key, &port), Some(key))
             }
