@@ -31,6 +31,8 @@ pub(crate) trait World {
     fn grants_in(&self, namespace: &str) -> Vec<&Grant>;
     /// `None` until it has been read. It is asked only for a Secret that may be used.
     fn identity(&self, secret: &Key) -> Option<Result<Identity, String>>;
+    /// The commands read no Secret, and take each to be usable.
+    fn assumes_certificates(&self) -> bool;
     /// What is wrong with the Secret as it is now.
     fn fault_of(&self, secret: &Key) -> Option<String>;
     fn check_backend(&self, service: &Key, port: &Port) -> Result<(), String>;

@@ -196,6 +196,10 @@ impl World for View<'_> {
         self.cluster.certificates.identity(secret)
     }
 
+    fn assumes_certificates(&self) -> bool {
+        self.cluster.credentials.are_assumed
+    }
+
     fn fault_of(&self, secret: &Key) -> Option<String> {
         self.cluster.certificates.fault(secret)
     }

@@ -140,6 +140,7 @@ fn listener(
         )
     });
 
+    let mut is_assumed = false;
     let references = written.tls.certificate_refs.iter().filter(|_| is_tls);
     let identities = references.filter_map(|reference| {
         let secret = reference.key(key);
@@ -149,6 +150,7 @@ fn listener(
             Err(("RefNotPermitted", format!("no ReferenceGrant allows the Secret {secret}")))
         } else {
             secrets.push(secret.clone());
+            is_assumed = world.assumes_certificates();
             // Its last good certificate is served, but the reference is broken all the same.
             if let Some((Ok(_), why)) = world.identity(&secret).zip(world.fault_of(&secret)) {
                 fault.get_or_insert(("InvalidCertificateRef", why));
@@ -170,7 +172,9 @@ fn listener(
     let is_accepted = refusal.is_none() && conflict.is_none();
     Listener {
         is_accepted,
-        is_valid: is_accepted && !kinds.is_empty() && (!is_tls || !identities.is_empty()),
+        is_valid: is_accepted
+            && !kinds.is_empty()
+            && (!is_tls || is_assumed || !identities.is_empty()),
         conditions: [
             Condition::unless("Accepted", refusal),
             Condition::unless("ResolvedRefs", fault),

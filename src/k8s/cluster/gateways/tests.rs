@@ -130,3 +130,20 @@ fn routes_with_the_same_settings_share_their_memory() {
     let policy = |route: usize| live.table.load().routes[route].rules[0].plan.load().policy.clone();
     assert!(Arc::ptr_eq(&policy(0), &policy(1)));
 }
+
+#[test]
+fn the_commands_see_the_routes_of_an_https_listener_though_they_read_no_secret() {
+    let live = Arc::<Live>::default();
+    let mut cluster = Cluster::without_secrets(Scope::default());
+    (0..CHANGES).for_each(|number| cluster.apply(change(number)));
+    let listener = json!({
+        "name": "web", "port": 80, "protocol": "HTTPS", "tls": { "certificateRefs": [{ "name": "web" }] },
+        "allowedRoutes": { "namespaces": { "from": "All" } },
+    });
+    let gateway = object(json!({ "gatewayClassName": "ours", "listeners": [listener] }));
+    cluster.apply(Change::Gateway(Box::new(GatewayChange::Gateway(key("edge", "main"), gateway))));
+    cluster.settle(&mut Control::new(live.clone()));
+    let table = live.table.load();
+    assert_eq!((table.routes.len(), table.entrances().count()), (2, 1));
+    assert_eq!(cluster.problems().count(), 0);
+}
