@@ -14,6 +14,9 @@ use crate::cli::output::{note, print};
 use crate::cli::overview::list;
 use crate::rollout::{Phase, Status};
 
+/// A watch that follows an edit is usually a little ahead of the proxy, which is not worth a word.
+const SILENT_FOR: Duration = Duration::from_secs(1);
+
 /// One release of one route.
 struct Subject {
     name: String,
@@ -112,7 +115,9 @@ async fn follow(
             if last_heard.elapsed() >= patience {
                 return Err(trouble.wrap_err(format!("gave up on {name} after {patience:?}")));
             }
-            view.bear_with(&trouble)?;
+            if last_heard.elapsed() >= SILENT_FOR {
+                view.bear_with(&trouble)?;
+            }
         }
         sleep(place.poll()).await;
     }

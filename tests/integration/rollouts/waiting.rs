@@ -140,3 +140,17 @@ async fn a_baseline_that_is_short_of_endpoints_stalls_only_a_set_threshold() {
     }
     load.finish().await;
 }
+
+#[tokio::test]
+async fn a_watch_says_nothing_of_a_short_wait_for_the_proxy() {
+    let dir = Dir::new();
+    let backends = "[backends]\nv1.endpoints = ['v1.test:80']\nv2.endpoints = ['v2.test:80']\n";
+    let route = "[routes.shop]\nbackend = 'v1'\nrollout = { to = 'v2' }\n";
+    dir.write("splitway.toml", &format!("listen.admin = '127.0.0.1:0'\n{backends}{route}"));
+    let words = ["rollout", "status", "--watch", "--config=splitway.toml", "--patience=500ms"];
+    let output = run(splitway(&words).current_dir(dir.root())).await;
+    assert!(
+        output.stderr.contains("gave up") && !output.stderr.contains("Still trying"),
+        "{output:?}"
+    );
+}
