@@ -16,6 +16,7 @@ connections = 2
 host = 'shop.test'
 split = { v1 = 75, v2 = 25 }
 root_redirect = '/home'
+timeouts.response = '1h'
 retries = { on = [500], attempts = 2 }
 overrides = [{ query = 'v1', to = 'v1' }, { query = 'v2', to = 'v2' }, { query = 'mute', to = 'mute' }]
 
