@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::iter::zip;
-use std::slice;
 
 use serde::{Deserialize, Serialize};
 
@@ -89,12 +88,14 @@ pub(super) fn describe(live: &Live, window: &Window, Asked { name }: &Asked) -> 
     let mut backends = Vec::from_iter(backends.into_values());
     backends.sort_by_key(|backend| backend.endpoints().iter().all(|it| it.is_healthy()));
 
-    let series = route.series.load_full();
+    let mut series = route.series.load().to_vec();
+    // By name, so that a variant keeps its line when the route changes.
+    series.sort_by_key(|series| (series.variant.is_empty(), series.variant.clone()));
     let variants = series.iter().filter_map(|series| {
         let (name, readings) = (series.variant.clone(), window.readings(series));
         // One that has left the route is shown for as long as it has a history.
         let is_shown = !readings.is_empty() || serving().any(|variant| *variant.name() == name);
-        is_shown.then(|| Variant { name, recent: window.recent(slice::from_ref(series)), readings })
+        is_shown.then(|| Variant { name, recent: window.recent([series]), readings })
     });
 
     let problems = live.problems.load_full();

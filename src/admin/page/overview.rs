@@ -104,7 +104,7 @@ pub(super) fn describe(live: &Live, window: &Window, asked: &Asked) -> Overview 
 }
 
 fn row(standing: &Standing, has_problem: bool, table: &Table, window: &Window) -> Row {
-    let Standing { route, health, recent, rollouts } = standing;
+    let Standing { route, health, recent, rollouts, .. } = standing;
     let matches = route.rules.iter().flat_map(|rule| &rule.matches);
     let plans = || route.rules.iter().map(|rule| rule.plan.load_full());
     let plan = plans().find(|plan| plan.variants.len() > 1).or_else(|| plans().next());

@@ -9,7 +9,7 @@ use super::traffic::{Reading, Window};
 use crate::admin::routes::workloads;
 use crate::model::Name;
 use crate::rollout::{Phase, Status};
-use crate::table::Route;
+use crate::table::{Plan, Route, Series};
 
 /// The share of errors in the last minute from which a route is called failing.
 const FAILING: f32 = 0.01;
@@ -41,6 +41,7 @@ pub(super) enum Health {
 pub(super) struct Standing<'a> {
     pub(super) route: &'a Route,
     pub(super) health: Health,
+    is_failing: bool,
     pub(super) recent: Reading,
     /// Its own and its workloads', the most urgent first.
     pub(super) rollouts: Vec<&'a Status>,
@@ -65,10 +66,14 @@ impl<'a> Standing<'a> {
         let rollouts = of_workloads.chain([all.get(&route.name)]).flatten();
         let mut rollouts = Vec::from_iter(rollouts.map(Arc::as_ref));
         rollouts.sort_by_key(|status| Urgency::of(status));
-        let recent = window.recent(&route.series.load());
-        let of_answers =
-            if recent.errors >= Some(FAILING) { Health::Failing } else { Health::Fine };
-        Self { route, health: of_endpoints(route).min(of_answers), recent, rollouts }
+        let plans = Vec::from_iter(route.rules.iter().map(|rule| rule.plan.load_full()));
+        let series = route.series.load();
+        // A canary that was rolled back has left the rules, and its errors are over.
+        let serving = series.iter().filter(|series| serves(&plans, series));
+        let is_failing = window.recent(serving).errors >= Some(FAILING);
+        let of_answers = if is_failing { Health::Failing } else { Health::Fine };
+        let (health, recent) = (of_endpoints(&plans).min(of_answers), window.recent(series.iter()));
+        Self { route, health, is_failing, recent, rollouts }
     }
 
     /// Routes that are equal in this stay in the order of their names, so that rows seldom move.
@@ -76,7 +81,7 @@ impl<'a> Standing<'a> {
         match (self.rollouts.first().map(|status| Urgency::of(status)), self.health) {
             (Some(Urgency::Stuck | Urgency::RolledBack | Urgency::Waiting), _) => 0,
             // Errors are happening, while a route without endpoints may have no users.
-            _ if self.recent.errors >= Some(FAILING) => 1,
+            _ if self.is_failing => 1,
             (Some(Urgency::Running), _) => 2,
             (_, Health::Down) => 3,
             _ if has_problem || self.health == Health::Degraded => 4,
@@ -86,11 +91,16 @@ impl<'a> Standing<'a> {
     }
 }
 
-fn of_endpoints(route: &Route) -> Health {
+fn serves(plans: &[Arc<Plan>], series: &Arc<Series>) -> bool {
+    let of_variants = plans.iter().flat_map(|plan| &plan.variants).map(|variant| &variant.series);
+    let own = plans.iter().flat_map(|plan| &plan.own_series);
+    of_variants.chain(own).any(|other| Arc::ptr_eq(other, series))
+}
+
+fn of_endpoints(plans: &[Arc<Plan>]) -> Health {
     let mut health = Health::Fine;
-    let plans = route.rules.iter().map(|rule| rule.plan.load());
     // One that redirects need not have a backend.
-    for plan in plans.filter(|plan| plan.policy.redirect.is_none()) {
+    for plan in plans.iter().filter(|plan| plan.policy.redirect.is_none()) {
         for variant in plan.variants.iter().filter(|variant| variant.share > 0.0) {
             let endpoints = variant.backend.endpoints();
             match endpoints.iter().filter(|endpoint| endpoint.is_healthy()).count() {

@@ -41,9 +41,9 @@ impl<'a> Window<'a> {
     }
 
     /// The last minute of these variants together.
-    pub(super) fn recent(&self, all: &[Arc<Series>]) -> Reading {
+    pub(super) fn recent<'s>(&self, all: impl IntoIterator<Item = &'s Arc<Series>>) -> Reading {
         let older = self.seconds.len().saturating_sub(RECENT);
-        let points = all.iter().filter_map(|series| self.history.points(series));
+        let points = all.into_iter().filter_map(|series| self.history.points(series));
         let seconds = self.seconds[older..].iter().sum();
         Reading::new(points.flat_map(|points| points.skip(older)), seconds)
     }

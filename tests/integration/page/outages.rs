@@ -13,7 +13,7 @@ async fn the_page_says_that_it_is_stale_and_goes_on_after_a_restart() {
     let browser = Browser::open(&page_of(&proxy)).await;
     browser.sees("#verdict", "^All is well").await;
     browser.press("/sho").await;
-    browser.sees("section", "1 of 1 route .* v1 100% wanted 100% observed").await;
+    browser.sees("section", "1 of 1 found .* v1 100% wanted 100% observed").await;
 
     drop(proxy);
     browser.sees("[role=alert]", r"^Cannot reach the proxy .* stale: it is from \d\d:\d\d").await;
@@ -52,14 +52,14 @@ contexts: [{{name: test, context: {{cluster: test}}}}]",
     let admin = replica.stderr.find("its admin port", admin).await;
 
     let browser = Browser::open(&format!("http://{admin}/")).await;
-    browser.sees("#scope", "^One replica: splitway-7d9c-x2k4$").await;
+    browser.sees("#scope", "^This replica only: splitway-7d9c-x2k4$").await;
     browser
         .sees(
             "#notes",
             "not ready.* this replica’s alone.* over all replicas.* splitway status --kubernetes",
         )
         .await;
-    browser.sees(".empty", "^There are no routes yet").await;
+    browser.sees(".empty", "^The routes are not loaded yet").await;
     browser.picture("replica").await;
     browser.finish().await;
 }

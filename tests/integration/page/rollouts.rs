@@ -15,8 +15,8 @@ async fn the_page_follows_a_rollout_to_its_rollback() {
     let _traffic = steady_traffic(&proxy, "shop.example.com");
 
     let browser = Browser::open(&page_of(&proxy)).await;
-    browser.sees("#scope", "^One process, all of its traffic$").await;
-    browser.sees("#verdict", "^1 rollout is in progress No harm found").await;
+    browser.sees("#scope", "^This process only$").await;
+    browser.sees("#verdict", "^1 rollout is in progress Nothing needs a person").await;
     browser.sees(".rollout", "^shop v1 → v2 .*Progressing at 25% .* Waiting for ").await;
     browser.sees(".steps", "^25% ?: Progressing 50% ?: not reached 100%").await;
     browser.sees(".evidence tr", r"^v2 canary [1-9]\d* 0% 0%$").await;
@@ -26,28 +26,36 @@ async fn the_page_follows_a_rollout_to_its_rollback() {
 
     // The link has the focus, and the page is scrolled, while everything changes around it.
     browser.resize(1280, 300).await;
-    browser.eval("document.querySelector('.routes a').focus() ?? scrollTo(0, 120)").await;
-    browser.eval("document.documentElement.style.overflowAnchor = 'none'").await;
+    until("the smaller window", async || browser.eval("innerHeight").await == 300).await;
+    browser.eval("document.querySelector('.routes a').focus({ preventScroll: true })").await;
+    browser.eval("scrollTo(0, 40)").await;
     proxy.edit(&file("v3")).await;
     browser.sees("#verdict", "^1 rollout was rolled back").await;
     assert_eq!(browser.texts(".routes :focus").await, ["shop"]);
-    assert_eq!(browser.eval("scrollY").await, 120);
+    assert_eq!(browser.eval("scrollY").await, 40);
     browser.resize(1280, 1400).await;
 
     let status = proxy.fetch("admin", "/api/v1/rollouts").await.json();
     let reason = regex::escape(&status["rollouts"][0]["reason"].as_str().unwrap().replace('`', ""));
-    browser.sees(".rollout", &format!("Last decision {reason} What next To try again")).await;
+    browser
+        .sees(
+            ".rollout",
+            &format!(
+                "Last decision {reason} Serving v1. No share goes to v3. What next To try again"
+            ),
+        )
+        .await;
     browser.go("#route=shop").await;
     browser.sees(".decisions li:first-child", &reason).await;
     browser.sees(".steps [aria-current]", "^25% ?: Rolled back$").await;
     browser.sees(".traffic tr", r"^v3 [\d.]+/s 100% [\d.]+ ms$").await;
+    browser.sees(".title", "shop Healthy$").await;
     let charts = "[...document.querySelectorAll('.chart svg')].map(it => it.ariaLabel).join('; ')";
     let charts = browser.eval(charts).await.to_string();
     for title in ["Requests", "Errors (5xx)", "Mean latency", "99th percentile"] {
         assert!(charts.contains(&format!("{title}, latest: v1: ")), "{charts}");
     }
-    let is_drawn =
-        "[...document.querySelectorAll('.chart .pen-0')].map(it => it.getBBox().width > 0)";
+    let is_drawn = "[...document.querySelectorAll('.chart .pen-0:not(.dots)')].map(it => it.getBBox().width > 0)";
     assert_eq!(browser.eval(is_drawn).await, serde_json::json!([true, true, true, true]));
     browser.picture("rolled-back").await;
     browser.finish().await;

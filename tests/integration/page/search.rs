@@ -12,6 +12,7 @@ async fn the_keyboard_alone_finds_one_of_five_thousand_routes() {
     let proxy =
         Proxy::start(&[pair.toml(), bad.toml(), many_routes(4998), last.into()].concat()).await;
     proxy.send(get("/").host("failing.test")).await;
+    proxy.process.stderr.containing("RolloutStepped").await;
     let abort = ["rollout", "abort", "zz-released", "--config"];
     run(splitway(&abort).arg(proxy.dir.path(Proxy::FILE))).await.success();
 
@@ -25,7 +26,7 @@ async fn the_keyboard_alone_finds_one_of_five_thousand_routes() {
     browser.picture("thousands").await;
 
     browser.press(&[TAB, TAB, "TEAM432 v1"].concat()).await;
-    browser.sees("section", "^Routes 11 of 5,000 routes").await;
+    browser.sees("section", "^Routes 11 of 5,000 found").await;
     browser.press(&[DOWN, DOWN].concat()).await;
     assert_eq!(browser.texts(":focus-visible").await, ["app-4320"]);
     browser.press(ENTER).await;

@@ -30,9 +30,13 @@ export function chart(title, lines, ages, format, least) {
   const rules = [0, SIZE / 2, SIZE].map((y) =>
     svg("line", { class: "grid", x1: 0, x2: SIZE, y1: y, y2: y }),
   );
-  const paths = lines.map(({ values }, index) =>
-    svg("path", { class: pen(index), d: path(values, x, top) }),
-  );
+  const paths = lines.map(({ values }, index) => {
+    const [d, dots] = trace(values, x, top);
+    return [
+      svg("path", { class: pen(index), d }),
+      svg("path", { class: `${pen(index)} dots`, d: dots }),
+    ];
+  });
   const columns = ages.map((age, index) => {
     const start = Math.max(0, (x(index - 1) + x(index)) / 2);
     const end = index + 1 < ages.length ? (x(index) + x(index + 1)) / 2 : SIZE;
@@ -62,8 +66,14 @@ export function chart(title, lines, ages, format, least) {
  */
 export function sparkline(values, ages) {
   if (values.length < 2) return null;
-  const d = path(values, timeScale(ages).x, Math.max(...values) * 1.25);
-  return plot({ class: "sparkline", "aria-hidden": "true" }, svg("path", { class: pen(0), d }));
+  const { x } = timeScale(ages);
+  const [d] = trace(values, x, Math.max(...values) * 1.1);
+  const area = svg("path", { class: "area", d: `${d}V${SIZE}H${x(0)}z` });
+  return plot(
+    { class: "sparkline", "aria-hidden": "true" },
+    area,
+    svg("path", { class: pen(0), d }),
+  );
 }
 
 /**
@@ -102,18 +112,22 @@ function timeScale(ages) {
 }
 
 /**
- * A missing value breaks the line, and one that stands alone is a dot.
+ * A missing value breaks the line. A canary may live for a single period, so such a value is a dot.
  * @param {(number | null)[]} values
  * @param {(index: number) => number} x
  * @param {number} top
+ * @returns {[string, string]} The path of the line, and that of the dots.
  */
-function path(values, x, top) {
-  const moves = values.map((value, index) => {
-    if (value === null) return "";
+function trace(values, x, top) {
+  let [line, dots] = ["", ""];
+  values.forEach((value, index) => {
+    if (value === null) return;
     const point = `${x(index).toFixed(2)} ${(SIZE * (1 - value / top)).toFixed(2)}`;
-    return (values[index - 1] ?? null) === null ? `M${point}h0` : `L${point}`;
+    const [before, after] = [values[index - 1] ?? null, values[index + 1] ?? null];
+    if (before === null && after === null) dots += `M${point}h0.001`;
+    else line += `${before === null ? "M" : "L"}${point}`;
   });
-  return moves.join("");
+  return [line, dots];
 }
 
 /**

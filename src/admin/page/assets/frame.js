@@ -17,15 +17,14 @@ export function showFresh({ version, replica, ready, started, now }) {
   show(byId("pulse"), badge("good", "Live"));
   show(
     byId("scope"),
-    replica === null
-      ? "One process, all of its traffic"
-      : ["One replica: ", html("strong", {}, replica)],
+    replica === null ? "This process only" : ["This replica only: ", html("strong", {}, replica)],
   );
   show(
     byId("notes"),
-    !ready && notice("This process is not ready: it is starting or shutting down."),
+    !ready && notice("warn", "This process is not ready: it is starting or shutting down."),
     replica !== null &&
       notice(
+        "calm",
         "Shares, traffic and endpoint health are this replica’s alone. A rollout’s steps and " +
           "evidence are over all replicas. For every replica’s counts, run " +
           "`splitway status --kubernetes`.",
@@ -47,7 +46,10 @@ export function showStale(cause) {
   );
 }
 
-/** @param {string} text */
-function notice(text) {
-  return html("p", { class: "notice" }, sentence(text));
+/**
+ * @param {Tone} tone
+ * @param {string} text
+ */
+function notice(tone, text) {
+  return html("p", { class: "notice" }, icon(tone), html("span", { class: tone }, sentence(text)));
 }

@@ -3,7 +3,7 @@
 import { linkToRoute } from "./address.js";
 import { sparkline } from "./chart.js";
 import { html } from "./dom.js";
-import { count, duration, plural, rate } from "./format.js";
+import { count, duration, rate } from "./format.js";
 import {
   badge,
   empty,
@@ -26,10 +26,11 @@ export const MOST = 200;
  * @param {Answer<Overview>} answer
  * @param {string} search
  */
-export function lists({ view: { census, problems, rollouts, routes }, now, ages }, search) {
+export function lists({ view: { census, problems, rollouts, routes }, now, ages, ready }, search) {
   const all = Object.values(census.routes).reduce((sum, routes) => sum + routes, 0);
-  const found = search ? `${count(routes.total)} of ${plural(all, "route")}` : plural(all, "route");
-  const traffic = search ? "" : ` · ${rate(census.rate)}`;
+  const note = search
+    ? `${count(routes.total)} of ${count(all)} found`
+    : `${count(all)} in all · ${rate(census.rate)} over the last minute`;
   const cards = rollouts.items.map((rollout) => rolloutCard(rollout, now));
   return [
     problems.total > 0 &&
@@ -38,8 +39,8 @@ export function lists({ view: { census, problems, rollouts, routes }, now, ages 
       section("Rollouts", "", html("div", { class: "cards" }, cards), more("rollouts", rollouts)),
     section(
       "Routes",
-      routes.total > 0 ? `${found}${traffic} · traffic of the last minute` : found,
-      routes.total > 0 ? table(routes.items, ages) : nothing(all, search),
+      all > 0 ? note : "",
+      routes.total > 0 ? table(routes.items, ages) : nothing(all, search, ready),
       more("routes", routes),
     ),
   ];
@@ -48,8 +49,10 @@ export function lists({ view: { census, problems, rollouts, routes }, now, ages 
 /**
  * @param {number} all
  * @param {string} search
+ * @param {boolean} ready
  */
-function nothing(all, search) {
+function nothing(all, search, ready) {
+  if (all === 0 && !ready) return empty("The routes are not loaded yet", "They will show here.");
   return all > 0
     ? empty(`No route matches “${search}”`, "Try part of a name, a host, a path or a backend.")
     : empty(
@@ -93,6 +96,8 @@ function table(rows, ages) {
 function row({ name, matches, health, has_problem, rollout, recent, ...row }, ages) {
   const link = html("a", { href: linkToRoute(name) }, name);
   const where = html("p", { class: "quiet" }, matches.items, leftOut(matches));
+  // Where nothing is split, a bar at 100% would only be noise.
+  const only = html("p", { class: "only clipped" }, row.shares[0]?.variant ?? null);
   const badges = [
     rollout && phaseBadge(rollout),
     (health !== "fine" || !(rollout || has_problem)) && healthBadge(health),
@@ -103,7 +108,7 @@ function row({ name, matches, health, has_problem, rollout, recent, ...row }, ag
     { "data-key": name },
     html("th", { scope: "row" }, link, where),
     html("td", {}, html("div", { class: "badges" }, badges)),
-    html("td", {}, shares(row.shares)),
+    html("td", {}, row.shares.length > 1 ? shares(row.shares) : only),
     number("Requests", sparkline(row.rates, ages), html("span", {}, rate(recent.rate))),
     number("Errors", errorShare(recent.errors)),
     number("Mean latency", duration(recent.mean)),

@@ -14,7 +14,7 @@ const SHAPES = {
   busy: `${RING}M7 5.3l2.7 2.7l-2.7 2.7`,
   warn: "M8 1.8l6.7 12h-13.4zM8 6.3v3.2M8 11.6v.1",
   bad: `${RING}M5.7 5.7l4.6 4.6M10.3 5.7l-4.6 4.6`,
-  calm: `${RING}M5.3 8h5.4`,
+  calm: `${RING}M8 5v.1M8 7.5v3.7`,
 };
 
 /** @type {Record<Health, [Tone, string]>} */
@@ -97,9 +97,13 @@ export function number(label, ...children) {
   return html("td", { class: "number", "data-label": label }, children);
 }
 
-/** @param {number | null} share */
+/**
+ * It stands out from 1%, where the proxy calls a route failing: every busy route has a few errors.
+ * @param {number | null} share
+ */
 export function errorShare(share) {
-  return share ? html("strong", { class: "bad" }, roughPercent(share)) : roughPercent(share);
+  const text = roughPercent(share);
+  return (share ?? 0) >= 0.01 ? html("strong", { class: "bad" }, text) : text;
 }
 
 /** @param {Problem[]} items */

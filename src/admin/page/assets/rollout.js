@@ -52,7 +52,13 @@ export function rolloutCard(rollout, now) {
     html("div", { class: "phase" }, html("span", { class: "quiet" }, age), phaseBadge(rollout)),
   );
   const attributes = { class: "card rollout", "data-key": name };
-  return html("article", attributes, header, steps(rollout), evidence(rollout), words(rollout));
+  const progress = html("div", {}, steps(rollout), evidence(rollout));
+  return html(
+    "article",
+    attributes,
+    header,
+    html("div", { class: "story" }, progress, words(rollout)),
+  );
 }
 
 /**
@@ -134,10 +140,14 @@ function side(name, role, { requests, errors, slow }) {
 }
 
 /** @param {Rollout} rollout */
-function words({ reason, waiting, advice, phase }) {
+function words({ reason, waiting, advice, phase, baseline, canary }) {
   /** @type {[string, string | null][]} */
   const all = [
     [phase === "blocked" ? "Problem" : "Last decision", reason],
+    [
+      "Serving",
+      phase === "rolled_back" ? `\`${baseline}\`. No share goes to \`${canary}\`.` : null,
+    ],
     ["Waiting for", waiting && `${waiting}.`],
     ["What next", advice],
   ];

@@ -26,7 +26,7 @@ export function verdict({ routes, rollouts, problems }) {
   const { tone, text } =
     worst ??
     (routes.fine ? { tone: "good", text: "All is well" } : { tone: "calm", text: "No routes" });
-  if (tone === "busy") rest.unshift("No harm found so far");
+  if (tone === "busy") rest.unshift("Nothing needs a person");
   if (tone === "good") rest.unshift("No rollout is in progress");
   const heading = html("h1", {}, html("span", { class: "if-stale" }, "Last known: "), text);
   return [icon(tone), html("div", {}, heading, html("p", { class: "quiet" }, rest.join(" · ")))];
