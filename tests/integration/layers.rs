@@ -150,3 +150,20 @@ fn only_k8s_names_kubernetes_and_the_pure_modules_name_no_runtime() {
     }
     assert!(faults.is_empty(), "{faults:#?}");
 }
+
+#[test]
+fn the_image_is_built_with_every_file_that_the_source_includes() {
+    let root = Path::new(SOURCE).join("..").canonicalize().unwrap();
+    let read = |name| fs::read_to_string(root.join("docker").join(name)).unwrap();
+    let (recipe, context) = (read("Dockerfile"), read("Dockerfile.dockerignore"));
+    let include = Regex::new(r#"include_(?:str|bytes)!\("(\.\./[^"]+)"\)"#).unwrap();
+    for (path, source) in layers().concat().iter().flat_map(|module| files(module)) {
+        for found in include.captures_iter(&source) {
+            let file = Path::new(SOURCE).join(&path).with_file_name(&found[1]);
+            let file = file.canonicalize().unwrap();
+            let name = file.strip_prefix(&root).unwrap().to_str().unwrap();
+            let is_copied = recipe.contains(name) && context.contains(name);
+            assert!(name.starts_with("src/") || is_copied, "docker/ leaves out {name}");
+        }
+    }
+}
