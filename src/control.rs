@@ -137,7 +137,7 @@ impl Control {
         self.entrances.retain(|known| known.declared.id != id);
         self.entrances.extend(entrance.map(|(declared, certificates)| {
             let store = CertificateStore::new(certificates);
-            let config = || tls::server_config(move |hello| store.resolve_by_suffix(hello), false);
+            let config = || tls::Server::new(move |hello| store.resolve_by_suffix(hello), false);
             // Without a configuration, its connections are closed.
             let tls = declared.is_tls.then(config).and_then(Result::ok);
             Arc::new(table::Entrance { declared, tls })

@@ -9,6 +9,7 @@
 mod alarm;
 mod drain;
 mod model;
+mod net;
 mod telemetry;
 #[cfg(test)]
 mod testing;

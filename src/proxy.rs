@@ -17,31 +17,34 @@ mod http1;
 mod http2;
 mod inbound;
 mod mirror;
+mod occupancy;
 mod own;
+mod plans;
 mod record;
 mod redirect;
 mod request_body;
 mod rewind;
 mod route;
 mod socket;
+mod splice;
 mod template;
+mod trace;
 mod tunnel;
 mod witness;
 mod worker;
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 use std::thread;
 use std::time::Duration;
 
-use rustls::ServerConfig;
 use tokio::sync::{mpsc, watch};
 
 pub(crate) use accept::Listener;
 pub(crate) use forwarded::is_forged;
 
 use self::accept::{Acceptor, Inbox};
+use self::occupancy::Occupancy;
 use crate::table::Live;
 use crate::telemetry::{Outlet, Traffic, WorkerId, log};
 use crate::tls;
@@ -57,10 +60,10 @@ pub(crate) struct Options {
 /// What all workers have in common.
 struct Shared {
     options: Options,
-    tls: Arc<ServerConfig>,
+    tls: tls::Server,
     /// The same, but it asks the client for a certificate.
-    mutual_tls: Arc<ServerConfig>,
-    requests_in_flight: AtomicU32,
+    mutual_tls: tls::Server,
+    occupancy: Arc<Occupancy>,
     /// Once set, the time that connections are given to finish.
     stop: watch::Receiver<Option<Duration>>,
 }
@@ -76,13 +79,13 @@ impl Proxy {
     pub(crate) fn start(options: Options, listeners: Vec<Listener>) -> io::Result<Self> {
         let [tls, mutual_tls] = [false, true].map(|is_mutual| {
             let live = options.live.clone();
-            tls::server_config(move |hello| live.table.load().certificate(hello), is_mutual)
+            tls::Server::new(move |hello| live.table.load().certificate(hello), is_mutual)
         });
         let (stop, stopped) = watch::channel(None);
         let workers = WorkerId::all(options.workers);
         let shared = Arc::new(Shared {
             options,
-            requests_in_flight: AtomicU32::new(0),
+            occupancy: Arc::default(),
             tls: tls.map_err(io::Error::other)?,
             mutual_tls: mutual_tls.map_err(io::Error::other)?,
             stop: stopped,

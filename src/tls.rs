@@ -7,6 +7,7 @@ mod der;
 mod describe;
 mod identity;
 mod server;
+mod store;
 #[cfg(test)]
 mod tests;
 
@@ -18,7 +19,8 @@ pub(crate) use authority::Authority;
 pub(crate) use client::Client;
 pub(crate) use describe::{Described, describe};
 pub(crate) use identity::{Identity, IdentityError};
-pub(crate) use server::{Certificate, CertificateStore, server_config};
+pub(crate) use server::Server;
+pub(crate) use store::{Certificate, CertificateStore};
 
 /// The one crypto provider of the process.
 fn provider() -> Arc<CryptoProvider> {

@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::forwarded::{Origin, REQUEST_ID};
 use super::inbound::Inbound;
 use super::record::Record;
+use super::trace::TraceParent;
 use crate::telemetry::Outlet;
 use crate::telemetry::log::Format;
 
@@ -25,6 +26,8 @@ pub(super) struct Entry {
     client: IpAddr,
     host: Option<HeaderValue>,
     request_id: Option<HeaderValue>,
+    /// The ids of the trace and of the caller's span.
+    trace: Option<(String, String)>,
     method: Method,
     uri: Uri,
     version: Version,
@@ -36,6 +39,8 @@ impl Entry {
             client,
             host: None,
             request_id: None,
+            trace: TraceParent::of(&head.headers)
+                .map(|parent| (parent.trace_id.to_owned(), parent.parent_id.to_owned())),
             why: None,
             endpoint: None,
             reason: None,
@@ -84,6 +89,8 @@ impl AccessLog {
             ("why", entry.why.into()),
             ("endpoint", entry.endpoint.map(|endpoint| endpoint.to_string()).into()),
             ("request_id", text(&entry.request_id).into()),
+            ("trace_id", entry.trace.as_ref().map(|(trace, _)| &**trace).into()),
+            ("parent_id", entry.trace.as_ref().map(|(_, span)| &**span).into()),
             ("reason", entry.reason.into()),
         ];
         write_line(&mut self.batch.borrow_mut(), self.format, &fields);

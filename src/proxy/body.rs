@@ -44,7 +44,13 @@ impl Body for AnswerBody {
     ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
         let this = self.get_mut();
         let next = match &mut this.content {
-            Content::Backend(download) => Pin::new(download).poll_frame(cx),
+            Content::Backend(download) => {
+                let splicer = this.record.connection.splicer.as_ref();
+                match splicer.map(|splicer| splicer.poll_frame(cx, download)) {
+                    None | Some(Poll::Ready(None)) => Pin::new(download).poll_frame(cx),
+                    Some(spliced) => spliced,
+                }
+            }
             Content::Own("") => Poll::Ready(None),
             Content::Own(text) => Poll::Ready(Some(Ok(Frame::data(std::mem::take(text).into())))),
         };

@@ -3,6 +3,8 @@
 use http::header::{CACHE_CONTROL, Entry};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+const PRIVATE: HeaderValue = HeaderValue::from_static("private");
+
 pub(super) fn make_private(headers: &mut HeaderMap) {
     // Caches obey the headers that address them by name before `Cache-Control` (RFC 9213).
     let targeted = |name: &&HeaderName| {
@@ -14,19 +16,22 @@ pub(super) fn make_private(headers: &mut HeaderMap) {
         headers.remove(name);
     }
 
-    let mut value = b"private".to_vec();
-    if let Entry::Occupied(old) = headers.entry(CACHE_CONTROL) {
-        // `private="field"` goes too: it allows a shared cache to store the rest.
-        let shared = |directive: &[u8]| {
-            ["public", "private", "s-maxage"].iter().any(|name| is(directive, name))
-        };
-        for directive in old.iter().flat_map(directives).filter(|directive| !shared(directive)) {
-            value.extend_from_slice(b", ");
-            value.extend_from_slice(directive);
+    let mut old = match headers.entry(CACHE_CONTROL) {
+        Entry::Occupied(old) => old,
+        Entry::Vacant(none) => {
+            none.insert(PRIVATE);
+            return;
         }
+    };
+    // `private="field"` goes too: it allows a shared cache to store the rest.
+    let shared =
+        |directive: &[u8]| ["public", "private", "s-maxage"].iter().any(|name| is(directive, name));
+    let mut value = b"private".to_vec();
+    for directive in old.iter().flat_map(directives).filter(|directive| !shared(directive)) {
+        value.extend_from_slice(b", ");
+        value.extend_from_slice(directive);
     }
-    let value = HeaderValue::from_bytes(&value).unwrap_or(HeaderValue::from_static("private"));
-    headers.insert(CACHE_CONTROL, value);
+    old.insert(HeaderValue::from_bytes(&value).unwrap_or(PRIVATE));
 }
 
 /// Such an answer never changes under its URL, so it is the same in every variant that has it.

@@ -23,10 +23,12 @@ use super::http1::{self, Framing};
 use super::http2;
 use super::rewind::Rewind;
 use super::socket::{Socket, Stream};
+use super::splice::Splicer;
 use super::tunnel::Tunnel;
 use super::worker::Worker;
 use crate::drain;
 use crate::model::{EntranceId, Settings};
+use crate::net::Tcp;
 use crate::table::Entrance;
 
 /// How long a connection past the limit may take to ask for its 503.
@@ -47,6 +49,8 @@ pub(super) struct Connection {
     pub(super) over_limit: bool,
     /// Present on HTTP/1.
     pub(super) framing: Option<RefCell<Framing>>,
+    /// Present on HTTP/1 without TLS.
+    pub(super) splicer: Option<Splicer>,
     pub(super) requests_begun: Cell<u64>,
     pub(super) requests_in_flight: Cell<u32>,
     pub(super) last_request_ended: Cell<Option<Instant>>,
@@ -124,7 +128,7 @@ async fn open(
         }
     };
     let mut addresses = [peer, stream.local_addr()?];
-    let mut tcp = Rewind::new(TcpStream::from_std(stream)?);
+    let mut tcp = Rewind::new(Tcp(TcpStream::from_std(stream)?));
 
     let Settings { timeouts, trust, .. } = &*settings;
     let behind_balancer = trust.proxy_protocol && trust.includes(peer.ip().to_canonical());
@@ -157,6 +161,7 @@ async fn open(
         accepted,
         over_limit,
         framing: (!http2).then(RefCell::default),
+        splicer: (!http2 && !tls).then(|| Splicer::new(worker.pipes.clone())),
         requests_begun: Cell::new(0),
         requests_in_flight: Cell::new(0),
         last_request_ended: Cell::new(None),
@@ -170,7 +175,7 @@ async fn open(
     Ok(Socket::new(stream, Rc::new(connection)))
 }
 
-async fn read_proxy_header(tcp: &mut Rewind<TcpStream>) -> io::Result<Option<[SocketAddr; 2]>> {
+async fn read_proxy_header(tcp: &mut Rewind<Tcp>) -> io::Result<Option<[SocketAddr; 2]>> {
     loop {
         if let Some(header) = proxy_protocol::parse(tcp.peeked())? {
             tcp.skip(header.length);
@@ -183,7 +188,7 @@ async fn read_proxy_header(tcp: &mut Rewind<TcpStream>) -> io::Result<Option<[So
 /// The stream to serve, whether it speaks HTTP/2, and the client's certificate if that was asked for.
 async fn negotiate(
     worker: &Worker,
-    mut tcp: Rewind<TcpStream>,
+    mut tcp: Rewind<Tcp>,
     tls: bool,
     entrance: Option<&Entrance>,
 ) -> io::Result<(Stream, bool, Option<Box<Presented>>)> {
@@ -195,12 +200,13 @@ async fn negotiate(
                 && table
                     .asks_for_certificate(start.client_hello().server_name().unwrap_or_default())
         };
-        let config = match entrance {
+        let server = match entrance {
             Some(entrance) => entrance.tls.as_ref().ok_or(io::ErrorKind::Unsupported)?,
             None if asks => &worker.shared.mutual_tls,
             None => &worker.shared.tls,
         };
-        let stream = start.into_stream(config.clone()).await?;
+        let config = server.config_for(&start.client_hello());
+        let stream = start.into_stream(config).await?;
         let presented = asks.then(|| Presented::new(stream.get_ref().1.peer_certificates()));
         let http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         return Ok((Rewind::new(Either::Right(Box::new(stream))), http2, presented));

@@ -59,12 +59,14 @@ async fn serve_while_busy(socket: Socket) -> (Socket, End) {
         (limits.header_size.0 as usize, limits.header_count.get().into());
     let mut builder = Builder::new();
     // hyper's own timeout allocates a timer per request, and cannot tell idle from slow.
-    builder.header_read_timeout(None).writev(false);
+    builder.header_read_timeout(None);
+    // It then queues a body's frames instead of copying them, which `splice` depends on.
+    builder.writev(true);
     builder.max_header_size(header_size).max_buf_size(BUFFER_LIMIT.max(header_size));
     if header_count > HYPER_HEADER_COUNT {
         builder.max_headers(header_count);
     }
-    let service = service_fn(|request| Box::pin(handle(&connection, request)));
+    let service = service_fn(|request| handle(&connection, request));
     let mut http = builder.serve_connection(TokioIo::new(socket), service);
 
     let (mut alarm, mut head_since) = (Alarm::default(), None);

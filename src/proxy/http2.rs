@@ -1,5 +1,7 @@
 //! Serves a client's HTTP/2 connection.
 
+mod batch;
+
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
@@ -11,6 +13,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::time::Instant;
 
+use self::batch::Batched;
 use super::connection::{BodyState, Connection};
 use super::handle::handle;
 use super::socket::Socket;
@@ -24,6 +27,7 @@ const CONNECTION_WINDOW: u32 = 4 << 20;
 
 pub(super) async fn serve(socket: Socket) {
     let connection = socket.connection.clone();
+    let socket = Batched::new(socket);
     let task = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
     let service = service_fn(|request| handle(&connection, request));
     let limits = &connection.settings.limits;
@@ -32,13 +36,14 @@ pub(super) async fn serve(socket: Socket) {
         .initial_connection_window_size(CONNECTION_WINDOW)
         .max_concurrent_streams(limits.streams.get())
         .max_header_list_size(limits.header_size.0 as u32)
-        .serve_connection(TokioIo::new(socket), service);
+        .serve_connection(TokioIo::new(socket.clone()), service);
 
     let timeouts = &connection.settings.timeouts;
     let (mut alarm, mut leaving_since) = (Alarm::default(), None);
     poll_fn(|cx| {
         loop {
-            if Pin::new(&mut http).poll(cx).is_ready() {
+            let has_ended = Pin::new(&mut http).poll(cx).is_ready();
+            if matches!(socket.poll_send(cx), Poll::Ready(Err(_))) || has_ended {
                 return Poll::Ready(());
             }
             if let Some(since) = connection.write_blocked_since.get() {

@@ -98,7 +98,7 @@ impl Inbound {
     }
 
     pub(super) fn host(&self) -> &str {
-        str::from_utf8(self.host.as_bytes()).unwrap_or_default()
+        self.host.to_str().unwrap_or_default()
     }
 
     /// The path to match. `OPTIONS *` is about the whole server, and goes where `/` does.

@@ -2,8 +2,6 @@
 
 use std::net::SocketAddr;
 use std::rc::Rc;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -11,6 +9,7 @@ use tokio::time::Instant;
 use super::access::Entry;
 use super::connection::Connection;
 use super::guard::Pass;
+use super::plans::HeldPlan;
 use super::witness::Witness;
 use crate::split::Choice;
 use crate::table::{Plan, Series};
@@ -27,28 +26,25 @@ pub(super) struct Record {
     pub(super) bytes: u64,
     /// Present only while the access log is on.
     pub(super) entry: Option<Box<Entry>>,
-    /// On all workers, when this one began.
-    pub(super) others_in_flight: u32,
     pub(super) witness: Witness,
     pub(super) pass: Option<Box<Pass>>,
     pub(super) https: bool,
     pub(super) started: Instant,
     /// Its plan, and the variant there unless the route answered itself.
-    assigned: Option<(Arc<Plan>, Option<usize>)>,
+    assigned: Option<(HeldPlan, Option<usize>)>,
 }
 
 impl Record {
     pub(super) fn begin(connection: &Rc<Connection>) -> Self {
         connection.requests_begun.update(|count| count + 1);
         connection.requests_in_flight.update(|count| count + 1);
-        let others_in_flight = connection.worker.shared.requests_in_flight.fetch_add(1, Relaxed);
+        connection.worker.in_flight.enter();
         let (connection, started) = (connection.clone(), Instant::now());
         Self {
             connection,
             status: CLIENT_LEFT,
             bytes: 0,
             entry: None,
-            others_in_flight,
             witness: Witness::default(),
             pass: None,
             https: false,
@@ -58,7 +54,7 @@ impl Record {
     }
 
     /// Counts the request for this variant, instead of any that it had.
-    pub(super) fn assign(&mut self, plan: &Arc<Plan>, choice: Option<&Choice>) {
+    pub(super) fn assign(&mut self, plan: &HeldPlan, choice: Option<&Choice>) {
         let worker = self.connection.worker.id;
         self.series().inspect(|series| series.stats.withdraw(worker));
         self.assigned = Some((plan.clone(), choice.map(|choice| choice.variant)));
@@ -75,7 +71,7 @@ impl Record {
     }
 
     pub(super) fn plan(&self) -> Option<&Plan> {
-        self.assigned.as_ref().map(|(plan, _)| &**plan)
+        self.assigned.as_ref().map(|(plan, _)| &***plan)
     }
 
     pub(super) fn series(&self) -> Option<&Series> {
@@ -133,7 +129,7 @@ impl Drop for Record {
         let took = now - self.started;
         connection.requests_in_flight.update(|count| count - 1);
         connection.last_request_ended.set(Some(now));
-        connection.worker.shared.requests_in_flight.fetch_sub(1, Relaxed);
+        connection.worker.in_flight.leave();
         if let Some(series) = self.series() {
             series.stats.finish(connection.worker.id, self.status, took);
         }

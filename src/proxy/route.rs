@@ -2,7 +2,6 @@
 
 use std::net::IpAddr;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use http::header::{ALLOW, MAX_FORWARDS};
 use http::{HeaderValue, Method, Request, StatusCode};
@@ -15,13 +14,14 @@ use super::connection::Connection;
 use super::forwarded::{Added, Origin, Peer};
 use super::inbound::Inbound;
 use super::own::Own;
+use super::plans::HeldPlan;
 use super::record::Record;
 use super::request_body::RequestBody;
 use super::template::Subject;
 use super::{guard, mirror, redirect};
 use crate::model::{Limits, Match, PathMatch, PathType, Settings, Waits, spelling};
 use crate::split::{Choice, RequestView};
-use crate::table::{Found, Plan, Table, Visit};
+use crate::table::{Found, Table, Visit};
 use crate::telemetry::Reason;
 use crate::upstream::{Outbound, Upload};
 
@@ -33,7 +33,7 @@ pub(super) struct Routed {
     pub(super) target: Option<Box<str>>,
     pub(super) origin: Origin,
     pub(super) upload: Upload,
-    pub(super) plan: Arc<Plan>,
+    pub(super) plan: HeldPlan,
     pub(super) choice: Choice,
     pub(super) waits: Waits,
     pub(super) attachment: Option<Box<Attachment>>,
@@ -43,7 +43,7 @@ pub(super) struct Routed {
 pub(super) struct Located {
     pub(super) request: Inbound,
     pub(super) origin: Origin,
-    pub(super) plan: Arc<Plan>,
+    pub(super) plan: HeldPlan,
     body: Incoming,
     /// The path to send on, where it is not the client's spelling.
     respelled: Option<String>,
@@ -74,7 +74,7 @@ pub(super) fn route(
     if settings.access_log {
         record.entry = Some(Entry::new(&head, peer.ip));
     }
-    admit(connection, record, &settings.limits)?;
+    admit(connection, &settings.limits)?;
 
     let trusted_by = Some(&settings.trust).filter(|trust| trust.includes(peer.ip));
     let mut request = Inbound::new(head, trusted_by.is_some(), peer.local)?;
@@ -89,9 +89,10 @@ pub(super) fn route(
     let Found { rule, matched, respelled } =
         find(&table, connection, &request, origin.client, request.path())?;
     record.https = origin.https;
-    let mut located = Located { request, origin, plan: rule.plan.load_full(), body, respelled };
+    let mut located = Located { request, origin, plan: worker.plans.of(rule), body, respelled };
     if located.plan.own_series.is_some()
-        || table.clients_of(located.request.host(), matched).is_some()
+        || table.ever_asks_for_certificates()
+            && table.clients_of(located.request.host(), matched).is_some()
     {
         screen(connection, &table, matched, &mut located, record)?;
         if located.plan.gate.as_ref().is_some_and(|gate| guard::asks_who(&gate.guards)) {
@@ -226,13 +227,13 @@ fn assign(
     Ok(routed)
 }
 
-fn admit(connection: &Connection, record: &Record, limits: &Limits) -> Result<(), Reason> {
+fn admit(connection: &Connection, limits: &Limits) -> Result<(), Reason> {
     let number = connection.requests_begun.get();
     if connection.framing.as_ref().is_some_and(|framing| framing.borrow().is_ambiguous(number)) {
         Err(Reason::BadFraming)
     } else if connection.over_limit {
         Err(Reason::TooManyConnections)
-    } else if record.others_in_flight >= limits.requests.get() {
+    } else if connection.worker.in_flight.exceeds(limits.requests.get()) {
         Err(Reason::TooManyRequests)
     } else {
         Ok(())

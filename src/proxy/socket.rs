@@ -1,23 +1,24 @@
 //! A client's socket, plain or TLS, which tells its connection what passes.
 
-use std::io;
+use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
-use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 
 use super::connection::Connection;
 use super::rewind::Rewind;
+use super::splice::{self, Splicer};
+use crate::net::Tcp;
 
 const LINGER: Duration = Duration::from_secs(2);
 
-pub(super) type Stream = Rewind<Either<TcpStream, Box<TlsStream<Rewind<TcpStream>>>>>;
+pub(super) type Stream = Rewind<Either<Tcp, Box<TlsStream<Rewind<Tcp>>>>>;
 
 pub(super) struct Socket {
     pub(super) stream: Stream,
@@ -55,7 +56,7 @@ impl Socket {
             Either::Left(tcp) => tcp,
             Either::Right(tls) => &tls.get_ref().0.stream,
         };
-        let _ = socket2::SockRef::from(tcp).set_linger(Some(Duration::ZERO));
+        let _ = socket2::SockRef::from(&tcp.0).set_linger(Some(Duration::ZERO));
     }
 
     fn note<T>(&self, write: Poll<T>) -> Poll<T> {
@@ -92,7 +93,28 @@ impl AsyncWrite for Socket {
         self.note(write)
     }
 
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let Self { stream, connection, .. } = &mut *self;
+        let stand_in = bufs.iter().position(|buf| splice::is_stand_in(buf));
+        let write = match (stand_in, &connection.splicer, &stream.stream) {
+            (Some(0), Some(splicer), Either::Left(tcp)) => splicer.poll_write(cx, tcp),
+            _ => {
+                let real = &bufs[..stand_in.unwrap_or(bufs.len())];
+                Pin::new(stream).poll_write_vectored(cx, real)
+            }
+        };
+        self.note(write)
+    }
+
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        // Were hyper ever to copy a stand-in, its answer must not pass for whole.
+        if self.connection.splicer.as_ref().is_some_and(Splicer::is_holding) {
+            return Poll::Ready(Err(io::ErrorKind::InvalidData.into()));
+        }
         let flush = Pin::new(&mut self.stream).poll_flush(cx);
         self.note(flush)
     }

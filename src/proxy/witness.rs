@@ -5,7 +5,7 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::time::Duration;
 
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, HeaderName, StatusCode};
 use tokio::time::Instant;
 
 use crate::alarm::Alarm;
@@ -15,6 +15,7 @@ use crate::table::Plan;
 use crate::telemetry::{Reason, WorkerId};
 
 const MOST_SPARE_ALARMS: usize = 1024;
+static GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 
 /// It does nothing for a request that takes part in no rollout.
 #[derive(Default)]
@@ -97,7 +98,7 @@ impl Witness {
 
     /// The codes that are the server's doing, as OpenTelemetry's conventions list them.
     pub(super) fn read_grpc_status(&mut self, fields: &HeaderMap) {
-        if let Some(code) = fields.get("grpc-status")
+        if let Some(code) = fields.get(&GRPC_STATUS)
             && matches!(code.as_bytes(), b"2" | b"4" | b"12" | b"13" | b"14" | b"15")
         {
             self.failed = Some(true);

@@ -13,6 +13,9 @@ use tokio::time::{sleep, timeout};
 
 use super::accept::{Acceptor, Arrival};
 use super::access::AccessLog;
+use super::occupancy::Tally;
+use super::plans::Plans;
+use super::splice::Pipes;
 use super::{Shared, connection, mirror, witness};
 use crate::drain::Drain;
 use crate::table::Table;
@@ -26,6 +29,9 @@ pub(super) struct Worker {
     pub(super) shared: Arc<Shared>,
     pub(super) client: Client,
     pub(super) drain: Drain,
+    pub(super) in_flight: Tally,
+    pub(super) plans: Plans,
+    pub(super) pipes: Rc<Pipes>,
     pub(super) access_log: AccessLog,
     pub(super) error_log: Throttle,
     pub(super) mirrors: mirror::Allowance,
@@ -60,6 +66,9 @@ pub(super) fn run(
         id,
         client: Client::new(id),
         drain: Drain::default(),
+        in_flight: Tally::new(shared.occupancy.clone(), id),
+        plans: Plans::default(),
+        pipes: Rc::new(Pipes::new(shared.options.workers)),
         access_log: AccessLog::new(shared.options.access_log.clone(), shared.options.log_format),
         error_log: Throttle::default(),
         mirrors: mirror::Allowance::default(),
@@ -92,6 +101,8 @@ async fn keep_house(worker: Rc<Worker>) {
     loop {
         sleep(HOUSEKEEPING).await;
         worker.client.sweep(worker.table().settings.timeouts.backend_idle.0);
+        worker.plans.sweep();
+        worker.pipes.sweep();
         worker.access_log.flush();
     }
 }

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use http::Method;
 use rustc_hash::FxHashMap;
-use rustls::ServerConfig;
 
 use super::index::{Entry, Paths, host_of};
 use super::{Found, Route};
 use crate::model::{self, EntranceId, Host};
 use crate::split::RequestView;
+use crate::tls;
 
 #[derive(Debug)]
 pub(crate) struct Entrance {
     pub(crate) declared: model::Entrance,
-    pub(crate) tls: Option<Arc<ServerConfig>>,
+    pub(crate) tls: Option<tls::Server>,
 }
 
 /// A request at an entrance.

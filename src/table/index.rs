@@ -40,6 +40,7 @@ impl Index {
     /// Of two rules with the same match, the earlier one wins.
     pub(super) fn new(routes: &[Arc<Route>]) -> Self {
         let mut index = Self::default();
+        index.exact.reserve(routes.len());
         for (tenant, rule) in
             routes.iter().flat_map(|route| route.rules.iter().map(|rule| (&route.tenant, rule)))
         {
@@ -61,6 +62,7 @@ impl Index {
         let all =
             index.exact.values_mut().chain(index.wildcard.values_mut()).chain([&mut index.any]);
         all.for_each(Paths::finish);
+        index.exact.shrink_to_fit();
         index
     }
 
@@ -130,6 +132,8 @@ impl Paths {
         let path = &entry.matched.path;
         self.longest = self.longest.max(path.text().len().try_into().unwrap_or(u32::MAX));
         self.has_regex |= path.kind == PathType::Regex;
+        // Most hosts have one path, and a first push would make room for four.
+        self.entries.reserve_exact(usize::from(self.entries.is_empty()));
         self.entries.push(entry);
     }
 

@@ -6,9 +6,9 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::sign::CertifiedKey;
 use rustls::version::{TLS12, TLS13};
-use rustls::{ClientConfig, HandshakeKind, ServerConfig, SupportedProtocolVersion};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio_rustls::{TlsAcceptor, TlsConnector};
+use rustls::{ClientConfig, HandshakeKind, SupportedProtocolVersion};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
+use tokio_rustls::{LazyConfigAcceptor, TlsConnector};
 
 use super::any_chain::AnyChain;
 use super::*;
@@ -190,10 +190,10 @@ fn key_pair(certificate: &Issued, key_of: &Issued) -> Arc<CertifiedKey> {
     Arc::new(CertifiedKey::new(vec![certificate.der().clone()], key))
 }
 
-fn server(is_mutual: bool) -> Arc<ServerConfig> {
+fn server(is_mutual: bool) -> Server {
     let own = leaf("server", None);
     let own = key_pair(&own, &own);
-    server_config(move |_| Some(own.clone()), is_mutual).unwrap()
+    Server::new(move |_| Some(own.clone()), is_mutual).unwrap()
 }
 
 fn client(
@@ -213,8 +213,17 @@ fn client(
     Arc::new(config)
 }
 
+async fn accept(
+    server: &Server,
+    stream: DuplexStream,
+) -> std::io::Result<tokio_rustls::server::TlsStream<DuplexStream>> {
+    let start = LazyConfigAcceptor::new(Default::default(), stream).await?;
+    let config = server.config_for(&start.client_hello());
+    start.into_stream(config).await
+}
+
 /// Whether the session was resumed, and whether the server has the client's certificate.
-async fn meet(client: &Arc<ClientConfig>, server: &Arc<ServerConfig>) -> Option<(bool, bool)> {
+async fn meet(client: &Arc<ClientConfig>, server: &Server) -> Option<(bool, bool)> {
     let (near, far) = tokio::io::duplex(1 << 16);
     let connect = async {
         let connector = TlsConnector::from(client.clone());
@@ -222,7 +231,7 @@ async fn meet(client: &Arc<ClientConfig>, server: &Arc<ServerConfig>) -> Option<
         connector.connect("server".try_into().unwrap(), near).await?.read_u8().await
     };
     let accept = async {
-        let mut stream = TlsAcceptor::from(server.clone()).accept(far).await.ok()?;
+        let mut stream = accept(server, far).await.ok()?;
         stream.write_u8(0).await.ok()?;
         let session = stream.get_ref().1;
         Some((
@@ -265,4 +274,32 @@ async fn only_an_unverified_client_takes_a_strangers_certificate() {
     assert_eq!(meet(&verified.config(false), &server(false)).await, None);
     assert!(meet(&unverified.config(false), &server(false)).await.is_some());
     assert_ne!(verified, unverified);
+}
+
+#[tokio::test]
+async fn a_client_gets_the_key_exchange_that_it_prefers_in_one_round_trip() {
+    use rustls::crypto::aws_lc_rs::kx_group::{SECP256R1, SECP384R1, X25519, X25519MLKEM768};
+    let server = server(false);
+    for kx_groups in [
+        vec![X25519, SECP256R1, SECP384R1],
+        vec![SECP256R1, SECP384R1],
+        vec![X25519MLKEM768, X25519, SECP384R1],
+        vec![SECP384R1, X25519],
+        vec![SECP384R1],
+    ] {
+        let preferred = kx_groups[0].name();
+        let provider = CryptoProvider { kx_groups, ..CryptoProvider::clone(&provider()) };
+        let client = ClientConfig::builder_with_provider(provider.into())
+            .with_protocol_versions(&[&TLS13])
+            .unwrap()
+            .dangerous()
+            .with_custom_certificate_verifier(AnyChain::new())
+            .with_no_client_auth();
+        let (near, far) = tokio::io::duplex(1 << 16);
+        let connect = TlsConnector::from(Arc::new(client)).connect("a".try_into().unwrap(), near);
+        let (stream, _) = tokio::try_join!(connect, accept(&server, far)).unwrap();
+        let session = stream.get_ref().1;
+        assert_eq!(session.negotiated_key_exchange_group().unwrap().name(), preferred);
+        assert_eq!(session.handshake_kind(), Some(HandshakeKind::Full), "{preferred:?}");
+    }
 }

@@ -19,6 +19,7 @@ use tokio_util::either::Either;
 
 use super::{MAX_ANSWER_HEAD, Stream};
 use crate::model::Url;
+use crate::net::Tcp;
 use crate::tls;
 
 const MAX_BODY: usize = 1 << 20;
@@ -99,13 +100,13 @@ impl Call<'_> {
         Ok(Either::Right(Box::new(stream)))
     }
 
-    async fn dial(&self) -> Result<(TcpStream, SocketAddr), String> {
+    async fn dial(&self) -> Result<(Tcp, SocketAddr), String> {
         // An address that drops packets must leave time for the next.
         let patience = self.timeout / self.addresses.len().clamp(1, 3) as u32;
         let mut cause = "it has no address".to_owned();
         for &address in self.addresses {
             cause = match timeout(patience, TcpStream::connect(address)).await {
-                Ok(Ok(tcp)) => return Ok((tcp, address)),
+                Ok(Ok(tcp)) => return Ok((Tcp(tcp), address)),
                 Ok(Err(error)) => format!("it cannot be reached: {}", error.kind()),
                 Err(_) => format!("it cannot be reached within {patience:.0?}"),
             };

@@ -15,6 +15,7 @@ use super::http2::Receiver;
 use super::pool::Lease;
 use super::{Failure, Stream};
 use crate::alarm::Alarm;
+use crate::net::Pipe;
 use crate::telemetry::Reason;
 
 type Next = Option<Result<Frame<Bytes>, Failure>>;
@@ -71,21 +72,46 @@ impl Download {
         }
     }
 
-    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Next> {
-        let (next, alarm) = match &mut self.source {
-            Source::Http1(link) => (link.reader.poll_frame(cx), &mut link.alarm),
-            Source::Http2(stream) => (Pin::new(&mut stream.body).poll_frame(cx), &mut stream.alarm),
-            Source::Ended => return Poll::Ready(None),
+    /// How much of the body `poll_into` can move.
+    pub(crate) fn left_in_socket(&self) -> u64 {
+        match &self.source {
+            Source::Http1(link) => link.reader.left_in_socket(),
+            _ => 0,
+        }
+    }
+
+    /// Moves the next bytes of the body into an empty pipe, and says how many.
+    pub(crate) fn poll_into(
+        &mut self,
+        cx: &mut Context<'_>,
+        pipe: &mut Pipe,
+    ) -> Poll<Result<usize, Failure>> {
+        let moved = match &mut self.source {
+            Source::Http1(link) => link.reader.poll_into(cx, pipe),
+            _ => Poll::Ready(Ok(0)),
         };
-        if let (Poll::Pending | Poll::Ready(Some(Err(_))), Some(early)) = (&next, &self.early) {
+        self.in_time(cx, moved).map_err(|failure| failure.at(self.endpoint()))
+    }
+
+    /// Passes on what the source gave, unless the upload has failed or the wait has been too long.
+    fn in_time<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        next: Poll<Result<T, Failure>>,
+    ) -> Poll<Result<T, Failure>> {
+        if let (Poll::Pending | Poll::Ready(Err(_)), Some(early)) = (&next, &self.early) {
             early.upload.check()?;
         }
-        if next.is_ready() {
-            self.waiting_since = None;
-            return next;
-        }
+        let alarm = match &mut self.source {
+            Source::Http1(link) if next.is_pending() => &mut link.alarm,
+            Source::Http2(stream) if next.is_pending() => &mut stream.alarm,
+            _ => {
+                self.waiting_since = None;
+                return next;
+            }
+        };
         if self.deadline.is_some_and(|end| alarm.poll_until(end, cx).is_ready()) {
-            return Poll::Ready(Some(Err(Failure::out_of_time())));
+            return Poll::Ready(Err(Failure::out_of_time()));
         }
         let since = *self.waiting_since.get_or_insert_with(Instant::now);
         // Progress in the other direction also shows that the exchange is alive.
@@ -97,7 +123,7 @@ impl Download {
             )
         );
         let detail = format!("the answer's body was silent for {:?}", self.patience);
-        Poll::Ready(Some(Err(Failure::new(Reason::BackendStalled, detail))))
+        Poll::Ready(Err(Failure::new(Reason::BackendStalled, detail)))
     }
 }
 
@@ -106,11 +132,16 @@ impl Body for Download {
     type Error = Failure;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Next> {
-        let next = self.poll_next(cx).map_err(|failure| failure.at(self.endpoint()));
+        let next = match &mut self.source {
+            Source::Http1(link) => link.reader.poll_frame(cx),
+            Source::Http2(stream) => Pin::new(&mut stream.body).poll_frame(cx),
+            Source::Ended => return Poll::Ready(None),
+        };
         if let (Poll::Ready(None), Source::Http2(_)) = (&next, &self.source) {
             self.source = Source::Ended;
         }
-        next
+        let next = self.in_time(cx, next.map(Option::transpose));
+        next.map_err(|failure| failure.at(self.endpoint())).map(Result::transpose)
     }
 
     fn is_end_stream(&self) -> bool {

@@ -74,6 +74,9 @@ impl Link {
                 _ => {}
             }
         }
+        if !self.reader.unread.is_empty() && self.nothing_sent() {
+            return Poll::Ready(Err(head::invalid("it spoke first")));
+        }
         match self.writer.as_mut().map(|writer| writer.poll_send(cx)) {
             Some(Poll::Ready(Err(failure))) => Poll::Ready(Err(failure)),
             _ => Poll::Pending,

@@ -12,10 +12,11 @@ use tokio_rustls::client::TlsStream;
 use tokio_util::either::Either;
 
 use super::{Endpoint, Failure};
+use crate::net::Tcp;
 use crate::telemetry::Reason;
 use crate::tls;
 
-pub(crate) type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
+pub(crate) type Stream = Either<Tcp, Box<TlsStream<Tcp>>>;
 
 /// How a backend's endpoints are spoken to.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -44,7 +45,7 @@ pub(super) async fn connect(endpoint: &Endpoint, http2: bool) -> Result<Stream, 
     Ok(Either::Right(Box::new(stream)))
 }
 
-async fn dial(endpoint: &Endpoint) -> io::Result<TcpStream> {
+async fn dial(endpoint: &Endpoint) -> io::Result<Tcp> {
     let tcp = TcpStream::connect(endpoint.address).await?;
     tcp.set_nodelay(true)?;
     // HTTP/2 pings would do the same, but gRPC servers hang up on clients that send them.
@@ -53,7 +54,7 @@ async fn dial(endpoint: &Endpoint) -> io::Result<TcpStream> {
     // Without it a slow reader must take megabytes before a write can go on, and looks stalled.
     #[cfg(target_os = "linux")]
     SockRef::from(&tcp).set_tcp_notsent_lowat(256 << 10)?;
-    Ok(tcp)
+    Ok(Tcp(tcp))
 }
 
 /// Whether the endpoint has neither closed nor sent anything. It costs a system call.
@@ -62,6 +63,6 @@ pub(super) fn is_quiet(stream: &Stream) -> bool {
         Either::Left(tcp) => tcp,
         Either::Right(tls) => tls.get_ref().0,
     };
-    let peeked = SockRef::from(tcp).peek(&mut [MaybeUninit::uninit()]);
+    let peeked = SockRef::from(&tcp.0).peek(&mut [MaybeUninit::uninit()]);
     peeked.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
 }

@@ -47,6 +47,27 @@ async fn an_access_line_names_the_variant_and_why() {
 }
 
 #[tokio::test]
+async fn trace_context_passes_through_and_a_valid_one_reaches_the_access_line() {
+    const TRACE: &str = "5e1f0c9a7b3d4e26a8c1f07d92b4e653";
+    const SPAN: &str = "1c7a9e04d2b6f385";
+    let backend = Backend::echo("v1").await;
+    let proxy = Proxy::start(&(backend.config() + ACCESS)).await;
+    for protocol in Protocol::ALL {
+        let mut client = Client::plain(proxy.address("http"), protocol).await;
+        for (version, ids) in [("00", json!([TRACE, SPAN])), ("ff", json!([null, null]))] {
+            let (path, parent) =
+                (format!("/{protocol:?}/{version}"), format!("{version}-{TRACE}-{SPAN}-01"));
+            let call = get(&path).header("traceparent", &parent).header("tracestate", "a=1,b=2");
+            let answer = client.send(call).await;
+            assert_eq!(answer.echoed("traceparent"), Some(&*parent));
+            assert_eq!(answer.echoed("tracestate"), Some("a=1,b=2"));
+            let line = access_line(&proxy, &path).await;
+            assert_eq!(json!([line["trace_id"], line["parent_id"]]), ids, "{line}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn the_access_log_is_off_until_an_edit_turns_it_on() {
     let backend = Backend::echo("v1").await;
     let proxy = Proxy::start(&backend.config()).await;

@@ -10,6 +10,7 @@ mod fields;
 mod grpc;
 mod interim;
 mod ipv6;
+mod long_answers;
 mod programs;
 mod reuse;
 mod streams;

@@ -10,11 +10,13 @@ use bytes::{Buf, Bytes, BytesMut};
 use http::{HeaderMap, Method};
 use http_body::{Frame, SizeHint};
 use tokio::io::AsyncRead;
+use tokio_util::either::Either;
 use tokio_util::io::poll_read_buf;
 
 use super::head::{self, Chunk, Framing, Parsed, invalid};
+use crate::net::Pipe;
 use crate::telemetry::Reason;
-use crate::upstream::{Failure, MAX_ANSWER_HEAD};
+use crate::upstream::{Failure, MAX_ANSWER_HEAD, Stream};
 
 const SMALL_READ: usize = 8 << 10;
 const LARGE_READ: usize = 64 << 10;
@@ -155,10 +157,7 @@ impl<S: AsyncRead + Unpin> Reader<S> {
 
     fn poll_more(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
         Poll::Ready(match ready!(self.poll_fill(cx)).map_err(lost)? {
-            0 => Err(Failure::new(
-                Reason::ConnectionLost,
-                "the connection closed before the answer ended",
-            )),
+            0 => Err(closed_early()),
             _ => Ok(()),
         })
     }
@@ -168,15 +167,51 @@ impl<S: AsyncRead + Unpin> Reader<S> {
             // Even an empty slice keeps its buffer from being used again.
             self.unread = Bytes::new();
         }
-        self.space.reserve(self.read_size);
+        // Frames that wait for a slow client keep their buffer, so its room is used up first.
+        if !self.space.try_reclaim(self.read_size) && self.space.capacity() < SMALL_READ / 2 {
+            self.space = BytesMut::with_capacity(self.read_size);
+        }
+        let room = self.space.capacity();
         let read =
             ready!(poll_read_buf(Pin::new(&mut *self.stream.borrow_mut()), cx, &mut self.space))?;
-        self.read_size = if read >= SMALL_READ { LARGE_READ } else { SMALL_READ };
+        self.read_size = if read >= SMALL_READ.min(room) { LARGE_READ } else { SMALL_READ };
         let fresh = self.space.split().freeze();
         self.unread =
             if self.unread.is_empty() { fresh } else { [&self.unread[..], &fresh].concat().into() };
         Poll::Ready(Ok(read))
     }
+}
+
+impl Reader<Stream> {
+    /// How much of a body of known length could go straight from the socket into a pipe.
+    pub(in crate::upstream) fn left_in_socket(&self) -> u64 {
+        match (self.framing, &*self.stream.borrow()) {
+            (Framing::Length(left), Either::Left(_)) if self.unread.is_empty() => left,
+            _ => 0,
+        }
+    }
+
+    /// Moves some of that, and says how much.
+    pub(in crate::upstream) fn poll_into(
+        &mut self,
+        cx: &mut Context<'_>,
+        pipe: &mut Pipe,
+    ) -> Poll<Result<usize, Failure>> {
+        let left = self.left_in_socket();
+        let moved = match &*self.stream.borrow() {
+            Either::Left(tcp) if left > 0 => ready!(pipe.poll_fill(cx, tcp, left)).map_err(lost)?,
+            _ => 0,
+        };
+        if moved == 0 {
+            return Poll::Ready(Err(closed_early()));
+        }
+        (self.framing, self.read_size) = (Framing::Length(left - moved as u64), SMALL_READ);
+        Poll::Ready(Ok(moved))
+    }
+}
+
+fn closed_early() -> Failure {
+    Failure::new(Reason::ConnectionLost, "the connection closed before the answer ended")
 }
 
 fn within(size: usize, limit: usize, what: &str) -> Result<(), Failure> {
