@@ -71,6 +71,18 @@ async fn the_demo_follows_edits_to_the_file_that_it_names() {
 }
 
 #[tokio::test]
+async fn the_demo_prints_the_address_of_its_page() {
+    let _turn = ONE_AT_A_TIME.lock().await;
+    let dir = Dir::new();
+    let demo = start(&dir, "60");
+    let url: http::Uri = printed(&demo, "See:  ").await.parse().unwrap();
+    let address = url.authority().unwrap().as_str().parse().unwrap();
+    let mut client = Client::plain(address, Protocol::Http1).await;
+    let page = client.send(get(url.path()).header("accept", "text/html")).await;
+    assert!(page.text().contains("<title>Splitway</title>"), "{page:?}");
+}
+
+#[tokio::test]
 #[ignore = "needs curl; tests/run installs it"]
 async fn the_demos_curl_line_works_as_printed() {
     let _turn = ONE_AT_A_TIME.lock().await;

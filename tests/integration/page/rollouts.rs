@@ -41,7 +41,7 @@ async fn the_page_follows_a_rollout_to_its_rollback() {
         .sees(
             ".rollout",
             &format!(
-                "Last decision {reason} Serving v1. No share goes to v3. What next To try again"
+                "Last decision {reason} Traffic Back on v1; v3 has no share. What next To try again"
             ),
         )
         .await;

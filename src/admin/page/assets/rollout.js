@@ -116,7 +116,9 @@ function stop(label, tone, state, isPresent = false) {
 /** @param {Rollout} rollout */
 function evidence({ evidence: { baseline, canary }, phase, ...names }) {
   // A rollback's sentence has the counts that decided it, which need not be the step's.
-  if (phase === "rolled_back" || baseline.requests + canary.requests === 0) return null;
+  if (phase === "rolled_back") return null;
+  // A new step keeps the table, so that the card does not jump.
+  if (phase !== "progressing" && baseline.requests + canary.requests === 0) return null;
   const title = phase === "promoted" ? "Evidence of the last step" : "Evidence of this step";
   const rows = [side(names.baseline, "baseline", baseline), side(names.canary, "canary", canary)];
   const heading = head([title], ["Requests", "Failed", "Slow"]);
@@ -145,8 +147,8 @@ function words({ reason, waiting, advice, phase, baseline, canary }) {
   const all = [
     [phase === "blocked" ? "Problem" : "Last decision", reason],
     [
-      "Serving",
-      phase === "rolled_back" ? `\`${baseline}\`. No share goes to \`${canary}\`.` : null,
+      "Traffic",
+      phase === "rolled_back" ? `Back on \`${baseline}\`; \`${canary}\` has no share.` : null,
     ],
     ["Waiting for", waiting && `${waiting}.`],
     ["What next", advice],
