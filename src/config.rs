@@ -9,6 +9,7 @@ mod route;
 #[cfg(test)]
 mod schema;
 mod startup;
+mod strict;
 mod switch;
 #[cfg(test)]
 mod tests;

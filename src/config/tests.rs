@@ -97,6 +97,8 @@ fn errors_give_the_place_the_cause_and_advice() {
         "redirect = { port = 0 }",
         "redirect = { url = '/${paht}' }",
         "redirect = { url = '/a', host = 'a.test' }",
+        "cookie = ['visitor']",
+        "request_headers = ['x']",
         "aliases = 'b.test'",
         "host = '*.a.test'\nwww_redirect = true",
         "https_redirect = 'yes'",

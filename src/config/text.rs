@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
+use super::strict::Strict;
 use super::{Error, wording};
 
 #[derive(Debug)]
@@ -21,7 +22,7 @@ impl Text {
 
     pub(super) fn deserialize<T: DeserializeOwned>(&self) -> Result<T, Error> {
         let table = DeTable::parse(&self.text).map_err(|error| self.syntax_error(&error))?;
-        T::deserialize(Deserializer::from(table))
+        T::deserialize(Strict(Deserializer::from(table)))
             .map_err(|error| self.error(error.span(), &wording::reword(error.message())))
     }
 

@@ -77,6 +77,26 @@ fn every_table_has_the_keys_that_the_parser_knows() {
 }
 
 #[test]
+fn a_list_in_place_of_any_table_is_refused_where_it_stands() {
+    let schema = derive();
+    let keys = keys(&schema);
+    let tables = BTreeSet::from_iter(keys.iter().map(Key::table));
+    let may_be_several = |table: &[&str]| tables.contains(&[table, &[keys::ITEM]].concat()[..]);
+    for table in tables.iter().filter(|table| !table.is_empty() && !may_be_several(table)) {
+        let file = keys::text(&keys::nest(table, json!(["?"])));
+        let before = &file[..file.find(r#"["?"]"#).unwrap()];
+        let (line, start) = before.split('\n').enumerate().last().unwrap();
+        let place = format!("a.toml:{}:{}: ", line + 1, start.len() + 1);
+        let error = Document::parse("a.toml", file).unwrap_err().to_string();
+        let cause = error.strip_prefix(&place).expect(&error);
+        // The second is for a table that is a choice of one key.
+        let causes = ["a list does not fit here: write ", "wanted string or table"];
+        assert!(causes.iter().any(|it| cause.starts_with(it)), "{table:?}: {error}");
+        assert!(!cause.contains("struct "), "{table:?} needs an `expecting`: {error}");
+    }
+}
+
+#[test]
 fn writing_a_default_changes_nothing() {
     let meaning = |file: &String| {
         let it = parse(file)?;
@@ -106,9 +126,7 @@ fn whatever_the_parser_takes_fits_the_schema() {
     for key in keys(&schema) {
         let taken = |value| files_with(&key, value).into_iter().find(|it| parse(it).is_some());
         let before = files.len();
-        // serde also fills a struct from a list, by position. An editor should not let that pass.
-        let is_meant = |value: &&Value| !(value.is_array() && key.schema["type"] == "object");
-        files.extend(values.iter().filter(is_meant).filter_map(taken));
+        files.extend(values.iter().filter_map(taken));
         assert!(files.len() > before, "forms.toml has no value for {:?}", key.path);
     }
     let refused = Vec::from_iter(refused_of(&files));

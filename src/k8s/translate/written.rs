@@ -53,3 +53,24 @@ impl Written<'_> {
 pub(super) fn yaml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     serde_saphyr::from_str(text).map_err(|error| error.without_snippet().to_string())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{CookieSettings, HeaderEdits, Override, Rollout};
+
+    /// serde would fill a struct from a list by position, if the YAML library let it.
+    #[test]
+    fn a_list_in_place_of_a_table_is_refused_where_it_stands() {
+        for (error, column) in [
+            (yaml::<CookieSettings>("[visitor]").err(), 1),
+            (yaml::<HeaderEdits>("- x").err(), 1),
+            (yaml::<Vec<Override>>("[[x, b]]").err(), 2),
+            (yaml::<Rollout>("{too_bad: [2]}").err(), 11),
+        ] {
+            let error = error.unwrap();
+            let place = format!("line 1, column {column}");
+            assert!(error.contains("expected mapping") && error.contains(&place), "{error}");
+        }
+    }
+}

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::config::written::File;
 
 /// In a path, these stand for a list's first item and for a name of the user's.
-const ITEM: &str = "0";
+pub(super) const ITEM: &str = "0";
 const NAME: &str = "a";
 
 pub(super) struct Key<'a> {
@@ -92,7 +92,11 @@ pub(super) fn files_with(key: &Key, value: &Value) -> Vec<String> {
     };
     // Most values fit few keys, and this finds that out soonest.
     let files = [""].into_iter().chain(neighbours).map(file);
-    files.filter(|file| File::deserialize(file).is_ok()).map(|it| pairs(&it).join("\n")).collect()
+    files.filter(|file| File::deserialize(file).is_ok()).map(|it| text(&it)).collect()
+}
+
+pub(super) fn text(file: &Value) -> String {
+    pairs(file).join("\n")
 }
 
 fn pairs(table: &Value) -> Vec<String> {
