@@ -25,7 +25,7 @@ impl Machine {
         }
         if self.state.stage == Stage::Applying {
             self.applied(facts)?;
-            self.judge.begin_step();
+            self.begin_step();
             self.state.stage = Stage::Observing;
         } else if self.state.stage == Stage::Observing && !self.judge.is_in_outage() {
             self.state.progress.observed += 1;
@@ -144,10 +144,15 @@ impl Machine {
         self.state.step = Some(weight);
         self.state.sizing.iter_mut().for_each(|sizing| sizing.aim = weight);
         self.enter(Stage::Applying);
-        self.judge.begin_step();
-        self.state.progress.evidence = self.judge.evidence();
+        self.begin_step();
         self.decide(Kind::Stepped, format!("`{}` now gets {weight}: {why}.", self.state.canary));
         Err(Stop::Expected(format!("every replica to apply {weight}")))
+    }
+
+    /// What was counted so far is not of this step, for the judge or for those who watch.
+    fn begin_step(&mut self) {
+        self.judge.begin_step();
+        self.state.progress.evidence = self.judge.evidence();
     }
 
     fn promote(&mut self, why: &str) -> Result<(), Stop> {

@@ -60,6 +60,15 @@ fn a_step_counts_once_every_replica_has_applied_it() {
 }
 
 #[test]
+fn the_evidence_of_a_step_starts_when_every_replica_has_applied_it() {
+    let requests = |rig: &Rig| rig.state().progress.evidence.canary.requests;
+    let mut rig = Rig::observing("");
+    assert_eq!(requests(&rig), 0);
+    rig.wait(1);
+    assert_eq!(requests(&rig), 2000);
+}
+
+#[test]
 fn a_silent_replica_holds_the_next_step_and_never_a_rollback() {
     let mut rig = Rig::observing(QUICK);
     rig.peer = Peer::Silent;

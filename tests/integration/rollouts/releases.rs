@@ -61,6 +61,8 @@ async fn a_target_alone_is_a_whole_rollout() {
     let proxy = Proxy::start(&(servers.v1.toml() + &servers.v2.toml() + route)).await;
     let rig = Rig { proxy, servers };
     assert_eq!(rig.reaches_weight(5.0).await["steps"], json!([5.0, 25.0, 50.0]));
+    // Requests count from when the step is known to be applied.
+    rig.waits_for("more traffic").await;
 
     let mut client = rig.proxy.client().await;
     let mut newcomers = 0..2000;
