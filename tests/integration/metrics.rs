@@ -1,6 +1,5 @@
 //! What Prometheus sees.
 
-use std::net::TcpListener;
 use std::process::Command;
 
 use http::Response;
@@ -113,24 +112,9 @@ async fn promtool_finds_no_fault() {
 #[ignore = "needs prometheus; tests/run installs it"]
 async fn a_real_prometheus_scrapes_the_proxy() {
     let (_backends, proxy) = exercised().await;
-    let (dir, target) = (Dir::new(), proxy.address("metrics"));
-    let job = format!(
-        "{{job_name: splitway, scrape_interval: 1s, static_configs: [targets: ['{target}']]}}"
-    );
-    dir.write("prometheus.yml", &format!("scrape_configs: [{job}]"));
-    // Prometheus does not report a port that it picked. No other test binds this address.
-    let address = TcpListener::bind("127.0.0.6:0").unwrap().local_addr().unwrap();
-    let flags = ["--config.file=prometheus.yml", &format!("--web.listen-address={address}")];
-    let prometheus = Process::spawn(Command::new("prometheus").args(flags).current_dir(dir.root()));
-    prometheus.stderr.containing("Server is ready").await;
-
-    let mut client = Client::plain(address, Protocol::Http1).await;
-    let sample = eventually("a scrape", async || {
-        let found =
-            client.send(get("/api/v1/query?query=splitway_requests_total%3E0")).await.json();
-        found["data"]["result"].get(0).cloned()
-    })
-    .await;
+    let prometheus = Prometheus::scraping(&[("splitway", "a", proxy.address("metrics"))]).await;
+    let found = prometheus.ask("query?query", "splitway_requests_total > 0").await;
+    let sample = &found["result"][0];
     assert_eq!(
         [&sample["metric"]["route"], &sample["metric"]["variant"], &sample["value"][1]],
         ["shop", "v1", "3"]

@@ -1,7 +1,6 @@
 //! The dashboard and the alerts under `config/monitoring`.
 
 mod live;
-pub mod prometheus;
 pub mod queries;
 
 use std::fs;
@@ -9,7 +8,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use self::queries::{ALERTS, DASHBOARD};
+use self::queries::DASHBOARD;
 use crate::support::*;
 
 const OVER_TIME: &str = "tests/integration/monitoring/alerts.test.yaml";
@@ -17,7 +16,9 @@ const OVER_TIME: &str = "tests/integration/monitoring/alerts.test.yaml";
 #[tokio::test]
 #[ignore = "needs promtool; tests/run installs it"]
 async fn each_alert_fires_in_time_and_only_then() {
-    run(Command::new("promtool").args(["check", "rules", "--lint-fatal", ALERTS])).await.success();
+    run(Command::new("promtool").args(["check", "rules", "--lint-fatal", Prometheus::ALERTS]))
+        .await
+        .success();
     run(Command::new("promtool").args(["test", "rules", OVER_TIME])).await.success();
     let tested = fs::read_to_string(OVER_TIME).unwrap();
     for rule in queries::rules() {

@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::{objects::*, tenant::Tenant, visits::*};
-use crate::monitoring::prometheus::Prometheus;
 use crate::monitoring::queries::{JOB, assert_scene};
+use crate::support::Prometheus;
 
 #[tokio::test]
 #[ignore = "needs a control plane; tests/run starts one"]

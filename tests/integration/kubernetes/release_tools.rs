@@ -1,8 +1,5 @@
 //! Objects as Flagger and Argo Rollouts write them, and the queries that Flagger judges by.
 
-use std::net::TcpListener;
-use std::process::Command;
-
 use http::Response;
 use serde_json::{Value, json};
 
@@ -117,20 +114,7 @@ async fn flaggers_own_queries_judge_the_canary_alone() {
     proxy.metric_becomes(&requests(&format!("{namespace}-shop-canary-80")), 4.0).await;
     proxy.metric_becomes(&requests(""), 4.0).await;
 
-    let (dir, target) = (Dir::new(), proxy.address("admin"));
-    let job =
-        format!("{{job_name: a, scrape_interval: 100ms, static_configs: [targets: ['{target}']]}}");
-    dir.write("prometheus.yml", &format!("scrape_configs: [{job}]"));
-    let address = TcpListener::bind((pod_address(), 0)).unwrap().local_addr().unwrap();
-    let flags = ["--config.file=prometheus.yml", &format!("--web.listen-address={address}")];
-    let prometheus = Process::spawn(Command::new("prometheus").args(flags).current_dir(dir.root()));
-    prometheus.stderr.containing("Server is ready").await;
-    let ask = async |query: &str| {
-        let query: String = query.bytes().map(|byte| format!("%{byte:02X}")).collect();
-        let mut client = Client::plain(address, Protocol::Http1).await;
-        let found = client.send(get(&format!("/api/v1/query?query={query}"))).await.json();
-        found["data"]["result"][0]["value"][1].as_str()?.parse::<f64>().ok()
-    };
+    let prometheus = Prometheus::scraping(&[("splitway", "a", proxy.address("admin"))]).await;
     let rate = |family: &str, more: &str| {
         let selector = format!(r#"namespace="{namespace}",ingress="shop",canary!=""{more}"#);
         format!("sum(rate(nginx_ingress_controller_{family}{{{selector}}}[1m]))")
@@ -141,8 +125,8 @@ async fn flaggers_own_queries_judge_the_canary_alone() {
         ["sum", "count"].map(|part| rate(&format!("response_duration_seconds_{part}"), ""));
     until("a success rate of 75", async || {
         traffic().await;
-        ask(&success).await.is_some_and(|rate| (rate - 75.0).abs() < 1.0)
+        prometheus.value(&success).await.is_some_and(|rate| (rate - 75.0).abs() < 1.0)
     })
     .await;
-    assert!(ask(&format!("{sum} / {count} * 1000")).await.unwrap() > 0.0);
+    assert!(prometheus.value(&format!("{sum} / {count} * 1000")).await.unwrap() > 0.0);
 }

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use http::Response;
 
-use super::prometheus::Prometheus;
 use super::queries::{JOB, assert_scene};
 use crate::support::*;
 

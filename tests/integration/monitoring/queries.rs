@@ -8,11 +8,9 @@ use std::time::{Duration, Instant};
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-use super::prometheus::Prometheus;
-use crate::support::until_within;
+use crate::support::{Prometheus, until_within};
 
 pub const DASHBOARD: &str = "config/monitoring/dashboard.json";
-pub const ALERTS: &str = "config/monitoring/alerts.yaml";
 pub const JOB: &str = "splitway";
 const EXPECTED: &str = include_str!("expected.txt");
 const OTHERS: &str = "(others)";
@@ -28,7 +26,8 @@ struct Query {
 }
 
 pub fn rules() -> Vec<Value> {
-    let file: Value = serde_saphyr::from_str(&fs::read_to_string(ALERTS).unwrap()).unwrap();
+    let file: Value =
+        serde_saphyr::from_str(&fs::read_to_string(Prometheus::ALERTS).unwrap()).unwrap();
     items(&file["groups"]).flat_map(|group| items(&group["rules"])).cloned().collect()
 }
 

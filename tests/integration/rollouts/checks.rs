@@ -1,8 +1,5 @@
 //! A business metric in Prometheus has its say.
 
-use std::net::SocketAddr;
-use std::process::Command;
-
 use http::Response;
 
 use super::rig::*;
@@ -16,18 +13,6 @@ conversion{route=\"shop\",version=\"v3\"} 0.15
 const RATIO: &str = r#"sum(conversion{route="{{rollout}}",version="{{canary}}"})
     / sum(conversion{version="{{baseline}}"})"#;
 
-/// Returns once it has scraped the exporter.
-async fn prometheus(dir: &Dir, address: SocketAddr, exporter: &Backend) -> Process {
-    let targets = format!("static_configs: [targets: ['{}']]", exporter.address);
-    let job = format!("{{job_name: a, scrape_interval: 1s, {targets}}}");
-    dir.write("prometheus.yml", &format!("scrape_configs: [{job}]"));
-    let listen = format!("--web.listen-address={address}");
-    let flags = ["--config.file=prometheus.yml", &listen];
-    let process = Process::spawn(Command::new("prometheus").args(flags).current_dir(dir.root()));
-    until("a scrape", async || exporter.requests() > 0).await;
-    process
-}
-
 #[tokio::test]
 #[ignore = "needs prometheus; tests/run installs it"]
 async fn a_promql_check_passes_holds_or_rolls_back() {
@@ -36,9 +21,8 @@ async fn a_promql_check_passes_holds_or_rolls_back() {
         head.body(full(EXPOSED)).unwrap()
     })
     .await;
-    let (dir, port) = (Dir::new(), Port::closed());
-    let _prometheus = prometheus(&dir, port.address, &exporter).await;
-    let url = format!("http://{}", port.address);
+    let prometheus = Prometheus::scraping(&[("shop", "a", exporter.address)]).await;
+    let url = prometheus.url();
 
     let start = async |to, query: &str, bound: &str| {
         let check = format!("url = '{url}', query = {query:?}, {bound}, interval = '1s'");

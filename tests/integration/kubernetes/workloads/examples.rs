@@ -1,14 +1,12 @@
 //! The files in `config/workloads`, and the commands in the docs, given to the real programs.
 
 use std::fs;
-use std::net::{SocketAddr, TcpListener};
-use std::process::Command;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::support::cluster::{Cluster, Kubelet, Replica, ingress, pod_address, program};
-use crate::support::{Client, Dir, Process, Protocol, get, until, until_within};
+use crate::support::cluster::{Cluster, Kubelet, ingress, program};
+use crate::support::{Prometheus, get, until, until_within};
 
 const EXAMPLES: &str = "config/workloads";
 const WORKLOADS: [(&str, &str); 2] = [("Deployment", "shop"), ("StatefulSet", "store")];
@@ -156,38 +154,6 @@ async fn the_health_check_knows_each_phase_and_ordinary_workloads() {
     }
 }
 
-struct Prometheus {
-    address: SocketAddr,
-    _running: (Process, Dir),
-}
-
-impl Prometheus {
-    async fn scraping(replicas: &[Replica]) -> Self {
-        let targets = Vec::from_iter(replicas.iter().map(|replica| replica.address("metrics")));
-        let job = json!({
-            "job_name": "splitway", "scrape_interval": "100ms", "static_configs": [{"targets": targets}],
-        });
-        let dir = Dir::new();
-        dir.write("prometheus.yml", &json!({"scrape_configs": [job]}).to_string());
-        let address = TcpListener::bind((pod_address(), 0)).unwrap().local_addr().unwrap();
-        let listen = format!("--web.listen-address={address}");
-        let process =
-            Process::spawn(Command::new("prometheus").arg(listen).current_dir(dir.root()));
-        process.stderr.containing("Server is ready").await;
-        Self { address, _running: (process, dir) }
-    }
-
-    /// The value, if the answer has just one, which is what the autoscalers need.
-    async fn ask(&self, query: &str) -> Option<f64> {
-        let encoded: String = query.bytes().map(|byte| format!("%{byte:02X}")).collect();
-        let mut client = Client::plain(self.address, Protocol::Http1).await;
-        let answer = client.send(get(&format!("/api/v1/query?query={encoded}"))).await.json();
-        assert_eq!(answer["status"], "success", "{query}: {answer}");
-        let [only] = &answer["data"]["result"].as_array()?[..] else { return None };
-        only["value"][1].as_str()?.parse().ok()
-    }
-}
-
 /// Fills in the rule that an autoscaler names, as prometheus-adapter does.
 fn adapters_query(autoscaler: &Value, namespace: &str) -> String {
     let metric = &autoscaler["spec"]["metrics"][0]["external"]["metric"];
@@ -240,10 +206,13 @@ async fn the_autoscalers_queries_give_the_rate_over_all_replicas() {
         replica.routes_to("store.example.com", "v1").await;
     }
 
-    let (prometheus, queries) = (Prometheus::scraping(&replicas).await, queries(&cluster.name));
+    let [a, b] = replicas.each_ref().map(|replica| replica.address("metrics"));
+    let prometheus = Prometheus::scraping(&[("splitway", "a", a), ("splitway", "b", b)]).await;
+    let queries = queries(&cluster.name);
     for (_, query) in &queries {
         let both = query.replacen("sum(", "sum(count by (instance) (", 1) + " > bool 0)";
-        until(&format!("{both} to be 2"), async || prometheus.ask(&both).await == Some(2.0)).await;
+        until(&format!("{both} to be 2"), async || prometheus.value(&both).await == Some(2.0))
+            .await;
     }
     // Requests in the last minute, so the rate does not depend on how fast they are sent.
     let traffic = [("shop", 240), ("store", 60), ("api-v1", 180), ("api-v2", 120)];
@@ -256,7 +225,7 @@ async fn the_autoscalers_queries_give_the_rate_over_all_replicas() {
     for (target, query) in &queries {
         let rate = traffic.iter().find(|(name, _)| name == target).unwrap().1 as f64 / 60.0;
         until(&format!("{query} to be {rate}"), async || {
-            prometheus.ask(query).await.is_some_and(|found| (found / rate - 1.0).abs() < 0.1)
+            prometheus.value(query).await.is_some_and(|found| (found / rate - 1.0).abs() < 0.1)
         })
         .await;
     }

@@ -6,8 +6,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::queries::ALERTS;
-use crate::support::*;
+use super::{Client, Dir, Port, Process, Protocol, get, until};
 
 pub struct Prometheus {
     port: Port,
@@ -15,6 +14,8 @@ pub struct Prometheus {
 }
 
 impl Prometheus {
+    pub const ALERTS: &str = "config/monitoring/alerts.yaml";
+
     /// A target is a job, an instance and an address. Returns once each has been scraped.
     pub async fn scraping(targets: &[(&str, &str, SocketAddr)]) -> Self {
         let groups = Vec::from_iter(targets.iter().map(|(job, instance, address)| {
@@ -22,7 +23,7 @@ impl Prometheus {
         }));
         let job =
             json!({ "job_name": "all", "scrape_interval": "200ms", "static_configs": groups });
-        let rules = fs::canonicalize(ALERTS).unwrap();
+        let rules = fs::canonicalize(Self::ALERTS).unwrap();
         let (dir, port) = (Dir::new(), Port::closed());
         dir.write(
             "prometheus.yml",
@@ -38,6 +39,17 @@ impl Prometheus {
         };
         until("a scrape of each target", async || scraped().await == targets.len()).await;
         prometheus
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.port.address)
+    }
+
+    /// The query's value, if it has just one, which is what autoscalers and release tools need.
+    pub async fn value(&self, query: &str) -> Option<f64> {
+        let answer = self.ask("query?query", query).await;
+        let [only] = &answer["result"].as_array()?[..] else { return None };
+        only["value"][1].as_str()?.parse().ok()
     }
 
     /// `path` ends with the name of the parameter.
