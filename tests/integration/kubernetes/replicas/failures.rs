@@ -40,6 +40,9 @@ async fn a_rolling_restart_of_the_backend_fails_no_request() {
     cluster.apply(&ingress("shop", HOST, "shop", &[])).await;
     let replica = cluster.install(json!({})).await.start().await;
     replica.routes_to(HOST, "old").await;
+    // The wait for the first pod may have caused some.
+    let errors = async || replica.metrics().await.sum("splitway_proxy_errors_total");
+    let earlier_errors = errors().await;
 
     let load = Load::start(&replica, HOST).await;
     cluster.apply_json(deployment("new")).await;
@@ -52,7 +55,7 @@ async fn a_rolling_restart_of_the_backend_fails_no_request() {
     replica.routes_to(HOST, "new").await;
 
     assert!(load.finish().await.contains(&"new".to_owned()));
-    assert_eq!(replica.metrics().await.sum("splitway_proxy_errors_total"), 0.0);
+    assert_eq!(errors().await, earlier_errors);
 }
 
 #[tokio::test]
