@@ -17,7 +17,6 @@ use std::sync::atomic::AtomicBool;
 
 pub(crate) use client::Client;
 pub(crate) use explain::Question;
-pub(crate) use page::replica_name;
 pub(crate) use routes::describe;
 pub(crate) use server::serve;
 

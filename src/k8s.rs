@@ -28,5 +28,6 @@ pub(crate) use self::options::{GatewayOptions, Options, Scope};
 
 pub(crate) use self::controller::Controller;
 pub(crate) use self::destinations::Allowed;
+pub(crate) use self::leader::pod_name;
 pub(crate) use self::objects::Key;
 pub(crate) use self::remote::{Reading, Remote, Survey};

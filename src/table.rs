@@ -26,7 +26,9 @@ pub(crate) use route::{Plan, Route, Rule, Series, Variant};
 use self::clients::ClientHosts;
 use self::entrance::Entrances;
 use self::index::Index;
-use crate::model::{EntranceId, Host, Match, Name, PathType, Settings, spelling};
+use crate::model::{
+    Detours, EntranceId, Host, HttpsRedirect, Match, Name, PathType, Settings, spelling,
+};
 use crate::rollout::Status;
 use crate::telemetry::Reason;
 use crate::tls::CertificateStore;
@@ -83,8 +85,16 @@ impl Table {
         }
     }
 
-    pub(crate) fn has_certificate_for(&self, authority: &str) -> bool {
-        self.certificates.names(&index::host_of(authority))
+    /// Whether a request that came over plain HTTP is redirected to HTTPS.
+    pub(crate) fn sends_to_https(&self, detours: &Detours, authority: &str, path: &str) -> bool {
+        // A certificate's issuer comes over plain HTTP, before there is a certificate.
+        let is_issuer = path.starts_with("/.well-known/acme-challenge/");
+        match detours.to_https {
+            HttpsRedirect::Never => false,
+            _ if is_issuer => false,
+            HttpsRedirect::WithCertificate => self.certificates.names(&index::host_of(authority)),
+            HttpsRedirect::Always => true,
+        }
     }
 
     pub(crate) fn ever_asks_for_certificates(&self) -> bool {

@@ -11,7 +11,6 @@ mod standing;
 mod traffic;
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::{env, fs};
 
 use axum::Router;
 use axum::extract::{self, Query};
@@ -54,13 +53,6 @@ pub(super) fn router(state: State, history: SharedHistory) -> Router {
         .route("/page/route.json", get(route))
         .route("/page/{file}", get(assets::file))
         .with_state(Page { state, history, started: Timestamp::now() })
-}
-
-/// The name of this process's pod, or else of its machine.
-pub(crate) fn replica_name() -> String {
-    let pod = env::var("POD_NAME").ok().filter(|name| !name.is_empty());
-    let name = pod.or_else(|| fs::read_to_string("/proc/sys/kernel/hostname").ok());
-    name.map_or("unnamed".to_owned(), |name| name.trim().to_owned())
 }
 
 async fn overview(page: extract::State<Page>, Query(asked): Query<overview::Asked>) -> Response {

@@ -29,6 +29,7 @@ use tokio::time::timeout;
 pub(super) use self::gateway_status::has_tried_ports;
 pub(crate) use self::installation::{ANNOTATION, Installation};
 pub(super) use self::lease::identity;
+pub(crate) use self::lease::pod_name;
 use self::{events::Events, lease::Candidate, status::Status, storing::Storing};
 use super::Options;
 use super::cluster::Cluster;

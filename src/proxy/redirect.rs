@@ -5,11 +5,8 @@ use http::{HeaderValue, StatusCode};
 use super::inbound::Inbound;
 use super::own::Own;
 use super::template::Subject;
-use crate::model::{HttpsRedirect, PathMatch, Policy, Redirect, split_port};
+use crate::model::{PathMatch, Policy, Redirect, split_port};
 use crate::table::Table;
-
-/// A certificate's issuer comes over plain HTTP, before there is a certificate.
-const ACME: &str = "/.well-known/acme-challenge/";
 
 /// `port` is the listener's, where that counts and not the one in `Host`.
 pub(super) fn check(
@@ -28,12 +25,7 @@ pub(super) fn check(
         location.map_or(Ok(()), |location| Err(Own::redirect(redirect.status, location)))
     };
     if let Some(detours) = &policy.detours {
-        let needs_https = || match detours.to_https {
-            HttpsRedirect::Never => false,
-            HttpsRedirect::WithCertificate => table.has_certificate_for(request.host()),
-            HttpsRedirect::Always => true,
-        };
-        if !https && !path.starts_with(ACME) && needs_https() {
+        if !https && table.sends_to_https(detours, request.host(), path) {
             follow(&Redirect::TO_HTTPS)?;
         }
         if let Some(root) =

@@ -1,22 +1,19 @@
 //! What keeps a request from its variant, in words.
 
 use super::Question;
-use crate::model::{Cidr, HttpsRedirect, PathMatch, PathType, Policy, spelling};
+use crate::model::{Cidr, PathMatch, PathType, Policy, spelling};
 use crate::table::Table;
 
 impl Question {
     pub(super) fn is_sent_to_https(&self, table: &Table, policy: &Policy, path: &str) -> bool {
-        let wanted = policy.detours.as_ref().is_some_and(|detours| match detours.to_https {
-            HttpsRedirect::Never => false,
-            HttpsRedirect::WithCertificate => table.has_certificate_for(self.host()),
-            HttpsRedirect::Always => true,
-        });
+        let wanted =
+            policy.detours.as_ref().is_some_and(|it| table.sends_to_https(it, self.host(), path));
         let is_trusted = table.settings.trust.includes(self.client);
         let reported = self.headers.get("x-forwarded-proto").filter(|_| is_trusted);
         let scheme =
             reported.and_then(|it| it.to_str().ok()?.split(',').next()).or(self.url.scheme_str());
         let is_secure = scheme.is_some_and(|scheme| scheme.eq_ignore_ascii_case("https"));
-        wanted && !is_secure && !path.starts_with("/.well-known/acme-challenge/")
+        wanted && !is_secure
     }
 
     /// Why the request is certain to reach no variant.

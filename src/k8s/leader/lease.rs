@@ -120,7 +120,12 @@ impl Candidate {
 
 /// The suffix tells apart two processes on one host.
 pub(in crate::k8s) fn identity() -> String {
+    format!("{}_{:08x}", pod_name(), rand::random::<u32>())
+}
+
+/// The name of this process's pod, or else of its machine.
+pub(crate) fn pod_name() -> String {
     let pod = std::env::var("POD_NAME").ok().filter(|name| !name.is_empty());
     let name = pod.or_else(|| std::fs::read_to_string("/proc/sys/kernel/hostname").ok());
-    format!("{}_{:08x}", name.as_deref().map_or("splitway", str::trim), rand::random::<u32>())
+    name.as_deref().map_or("splitway", str::trim).to_owned()
 }
