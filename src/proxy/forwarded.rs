@@ -110,8 +110,7 @@ impl<'a> Added<'a> {
         headers: &HeaderMap,
         edits: Option<&HeaderEdits>,
     ) -> Self {
-        let mut added = Self { fields: [("", &[]); 9], count: 0 };
-        for (name, value) in [
+        let fields = [
             (FOR, peer.ip_text.as_bytes()),
             (HOST, host.as_bytes()),
             (PORT, peer.port_text.as_bytes()),
@@ -119,10 +118,16 @@ impl<'a> Added<'a> {
             (REAL_IP, peer.ip_text.as_bytes()),
             (REQUEST_ID, origin.request_id.as_bytes()),
             (VARIANT, variant.as_bytes()),
-        ] {
-            let sent = origin.trusted && headers.contains_key(name);
-            if !sent && !value.is_empty() && !edits.is_some_and(|edits| edits.replaces(name)) {
-                added.push(name, value);
+            ("", &[]),
+            ("", &[]),
+        ];
+        let mut added = Self { fields, count: if variant.is_empty() { 6 } else { 7 } };
+        if origin.trusted || edits.is_some() {
+            for (name, value) in fields.into_iter().take(std::mem::take(&mut added.count)) {
+                let sent = origin.trusted && headers.contains_key(name);
+                if !sent && !edits.is_some_and(|edits| edits.replaces(name)) {
+                    added.push(name, value);
+                }
             }
         }
         added
@@ -141,7 +146,7 @@ impl<'a> Added<'a> {
 
 /// Whether a backend would take this header for the proxy's word, when it is not.
 pub(crate) fn is_forged(name: &str, trusted: bool) -> bool {
-    if !name.starts_with('x') {
+    if !name.starts_with('x') && !name.starts_with("ssl") {
         return !trusted && name == "forwarded";
     }
     // CGI, PHP and WSGI servers read `x_real_ip` as `x-real-ip`.
@@ -149,5 +154,8 @@ pub(crate) fn is_forged(name: &str, trusted: bool) -> bool {
         return is_forged(&name.replace('_', "-"), false);
     }
     matches!(name, VARIANT | super::mirror::HEADER)
-        || !trusted && (name.starts_with("x-forwarded-") || matches!(name, REAL_IP | REQUEST_ID))
+        || !trusted
+            && (name.starts_with("x-forwarded-")
+                || name.starts_with("ssl-client-")
+                || matches!(name, REAL_IP | REQUEST_ID))
 }

@@ -146,3 +146,13 @@ async fn a_stranger_cannot_make_claims_in_trailers() {
     let trailers = backend.accept().await.message().await.trailers;
     assert_eq!(trailers, [("x-sum".to_owned(), "42".to_owned())]);
 }
+
+#[tokio::test]
+async fn only_a_trusted_proxy_can_vouch_for_a_client_certificate() {
+    let (_backend, proxy) = start().await;
+    let claims = [("ssl-client-verify", "SUCCESS"), ("ssl_client_verify", "SUCCESS")];
+    for (source, expected) in [(STRANGER, [None, None]), (BALANCER, [Some("SUCCESS"), None])] {
+        let answer = ask(&proxy, source, &claims).await;
+        assert_eq!(claims.map(|(name, _)| answer.echoed(name)), expected);
+    }
+}
