@@ -81,6 +81,12 @@ impl Connection {
         self.entrance.is_some_and(|id| self.worker.table().entrance(id).is_none())
     }
 
+    /// On HTTP/1, all that has been read belongs to requests that have begun, and completes them.
+    pub(super) fn has_read_only_whole_requests(&self) -> bool {
+        let begun = self.requests_begun.get();
+        self.framing.as_ref().is_some_and(|framing| framing.borrow().is_idle_after(begun))
+    }
+
     /// Whether an HTTP/1 answer must say `Connection: close`.
     pub(super) fn closes_after(&self, status: StatusCode) -> bool {
         let Some(framing) = &self.framing else { return false };

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::mem::replace;
 use std::net::SocketAddr;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::rc::Rc;
 
 use http::header::{CONNECTION, SET_COOKIE, STRICT_TRANSPORT_SECURITY};
@@ -21,16 +21,15 @@ use crate::split::Why;
 use crate::telemetry::Reason;
 use crate::upstream::{Download, Failure};
 
-/// The future is large, and so is made in its box: hyper and the runtime then move only a pointer.
 pub(super) fn handle(
     connection: &Rc<Connection>,
     request: Request<Incoming>,
-) -> Pin<Box<impl Future<Output = Result<Response<AnswerBody>, Infallible>> + use<>>> {
+) -> impl Future<Output = Result<Response<AnswerBody>, Infallible>> + use<> {
     let mut record = Record::begin(connection);
     let is_head = request.method() == Method::HEAD;
     let mut routed = route(connection, request, &mut record);
     let connection = connection.clone();
-    Box::into_pin(Box::write(Box::new_uninit(), async move {
+    async move {
         let mut stall = connection.settings.timeouts.stall.0;
         if let Err(Unrouted::Held(_)) = &routed
             && let Err(Unrouted::Held(held)) = replace(&mut routed, Err(Reason::AuthFailed.into()))
@@ -66,7 +65,7 @@ pub(super) fn handle(
         record.status = response.status().as_u16();
         connection.stall.set(stall);
         Ok(response.map(|content| AnswerBody { content, record, stall }))
-    }))
+    }
 }
 
 async fn forward(

@@ -3,6 +3,7 @@
 mod framing;
 
 use std::future::poll_fn;
+use std::pin::Pin;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -62,6 +63,8 @@ async fn serve_while_busy(socket: Socket) -> (Socket, End) {
     builder.header_read_timeout(None);
     // It then queues a body's frames instead of copying them, which `splice` depends on.
     builder.writev(true);
+    // The socket notices a client that leaves. hyper would take a new buffer to find that out.
+    builder.half_close(true);
     builder.max_header_size(header_size).max_buf_size(BUFFER_LIMIT.max(header_size));
     if header_count > HYPER_HEADER_COUNT {
         builder.max_headers(header_count);
@@ -71,7 +74,7 @@ async fn serve_while_busy(socket: Socket) -> (Socket, End) {
 
     let (mut alarm, mut head_since) = (Alarm::default(), None);
     let end = poll_fn(|cx| {
-        if let Poll::Ready(outcome) = http.poll_without_shutdown(cx) {
+        if let Poll::Ready(outcome) = Pin::new(&mut http).poll(cx) {
             return Poll::Ready(End::Closed(outcome));
         }
         let Some((deadline, end)) = deadline(&connection, &mut head_since) else {
@@ -120,10 +123,8 @@ fn deadline(
 async fn finish(mut socket: Socket, end: End) {
     let connection = socket.connection.clone();
     let errors = &connection.worker.traffic().errors;
-    let unread_input = connection
-        .framing
-        .as_ref()
-        .is_some_and(|framing| !framing.borrow().is_idle_after(connection.requests_begun.get()));
+    let unread_input =
+        !connection.has_read_only_whole_requests() || !socket.stream.peeked().is_empty();
     match end {
         End::Closed(Ok(())) | End::Idle => {
             if let Some(tunnel) = connection.tunnel.take() {

@@ -29,7 +29,8 @@ pub(super) async fn serve(socket: Socket) {
     let connection = socket.connection.clone();
     let socket = Batched::new(socket);
     let task = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
-    let service = service_fn(|request| handle(&connection, request));
+    // The future is large, and would be moved several times on its way into a task.
+    let service = service_fn(|request| Box::pin(handle(&connection, request)));
     let limits = &connection.settings.limits;
     let mut http = Builder::new(Streams { connection: connection.clone(), task })
         .initial_stream_window_size(STREAM_WINDOW)

@@ -49,7 +49,7 @@ impl<S: AsyncRead + Unpin> Rewind<S> {
     }
 
     /// Reads through the stack, so that a connection holds no buffer while it waits.
-    fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+    pub(super) fn poll_peek(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let mut space = [MaybeUninit::uninit(); 4096];
         let mut read = ReadBuf::uninit(&mut space);
         ready!(Pin::new(&mut self.stream).poll_read(cx, &mut read))?;

@@ -59,6 +59,17 @@ impl Socket {
         let _ = socket2::SockRef::from(&tcp.0).set_linger(Some(Duration::ZERO));
     }
 
+    /// Fails if an HTTP/1 client has left while it waits for an answer. One that has sent its next
+    /// request is not looked at again until that is read.
+    fn check_client(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
+        let is_waiting = self.connection.requests_in_flight.get() > 0
+            && self.connection.has_read_only_whole_requests();
+        if is_waiting && self.stream.peeked().is_empty() {
+            let _ = self.stream.poll_peek(cx)?;
+        }
+        Ok(())
+    }
+
     fn note<T>(&self, write: Poll<T>) -> Poll<T> {
         let blocked = &self.connection.write_blocked_since;
         blocked.set(write.is_pending().then(|| blocked.get().unwrap_or_else(Instant::now)));
@@ -115,11 +126,17 @@ impl AsyncWrite for Socket {
         if self.connection.splicer.as_ref().is_some_and(Splicer::is_holding) {
             return Poll::Ready(Err(io::ErrorKind::InvalidData.into()));
         }
+        // hyper flushes at the end of every turn.
+        self.check_client(cx)?;
         let flush = Pin::new(&mut self.stream).poll_flush(cx);
         self.note(flush)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        // hyper's HTTP/1 is done, but whether that ends in `close` or in `reset` is not its to say.
+        if self.is_http && self.connection.framing.is_some() {
+            return Poll::Ready(Ok(()));
+        }
         let shutdown = Pin::new(&mut self.stream).poll_shutdown(cx);
         self.note(shutdown)
     }

@@ -2,6 +2,7 @@
 
 mod backend_timeouts;
 mod client_timeouts;
+mod departures;
 mod descriptors;
 mod ejection;
 mod failover;

@@ -88,12 +88,14 @@ impl Framing {
                     _ => State::Between,
                 }
             }
-            State::Head { length, coded } => State::Head {
-                length: value_of(b"content-length:")
-                    .map(|value| number(value.trim_ascii(), 10))
-                    .or(length),
-                coded: coded || value_of(b"transfer-encoding:").is_some(),
-            },
+            State::Head { length, coded } if matches!(line, [b'c' | b'C' | b't' | b'T', ..]) => {
+                State::Head {
+                    length: value_of(b"content-length:")
+                        .map(|value| number(value.trim_ascii(), 10))
+                        .or(length),
+                    coded: coded || value_of(b"transfer-encoding:").is_some(),
+                }
+            }
             State::ChunkSize => match number(line, 16) {
                 0 => State::Trailers,
                 size => State::Chunk(size.saturating_add(2)),
@@ -108,7 +110,7 @@ impl Framing {
     }
 
     /// Everything read belongs to the first `requests` requests, and they are complete.
-    pub(super) fn is_idle_after(&self, requests: u64) -> bool {
+    pub(in crate::proxy) fn is_idle_after(&self, requests: u64) -> bool {
         self.state == State::Between && self.partial.is_empty() && self.heads == requests
     }
 

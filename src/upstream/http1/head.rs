@@ -4,7 +4,9 @@ use std::cell::Cell;
 use std::mem::MaybeUninit;
 
 use bytes::{Buf, Bytes};
-use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING, UPGRADE};
+use http::header::{
+    CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, DATE, SERVER, TRANSFER_ENCODING, UPGRADE,
+};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode};
 use hyper::ext::ReasonPhrase;
 
@@ -78,7 +80,8 @@ pub(super) fn parse(
     let headers = response.headers_mut();
     let (mut options, mut declared, mut chunked) = (ConnectionOptions::default(), None, false);
     for field in raw.headers.iter() {
-        match HeaderName::from_bytes(field.name.as_bytes()).map_err(invalid)? {
+        match name(field.name)? {
+            CONNECTION if field.value == b"keep-alive" => options.keep_alive = true,
             CONNECTION => options.read(field.value),
             CONTENT_LENGTH => declared = Some(content_length(field.value, declared)?),
             // Another coding would have to be undone, since the header cannot be passed on.
@@ -126,13 +129,26 @@ pub(super) fn parse_trailers(input: &mut Bytes) -> Result<Option<HeaderMap>, Fai
     };
     let mut trailers = HeaderMap::new();
     for field in fields {
-        let name = HeaderName::from_bytes(field.name.as_bytes()).map_err(invalid)?;
+        let name = name(field.name)?;
         if !hop::is_hop_by_hop(&name) && name != CONTENT_LENGTH {
             trailers.append(name, value(input, field.value)?);
         }
     }
     input.advance(length);
     Ok(Some(trailers))
+}
+
+/// Those that nearly every answer has are known as servers spell them, which spares the general way.
+#[inline]
+fn name(name: &str) -> Result<HeaderName, Failure> {
+    Ok(match name {
+        "Connection" | "connection" => CONNECTION,
+        "Content-Length" | "content-length" => CONTENT_LENGTH,
+        "Content-Type" | "content-type" => CONTENT_TYPE,
+        "Date" | "date" => DATE,
+        "Server" | "server" => SERVER,
+        _ => HeaderName::from_bytes(name.as_bytes()).map_err(invalid)?,
+    })
 }
 
 fn value(input: &Bytes, value: &[u8]) -> Result<HeaderValue, Failure> {
