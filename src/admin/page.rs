@@ -7,6 +7,7 @@ mod assets;
 mod detail;
 mod listing;
 mod overview;
+mod problems;
 mod standing;
 mod traffic;
 

@@ -168,3 +168,15 @@ fn advice(name: &str, state: &State, phase: Phase) -> Option<String> {
         _ => return None,
     })
 }
+
+#[cfg(test)]
+impl Status {
+    pub(crate) fn example() -> Self {
+        let status = serde_json::json!({
+            "name": "shop", "id": "v2", "run": 1, "phase": "progressing", "baseline": "v1",
+            "canary": "v2", "weight": 5, "steps": [5], "stuck": false, "decisions": [],
+            "evidence": Evidence::default(),
+        });
+        serde_json::from_value(status).unwrap()
+    }
+}

@@ -33,6 +33,7 @@ use crate::model::FromFile;
 /// How long the event of a write that has begun may take to reach us.
 const EVENT_DELAY: Duration = Duration::from_millis(5);
 const SLOW_WRITER: Duration = Duration::from_secs(3);
+const REFUSED: &str = "The file was refused, and the last good one keeps serving.";
 
 /// Tells the cluster's source what a version declares. That sets the endpoints of `service` backends.
 pub(crate) type TellCluster = Box<dyn Fn(&FromFile)>;
@@ -140,9 +141,8 @@ impl Source {
             Err(error) => Err(error),
         };
         let file = self.path.display().to_string();
-        self.control
-            .borrow_mut()
-            .set_problem(&file, outcome.as_ref().err().map(ToString::to_string));
+        let problem = outcome.as_ref().err().map(|error| format!("{error}\n{REFUSED}"));
+        self.control.borrow_mut().set_problem(&file, problem);
         self.metrics.reloaded(outcome.is_ok());
         self.reloaded.notify_one();
         match outcome {

@@ -23,6 +23,10 @@ async fn overview(proxy: &Proxy, query: &str) -> Value {
     proxy.fetch("admin", &format!("/page/overview.json?{query}")).await.json()["view"].take()
 }
 
+async fn detail(proxy: &Proxy, route: &str) -> Value {
+    proxy.fetch("admin", &format!("/page/route.json?name={route}")).await.json()["view"].take()
+}
+
 /// The routes `app-0000` and so on, each with a host of its own and the backend `v1`.
 fn many_routes(count: usize) -> String {
     (0..count).fold(String::new(), |mut file, n| {

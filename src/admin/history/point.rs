@@ -1,4 +1,4 @@
-//! One period of one variant, in twelve bytes.
+//! One period of one variant, in sixteen bytes.
 
 use std::array;
 
@@ -11,6 +11,8 @@ pub(in crate::admin) struct Point {
     pub(in crate::admin) requests: u32,
     /// Answers with a status of 500 or more.
     pub(in crate::admin) errors: u32,
+    /// Requests that went to another variant for want of an endpoint, and count there.
+    pub(in crate::admin) failovers: u32,
     mean: Rough,
     p99: Rough,
 }
@@ -46,26 +48,31 @@ impl Rough {
 pub(super) struct Counts {
     buckets: Buckets,
     errors: u32,
+    failovers: u32,
     micros: u64,
 }
 
 impl Counts {
-    /// What has happened since the last point, if any request has ended.
+    /// What has happened since the last point, if any request has ended or failed over.
     pub(super) fn advance(&mut self, totals: &RequestTotals) -> Option<Point> {
         let now = Self {
             buckets: totals.buckets.map(|count| count as u32),
             errors: totals.server_errors() as u32,
+            failovers: totals.failovers as u32,
             micros: totals.micros,
         };
         let buckets: Buckets = array::from_fn(|at| now.buckets[at].wrapping_sub(self.buckets[at]));
         let requests = buckets.iter().fold(0, |sum: u32, count| sum.saturating_add(*count));
+        let failovers = now.failovers.wrapping_sub(self.failovers);
         if requests == 0 {
-            return None;
+            self.failovers = now.failovers;
+            return (failovers > 0).then(|| Point { failovers, ..Point::default() });
         }
         let point = Point {
             requests,
             // A worker may have counted a request's status since its duration was read.
             errors: now.errors.wrapping_sub(self.errors).min(requests),
+            failovers,
             mean: Rough::seconds(now.micros.wrapping_sub(self.micros) as f32 / requests as f32),
             p99: Rough::seconds(micros_at(&buckets, 0.99 * requests as f32)),
         };

@@ -81,7 +81,7 @@ fn memory_follows_traffic_and_is_bounded() {
     rig.period(&[]);
     assert_eq!(rig.bytes(), 0);
     (0..3 * PERIODS).for_each(|_| rig.period(&[(1, 200, 1)]));
-    assert!(rig.bytes() <= 900, "{}", rig.bytes());
+    assert!(rig.bytes() <= 1160, "{}", rig.bytes());
     (0..PERIODS).for_each(|_| rig.period(&[]));
     assert!(rig.bytes() <= 128, "{}", rig.bytes());
     rig.table.routes.clear();

@@ -6,6 +6,7 @@ use std::iter::zip;
 use serde::{Deserialize, Serialize};
 
 use super::listing::{Listing, MOST};
+use super::problems::Problems;
 use super::standing::{Health, Standing, Urgency};
 use super::traffic::{Reading, Window};
 use crate::admin::api::{Endpoint, Match, Override, Problem, Share};
@@ -28,6 +29,8 @@ pub(super) struct Detail {
     name: Name,
     health: Health,
     problems: Listing<Problem>,
+    /// A refused file or a name that does not resolve is nobody's own, and may well concern it.
+    other_problems: usize,
     rollouts: Listing<Rollout>,
     rules: Listing<Rule>,
     variants: Listing<Variant>,
@@ -80,7 +83,7 @@ struct Backend {
 pub(super) fn describe(live: &Live, window: &Window, Asked { name }: &Asked) -> Option<Detail> {
     let (table, rollouts) = (live.table.load_full(), live.rollouts.load_full());
     let route = table.routes.iter().find(|route| *route.name == **name)?;
-    let Standing { health, rollouts, .. } = Standing::new(route, &rollouts, window);
+    let standing = Standing::new(route, &rollouts, window);
 
     let plans = Vec::from_iter(route.rules.iter().map(|rule| rule.plan.load_full()));
     let serving = || plans.iter().flat_map(|plan| &plan.variants);
@@ -99,17 +102,13 @@ pub(super) fn describe(live: &Live, window: &Window, Asked { name }: &Asked) -> 
     });
 
     let problems = live.problems.load_full();
-    let concerns = |source: &str| {
-        let subject = source.strip_prefix("rollout ").unwrap_or(source);
-        subject == name
-            || backends.iter().any(|backend| *backend.name == *subject)
-            || rollouts.iter().any(|status| status.name == subject)
-    };
+    let own = Problems::new(&problems).of(&standing);
     Some(Detail {
         name: route.name.clone(),
-        health,
-        problems: Listing::new(problems.iter().filter(|(at, _)| concerns(at)), MOST, problem),
-        rollouts: Listing::new(&rollouts, SHOWN, |status| Rollout::whole(status)),
+        health: standing.health,
+        other_problems: problems.len() - own.len(),
+        problems: Listing::new(own, MOST, problem),
+        rollouts: Listing::new(&standing.rollouts, SHOWN, |status| Rollout::whole(status)),
         rules: Listing::new(&route.rules, SHOWN, |each| rule(&table, each)),
         variants: Listing::new(variants, SHOWN, |variant| variant),
         backends: Listing::new(&backends, SHOWN, |each| backend(each)),

@@ -30,8 +30,10 @@ pub(super) struct Search(Vec<String>);
 
 impl Search {
     pub(super) fn new(text: &str) -> Self {
-        // Each word is looked for in each route.
-        Self(text.split_whitespace().take(16).map(str::to_lowercase).collect())
+        // Each word is looked for in each route. A pasted URL has a scheme, and a route has none.
+        let words = text.split_whitespace().take(16);
+        let words = words.map(|word| word.split_once("://").map_or(word, |(_, rest)| rest));
+        Self(words.map(str::to_lowercase).collect())
     }
 
     pub(super) fn finds(&self, text: impl FnOnce() -> String) -> bool {

@@ -1,5 +1,6 @@
 //! The first view: what needs a person, then the rollouts and routes that a search finds.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Write;
 
@@ -7,12 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use super::detail::{Portion, Rollout, portions};
 use super::listing::{Listing, Search};
+use super::problems::Problems;
 use super::standing::{Health, Standing, Urgency};
 use super::traffic::{Reading, Window};
 use crate::admin::api::{Match, Problem};
 use crate::admin::routes::problem;
 use crate::model::Name;
-use crate::table::{Live, Route, Table};
+use crate::rollout::Phase;
+use crate::table::{Live, Table};
 
 /// The search, and how many of each list to give.
 #[derive(Default, Deserialize)]
@@ -59,6 +62,8 @@ pub(super) fn describe(live: &Live, window: &Window, asked: &Asked) -> Overview 
     let (table, problems) = (live.table.load_full(), live.problems.load_full());
     let (rollouts, search) = (live.rollouts.load_full(), Search::new(&asked.search));
     let mut census = Census { problems: problems.len(), ..Census::default() };
+    let by_subject = Problems::new(&problems);
+    let has_problem = |standing: &Standing| !by_subject.of(standing).is_empty();
 
     // Only a rank is kept of each route, and the few that are shown are examined again.
     let (mut found, mut route_of, mut found_by_route) =
@@ -67,13 +72,13 @@ pub(super) fn describe(live: &Live, window: &Window, asked: &Asked) -> Overview 
         let standing = Standing::new(route, &rollouts, window);
         *census.routes.entry(standing.health).or_default() += 1;
         census.rate += standing.recent.rate;
-        let is_found = search.finds(|| searched_text(route));
+        let is_found = search.finds(|| searched_text(&standing));
         for status in &standing.rollouts {
             route_of.entry(&*status.name).or_insert(&route.name);
             found_by_route.extend(is_found.then_some(&*status.name));
         }
         if is_found {
-            let rank = standing.rank(problems.contains_key(&*route.name));
+            let rank = standing.rank(has_problem(&standing));
             found.push(((!search.is_exactly(&route.name), rank), route));
         }
     }
@@ -83,10 +88,15 @@ pub(super) fn describe(live: &Live, window: &Window, asked: &Asked) -> Overview 
     for status in rollouts.values() {
         *census.rollouts.entry(Urgency::of(status)).or_default() += 1;
         let is_found = found_by_route.contains(&*status.name)
-            || search.finds(|| format!("{} {}", status.name, status.id));
+            || search
+                .finds(|| format!("{} {} {}", status.name, status.id, Urgency::of(status).tag()));
         listed.extend(is_found.then_some(status));
     }
-    listed.sort_by_key(|status| Urgency::of(status));
+    // Of those that have ended, the latest come first. The others keep their places.
+    listed.sort_by_cached_key(|status| {
+        let has_ended = matches!(status.phase, Phase::Promoted | Phase::RolledBack);
+        (Urgency::of(status), Reverse(status.since.filter(|_| has_ended)))
+    });
 
     let matching =
         problems.iter().filter(|(at, message)| search.finds(|| format!("{at} {message}")));
@@ -98,7 +108,7 @@ pub(super) fn describe(live: &Live, window: &Window, asked: &Asked) -> Overview 
         }),
         routes: Listing::new(found, asked.routes, |(_, route)| {
             let standing = Standing::new(route, &rollouts, window);
-            row(&standing, problems.contains_key(&*route.name), &table, window)
+            row(&standing, has_problem(&standing), &table, window)
         }),
     }
 }
@@ -120,9 +130,12 @@ fn row(standing: &Standing, has_problem: bool, table: &Table, window: &Window) -
     }
 }
 
-/// Its name, hosts, paths, variants and backends.
-fn searched_text(route: &Route) -> String {
-    let mut text = route.name.to_string();
+/// Its name, hosts, paths, variants, backends and status.
+fn searched_text(Standing { route, health, rollouts, .. }: &Standing) -> String {
+    let mut text = format!("{} {}", route.name, health.tag());
+    for status in rollouts {
+        let _ = write!(text, " {}", Urgency::of(status).tag());
+    }
     for rule in &route.rules {
         for matched in &rule.matches {
             let _ = write!(text, " {}{}", matched.host, matched.path.written());

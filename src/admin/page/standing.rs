@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::traffic::{Reading, Window};
@@ -13,6 +14,8 @@ use crate::table::{Plan, Route, Series};
 
 /// The share of errors in the last minute from which a route is called failing.
 const FAILING: f32 = 0.01;
+/// For how many seconds a rollback is news, as for the alert. Its phase lasts until the next release.
+const NEWS: i64 = 3600;
 
 pub(super) type Rollouts = BTreeMap<Name, Arc<Status>>;
 
@@ -20,9 +23,10 @@ pub(super) type Rollouts = BTreeMap<Name, Arc<Status>>;
 #[serde(rename_all = "snake_case")]
 pub(super) enum Urgency {
     Stuck,
-    RolledBack,
     /// For a person.
     Waiting,
+    /// Lately.
+    RolledBack,
     Running,
     Settled,
 }
@@ -49,13 +53,38 @@ pub(super) struct Standing<'a> {
 
 impl Urgency {
     pub(super) fn of(status: &Status) -> Self {
+        let is_old = |since| Timestamp::now().as_second() - since > NEWS;
         match status.phase {
+            Phase::RolledBack if status.since.is_some_and(is_old) => Self::Settled,
             Phase::RolledBack => Self::RolledBack,
             Phase::Blocked => Self::Stuck,
             _ if status.stuck => Self::Stuck,
             Phase::AwaitingApproval | Phase::Paused => Self::Waiting,
             Phase::Pending | Phase::Progressing => Self::Running,
             Phase::Promoted | Phase::Removing => Self::Settled,
+        }
+    }
+
+    /// What a search finds it by.
+    pub(super) fn tag(self) -> &'static str {
+        match self {
+            Self::Stuck => "is:stuck",
+            Self::Waiting => "is:waiting",
+            Self::RolledBack => "is:rolled-back",
+            Self::Running => "is:in-progress",
+            Self::Settled => "",
+        }
+    }
+}
+
+impl Health {
+    /// What a search finds it by.
+    pub(super) fn tag(self) -> &'static str {
+        match self {
+            Self::Down => "is:no-endpoint",
+            Self::Failing => "is:failing",
+            Self::Degraded => "is:endpoint-down",
+            Self::Fine => "",
         }
     }
 }
@@ -79,9 +108,9 @@ impl<'a> Standing<'a> {
     /// Routes that are equal in this stay in the order of their names, so that rows seldom move.
     pub(super) fn rank(&self, has_problem: bool) -> u8 {
         match (self.rollouts.first().map(|status| Urgency::of(status)), self.health) {
-            (Some(Urgency::Stuck | Urgency::RolledBack | Urgency::Waiting), _) => 0,
             // Errors are happening, while a route without endpoints may have no users.
-            _ if self.is_failing => 1,
+            _ if self.is_failing => 0,
+            (Some(Urgency::Stuck | Urgency::Waiting | Urgency::RolledBack), _) => 1,
             (Some(Urgency::Running), _) => 2,
             (_, Health::Down) => 3,
             _ if has_problem || self.health == Health::Degraded => 4,
@@ -111,4 +140,18 @@ fn of_endpoints(plans: &[Arc<Plan>]) -> Health {
         }
     }
     health
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rollback_is_news_for_an_hour() {
+        let urgency = |minutes: i64| {
+            let since = Some(Timestamp::now().as_second() - 60 * minutes);
+            Urgency::of(&Status { phase: Phase::RolledBack, since, ..Status::example() })
+        };
+        assert!([urgency(59), urgency(61)] == [Urgency::RolledBack, Urgency::Settled]);
+    }
 }

@@ -24,6 +24,8 @@ pub(super) struct Reading {
     pub(super) rate: f32,
     /// The share of answers with a status of 500 or more.
     pub(super) errors: Option<f32>,
+    /// Requests a second that went to another variant.
+    failovers: f32,
     mean: Option<f32>,
     /// Only a single period of a single variant has it: percentiles do not add up.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -73,16 +75,21 @@ impl<'a> Window<'a> {
 
 impl Reading {
     fn new(points: impl IntoIterator<Item = Point>, seconds: f32) -> Self {
-        let (mut requests, mut errors, mut spent) = (0.0, 0.0, 0.0);
+        let (mut requests, mut errors, mut failovers, mut spent) = (0.0, 0.0, 0.0, 0.0);
         for point in points {
             requests += point.requests as f32;
             errors += point.errors as f32;
+            failovers += point.failovers as f32;
             spent += point.requests as f32 * point.mean();
         }
-        if requests == 0.0 {
-            return Self::default();
+        let each = |total: f32| (requests > 0.0).then(|| total / requests);
+        let rate = |total: f32| if total > 0.0 { total / seconds } else { 0.0 };
+        Self {
+            rate: rate(requests),
+            errors: each(errors),
+            failovers: rate(failovers),
+            mean: each(spent),
+            p99: None,
         }
-        let (errors, mean) = (Some(errors / requests), Some(spent / requests));
-        Self { rate: requests / seconds, errors, mean, p99: None }
     }
 }

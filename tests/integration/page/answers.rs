@@ -30,7 +30,7 @@ async fn a_browser_gets_the_page_and_any_other_client_the_paths() {
 }
 
 #[tokio::test]
-async fn the_history_counts_each_request_once_and_outlives_a_reload() {
+async fn the_history_has_each_variants_part_and_outlives_a_reload() {
     let (v1, v2) = (Backend::echo("v1").await, failing_backend("v2").await);
     let file = |more| {
         let split = "split = { v1 = 3, v2 = 1 }";
@@ -38,8 +38,6 @@ async fn the_history_counts_each_request_once_and_outlives_a_reload() {
     };
     let proxy = Proxy::start(&file("")).await;
     let answers = proxy.client().await.sample(200, |_| get("/")).await;
-    proxy.edit(&file("path = '/other'")).await;
-
     let failed = count(&answers, "v2") as f64 / 200.0;
     let errors = async || {
         overview(&proxy, "routes=1").await["routes"]["items"][0]["recent"]["errors"].as_f64()
@@ -48,11 +46,49 @@ async fn the_history_counts_each_request_once_and_outlives_a_reload() {
         errors().await.is_some_and(|it| (it - failed).abs() < 1e-6)
     })
     .await;
-    let route = proxy.fetch("admin", "/page/route.json?name=shop").await.json()["view"].take();
+    proxy.edit(&file("path = '/other'")).await;
+
+    let route = detail(&proxy, "shop").await;
     let recent = |variant: usize, field| {
         route["variants"]["items"][variant]["recent"][field].as_f64().unwrap()
     };
     assert_eq!((recent(0, "errors"), recent(1, "errors")), (0.0, 1.0));
     assert!((recent(1, "rate") / (recent(0, "rate") + recent(1, "rate")) - failed).abs() < 1e-6);
     assert_eq!(route["health"], "failing");
+}
+
+#[tokio::test]
+async fn a_variant_that_only_fails_over_has_a_history() {
+    let (v1, closed) = (Backend::echo("v1").await, Port::closed());
+    let split = "[routes.shop]\nsplit = { v1 = 1, v2 = 1 }";
+    let proxy = Proxy::start(&(v1.toml() + &backend_at("v2", &[closed.address]) + split)).await;
+    let _traffic = steady_traffic(&proxy, "shop.test");
+    until("failovers of v2 alone", async || {
+        let variants = detail(&proxy, "shop").await["variants"]["items"].take();
+        let has = |variant: usize, field| variants[variant]["recent"][field].as_f64() > Some(0.0);
+        has(0, "rate") && has(1, "failovers") && !has(0, "failovers")
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_route_has_its_rollouts_problems_and_hears_of_the_others() {
+    let (pair, dir) = (Pair::start().await, Dir::new());
+    let routes = "[routes.calm]\npath = '/calm'\nbackend = 'v1'\n[routes.shop]\nbackend = 'v1'\n";
+    let proxy = Proxy::launch_in(dir).start(&(pair.toml() + routes)).await;
+    std::fs::create_dir_all(proxy.dir.path("state")).unwrap();
+    proxy.dir.write("state/rollouts", "in the way");
+    proxy.edit(&(pair.toml() + routes + "rollout = { to = 'v2' }")).await;
+    until("the rollout's problem", async || detail(&proxy, "shop").await["problems"]["total"] == 1)
+        .await;
+    let rows = overview(&proxy, "routes=2").await["routes"]["items"].take();
+    let marked = [0, 1].map(|row| (rows[row]["name"].as_str(), rows[row]["has_problem"].as_bool()));
+    assert_eq!(marked, [(Some("shop"), Some(true)), (Some("calm"), Some(false))]);
+
+    let others = async || detail(&proxy, "calm").await["other_problems"].as_u64().unwrap();
+    let before = others().await;
+    proxy.edit_badly("routes = 1").await;
+    assert_eq!(others().await, before + 1);
+    let listed = overview(&proxy, "problems=9").await["problems"].to_string();
+    assert!(listed.contains("the last good one keeps serving"), "{listed}");
 }

@@ -11,17 +11,19 @@ async fn the_keyboard_alone_finds_one_of_five_thousand_routes() {
         [routes.zz-released]\nhost = 'released.test'\nbackend = 'v1'\nrollout = { to = 'v2' }\n";
     let proxy =
         Proxy::start(&[pair.toml(), bad.toml(), many_routes(4998), last.into()].concat()).await;
-    proxy.send(get("/").host("failing.test")).await;
+    let _traffic = steady_traffic(&proxy, "failing.test");
     proxy.process.stderr.containing("RolloutStepped").await;
     let abort = ["rollout", "abort", "zz-released", "--config"];
     run(splitway(&abort).arg(proxy.dir.path(Proxy::FILE))).await.success();
 
     let browser = Browser::open(&page_of(&proxy)).await;
-    browser.sees("#verdict", "1 route is failing · 4,999 routes are healthy").await;
+    browser
+        .sees("#verdict", "^1 route is failing 1 rollout was rolled back · 4,999 routes are")
+        .await;
     let names = browser.texts(".routes a").await;
     assert_eq!(
         (&names[..3], names.len()),
-        (&["zz-released", "zz-failing", "app-0000"].map(String::from)[..], 50)
+        (&["zz-failing", "zz-released", "app-0000"].map(String::from)[..], 50)
     );
     browser.picture("thousands").await;
 
@@ -42,6 +44,13 @@ async fn the_keyboard_alone_finds_one_of_five_thousand_routes() {
     browser.sees(".empty", "^No route matches “nowhere”").await;
     browser.press(&[ESCAPE, "app-0007", ENTER].concat()).await;
     browser.sees("h1:focus", "^app-0007$").await;
+
+    browser.go("#search=https://team7.example.com/").await;
+    browser.sees("section", "^Routes 1 of 5,000 found .* app-0007").await;
+    for (fact, route) in [("h1", "zz-failing"), ("p", "zz-released")] {
+        browser.eval(&format!("document.querySelector('#verdict {fact} a').click()")).await;
+        browser.sees("section", &format!("^Routes 1 of 5,000 found .* {route}")).await;
+    }
 
     browser.go("#search=app-1").await;
     browser.sees(".more", "^Showing the first 50 of 1,000").await;

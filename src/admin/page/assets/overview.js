@@ -54,7 +54,10 @@ export function lists({ view: { census, problems, rollouts, routes }, now, ages,
 function nothing(all, search, ready) {
   if (all === 0 && !ready) return empty("The routes are not loaded yet", "They will show here.");
   return all > 0
-    ? empty(`No route matches “${search}”`, "Try part of a name, a host, a path or a backend.")
+    ? empty(
+        `No route matches “${search}”`,
+        "Try part of a name, a host, a path, a backend or a status.",
+      )
     : empty(
         "There are no routes yet",
         "Add one under `[routes]` in the file, or create an Ingress or an HTTPRoute for Splitway.",

@@ -1,14 +1,16 @@
 // The view of one route.
 
+import { linkToSearch } from "./address.js";
 import { chart, swatch } from "./chart.js";
 import { html } from "./dom.js";
-import { count, duration, percent, rate } from "./format.js";
+import { count, duration, percent, plural, rate } from "./format.js";
 import {
   badge,
   empty,
   errorShare,
   head,
   healthBadge,
+  icon,
   leftOut,
   number,
   problemList,
@@ -37,7 +39,13 @@ export function route({ view, now, ages }, name, back) {
   const stories = rollouts.items.map((each) => [rolloutCard(each, now), decisions(each)]);
   return [
     title,
-    problems.total > 0 && section("Problems", "", problemList(problems.items)),
+    problems.total + view.other_problems > 0 &&
+      section(
+        "Problems",
+        "",
+        problems.total > 0 && problemList(problems.items),
+        view.other_problems > 0 && otherProblems(view.other_problems),
+      ),
     rollouts.total > 0 &&
       section("Rollout", "", html("div", { class: "cards" }, stories), leftOut(rollouts)),
     section(
@@ -57,9 +65,17 @@ export function route({ view, now, ages }, name, back) {
   ];
 }
 
+/** @param {number} total */
+function otherProblems(total) {
+  const text = plural(total, "problem elsewhere", "problems elsewhere");
+  const link = html("a", { href: linkToSearch("") }, text);
+  const words = html("p", {}, link, ", such as in the file or in DNS, may affect this route.");
+  return html("ul", { class: "card problems" }, html("li", {}, icon("warn"), words));
+}
+
 /** @param {Rule} rule */
 function rule({ matches, redirects, guards, sticky, overrides, shares: portions }) {
-  const isSplit = portions.length > 1;
+  const isSplit = portions.filter(({ wanted }) => wanted > 0).length > 1;
   /** @type {[string, string[], Child?][]} */
   const all = [
     ["Matches", matches.items, leftOut(matches)],
@@ -99,6 +115,8 @@ function traffic(variants, ages) {
       name: label(variant),
       values: variant.readings.map((reading) => reading[field] ?? null),
     }));
+  // Such a variant answers nothing, so it would seem to have neither traffic nor errors.
+  const failsOver = variants.some(({ readings }) => readings.some((it) => it.failovers > 0));
   const rows = variants.map((variant, index) =>
     html(
       "tr",
@@ -107,9 +125,11 @@ function traffic(variants, ages) {
       number("Requests", rate(variant.recent.rate)),
       number("Errors", errorShare(variant.recent.errors)),
       number("Mean latency", duration(variant.recent.mean)),
+      failsOver && number("Failed over", rate(variant.recent.failovers)),
     ),
   );
-  const heading = head(["Last minute"], ["Requests", "Errors", "Mean latency"]);
+  const columns = ["Requests", "Errors", "Mean latency", ...(failsOver ? ["Failed over"] : [])];
+  const heading = head(["Last minute"], columns);
   return html(
     "div",
     { class: "card traffic" },
@@ -119,6 +139,7 @@ function traffic(variants, ages) {
       { class: "charts" },
       chart("Requests", lines("rate"), ages, rate, 1),
       chart("Errors (5xx)", lines("errors"), ages, percent, 0.01),
+      failsOver && chart("Failed over, for want of an endpoint", lines("failovers"), ages, rate, 1),
       chart("Mean latency", lines("mean"), ages, duration, 0.001),
       chart("99th percentile", lines("p99"), ages, duration, 0.001),
     ),

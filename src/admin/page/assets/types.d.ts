@@ -17,7 +17,7 @@ interface Listing<Item> {
 }
 
 type Health = "down" | "failing" | "degraded" | "fine";
-type Urgency = "stuck" | "rolled_back" | "waiting" | "running" | "settled";
+type Urgency = "stuck" | "waiting" | "rolled_back" | "running" | "settled";
 type Phase =
   | "pending"
   | "progressing"
@@ -57,6 +57,7 @@ interface Detail {
   name: string;
   health: Health;
   problems: Listing<Problem>;
+  other_problems: number;
   rollouts: Listing<Rollout>;
   rules: Listing<Rule>;
   variants: Listing<Variant>;
@@ -118,6 +119,7 @@ interface Variant {
 interface Reading {
   rate: number;
   errors: number | null;
+  failovers: number;
   mean: number | null;
   p99?: number;
 }
