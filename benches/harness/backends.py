@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from harness import nginx
+from harness import browser, nginx
 from harness.client import PREFIX, Client, Server, wait_until_ready
 from harness.machine import LOOPBACK, free_port
 from harness.process import Scope
@@ -46,11 +46,13 @@ def start(scope: Scope, core: int) -> Backends:
         (files / name).write_text(name * LARGE_BYTES)
         (files / name).chmod(0o644)
     echo = "".join(rf"$http_{header.lower().replace('-', '_')}\n" for header in FORWARDED)
+    added = " ".join(f'add_header {name} "{value}";' for name, value in browser.ANSWER.items())
     servers = "".join(
         f"""
         server {{
             listen {LOOPBACK}:{port};
             location / {{ return 200 "{name * BODY_BYTES}"; }}
+            location = {browser.PATH} {{ {added} return 200 "{name * BODY_BYTES}"; }}
             location = {ECHO_PATH} {{ return 200 "{echo}"; }}
             location = {LARGE_PATH} {{
                 alias {files / name};

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness import h2load, wrk
+from harness import browser, h2load, wrk
 from harness.backends import BODY_BYTES, LARGE_BYTES, LARGE_PATH
 from harness.client import PATH, Server
 from harness.job import PLAIN, Job
@@ -18,6 +18,9 @@ class Case:
     streams: int | None = None
     # Each request has a connection of its own.
     close: bool = False
+    like_a_browser: bool = False
+    # What a connection waits at least before each request.
+    pause_ms: int = 0
 
     @property
     def description(self) -> str:
@@ -28,7 +31,7 @@ class Case:
 
     @property
     def path(self) -> str:
-        return LARGE_PATH if self.job.large else PATH
+        return LARGE_PATH if self.job.large else browser.PATH if self.like_a_browser else PATH
 
     @property
     def body_bytes(self) -> int:
@@ -45,6 +48,7 @@ class Case:
                 seconds,
                 connections=None if self.close else self.connections,
                 streams=self.streams,
+                path=self.path,
             )
         return wrk.start(
             scope,
@@ -54,16 +58,22 @@ class Case:
             cookies=cookies,
             connections=self.connections,
             path=self.path,
+            headers=browser.REQUEST if self.like_a_browser else (),
+            pause_ms=self.pause_ms,
         )
 
 
 CASES = {
     "plain": Case("HTTP/1.1, 1 KiB answers", PLAIN),
+    "browser": Case("HTTP/1.1, a dozen headers each way", PLAIN, like_a_browser=True),
+    # Longer than Splitway lets an idle connection keep its buffers.
+    "pauses": Case("HTTP/1.1, 0.3 to 0.4 s between requests", PLAIN, connections=400, pause_ms=300),
     "tls": Case("HTTP/1.1 over TLS", Job(tls=True)),
     "http2": Case("HTTP/2 over TLS", Job(tls=True, http2=True), connections=16, streams=8),
     "handshake": Case("A TLS handshake per request", Job(tls=True), close=True),
     # Few connections, since the answers that are under way when a round ends are not counted.
     "large": Case("1 MiB answers", Job(large=True), connections=16),
+    "large-tls": Case("1 MiB answers over TLS", Job(large=True, tls=True), connections=16),
     "rollout": Case(
         "A sticky rollout among 5,000 routes", Job(sticky=True, rollout=True, routes=5000)
     ),

@@ -60,6 +60,7 @@ def start(
     connections: int | None,
     streams: int | None,
     requests: int | None = None,
+    path: str = PATH,
 ) -> Load:
     """Without `connections` each request has its own, and without `streams` it is HTTP/1.1.
 
@@ -86,6 +87,6 @@ def start(
         f"--tls13-ciphers={CIPHER}",
         f"--groups={GROUP}",
         f"--connect-to={LOOPBACK}:{target.port}",
-        f"https://{HOST}{PATH}",
+        f"https://{HOST}{path}",
     )
     return Load(process, seconds, protocol)

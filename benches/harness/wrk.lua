@@ -1,4 +1,5 @@
--- Arguments: "inspect" or "count", then a file of Cookie values, which may be empty.
+-- Arguments: "inspect" or "count", a file of Cookie values, which may be empty, and the
+-- milliseconds that a connection waits at least before each request.
 
 local threads = {}
 
@@ -18,6 +19,13 @@ function init(args)
     request = function()
       index = index % #requests + 1
       return requests[index]
+    end
+  end
+
+  local pause = tonumber(args[3])
+  if pause > 0 then
+    delay = function()
+      return pause + math.random(0, pause / 3)
     end
   end
 

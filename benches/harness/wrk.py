@@ -67,6 +67,8 @@ def start(
     inspect: bool = False,
     connections: int = CONNECTIONS,
     path: str = PATH,
+    headers: Sequence[str] = (),
+    pause_ms: int = 0,
 ) -> Load:
     """With `inspect`, wrk also counts 1xx and 3xx answers, at a cost to its rate."""
     cookie_file = scope.directory() / "cookies"
@@ -79,9 +81,11 @@ def start(
         f"--connections={connections}",
         f"--duration={seconds}s",
         f"--header=Host: {HOST}",
+        *(f"--header={header}" for header in headers),
         f"--script={SCRIPT}",
         f"http://{LOOPBACK}:{target.port}{path}",
         "inspect" if inspect else "count",
         cookie_file,
+        str(pause_ms),
     )
     return Load(process, seconds)
