@@ -9,7 +9,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::StatusCode;
+use http::{Response, StatusCode};
 use rustls::server::Acceptor;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
@@ -17,6 +17,7 @@ use tokio_rustls::LazyConfigAcceptor;
 use tokio_util::either::Either;
 
 use super::accept::{Arrival, Door};
+use super::body::Content;
 use super::forwarded::Peer;
 use super::guard::Presented;
 use super::http1::{self, Framing};
@@ -88,13 +89,21 @@ impl Connection {
     }
 
     /// Whether an HTTP/1 answer must say `Connection: close`.
-    pub(super) fn closes_after(&self, status: StatusCode) -> bool {
+    pub(super) fn closes_after(&self, answer: &Response<Content>) -> bool {
         let Some(framing) = &self.framing else { return false };
+        let status = answer.status();
+        // At the upload's end hyper would read the next request, with this answer still in its
+        // queue. It could then write a refusal into this answer, or never write the next.
+        let early = || matches!(answer.body(), Content::Backend(download) if download.is_early());
         // A client that is turned down may never send the rest, so its next request would be read as that.
         let unfinished = || status.as_u16() >= 300 && framing.borrow().is_in_body();
         let orphaned = || status == StatusCode::NOT_FOUND && self.is_orphaned();
         status != StatusCode::SWITCHING_PROTOCOLS
-            && (self.over_limit || self.worker.drain.is_started() || unfinished() || orphaned())
+            && (self.over_limit
+                || self.worker.drain.is_started()
+                || early()
+                || unfinished()
+                || orphaned())
     }
 }
 

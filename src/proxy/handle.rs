@@ -59,7 +59,7 @@ pub(super) fn handle(
         if is_head && let Content::Own(text) = response.body_mut() {
             *text = "";
         }
-        if connection.closes_after(response.status()) {
+        if connection.closes_after(&response) {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         record.status = response.status().as_u16();

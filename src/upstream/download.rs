@@ -58,6 +58,11 @@ impl Download {
         self.lease.endpoint.address
     }
 
+    /// The answer began before the upload had ended.
+    pub(crate) fn is_early(&self) -> bool {
+        self.early.is_some()
+    }
+
     /// For how long a body of known length has been silent.
     pub(crate) fn overdue_by(&self) -> Option<Duration> {
         self.waiting_since.filter(|_| self.size_hint().exact().is_some()).map(|at| at.elapsed())

@@ -55,6 +55,26 @@ async fn an_upload_goes_on_after_the_head_of_its_answer() {
     assert_eq!(client.body_of(answer).await.unwrap().body, "ok");
 }
 
+#[tokio::test]
+async fn nothing_is_written_into_an_early_answer_that_waits_for_its_client() {
+    let (backend, proxy) = by_hand(Protocol::Http1).await;
+    let request = "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 5\r\n\r\nhel";
+    let body = "x".repeat(300 << 10);
+    for next in ["GET / HTTP/1.1\r\nHost: a\r\n\r\n", "not a request\r\n\r\n"] {
+        let (mut client, mut server) = both_ends(&backend, &proxy, request).await;
+        let upload = server.head().await;
+        let head =
+            format!("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}", body.len());
+        server.send(format!("{head}\r\n\r\n{body}")).await;
+        let answer = client.head().await;
+        assert_eq!(answer.header("connection"), Some("close"));
+        client.send(format!("lo{next}")).await;
+        assert_eq!(server.body_of(upload).await.unwrap().body, "hello");
+        assert!(client.body_of(answer).await.unwrap().body == body);
+        assert_eq!(client.rest().await, "");
+    }
+}
+
 /// RFC 9113, section 8.1: such an answer must not be discarded.
 #[tokio::test]
 async fn a_whole_answer_stands_when_a_backend_of_http2_then_resets_without_error() {
