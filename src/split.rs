@@ -179,9 +179,11 @@ impl Splitter {
                 KeySource::Field(field) => request.find(field, |value| !value.is_empty()),
                 KeySource::Ip => Some(Cow::Owned(request.client.to_string().into_bytes())),
                 KeySource::SetCookie(name) => {
-                    let ends = |byte: &u8| self.cookie_has_endpoint && *byte == b'.';
                     let mut ids =
-                        request.cookies(name).filter_map(|value| value.split(ends).next());
+                        request.cookies(name).filter_map(|value| match self.cookie_has_endpoint {
+                            true => value.split(|&byte| byte == b'.').next(),
+                            false => Some(value),
+                        });
                     ids.find(|id| !id.is_empty()).map(Cow::Borrowed)
                 }
             };

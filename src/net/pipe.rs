@@ -16,7 +16,7 @@ pub(crate) struct Pipe {
 }
 
 impl Pipe {
-    pub(crate) const CAPACITY: usize = 512 << 10;
+    pub(crate) const CAPACITY: usize = 1 << 20;
 
     /// It fails where descriptors or the user's allowance of pipe memory have run out.
     pub(crate) fn new() -> io::Result<Self> {

@@ -12,7 +12,32 @@ use tokio::net::TcpStream;
 #[derive(Debug)]
 pub(crate) struct Tcp(pub(crate) TcpStream);
 
+/// Holds back a packet that is not full.
+#[cfg(target_os = "linux")]
+const MORE: SendFlags = SendFlags::MORE;
+#[cfg(not(target_os = "linux"))]
+const MORE: SendFlags = SendFlags::empty();
+
 impl Tcp {
+    /// Writes bytes that others follow at once, so that they share a packet.
+    pub(crate) fn poll_write_first(
+        &self,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.poll_send(cx, bufs, MORE)
+    }
+
+    fn poll_send(
+        &self,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+        flags: SendFlags,
+    ) -> Poll<io::Result<usize>> {
+        let nothing = &mut SendAncillaryBuffer::default();
+        self.poll_call(cx, Interest::WRITABLE, || sendmsg(&self.0, bufs, nothing, flags))
+    }
+
     /// Repeats a system call that reads or writes, until it would not block.
     pub(super) fn poll_call(
         &self,
@@ -59,13 +84,10 @@ impl AsyncWrite for Tcp {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        if let [only] = bufs {
-            return self.poll_write(cx, only);
+        match bufs {
+            [only] => self.poll_write(cx, only),
+            _ => self.poll_send(cx, bufs, SendFlags::empty()),
         }
-        let nothing = &mut SendAncillaryBuffer::default();
-        self.poll_call(cx, Interest::WRITABLE, || {
-            sendmsg(&self.0, bufs, nothing, SendFlags::empty())
-        })
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -133,8 +133,11 @@ fn answer(
     }
     record.reached(Some(response.body().endpoint()));
     if record.witness.is_watching() {
-        let (head, stumbled) = ((response.status(), response.headers()), response.body().stumbled);
-        record.witness.answered(&routed.plan, connection.worker.id, head, stumbled);
+        let (status, stumbled) = (response.status(), response.body().stumbled);
+        record.witness.answered(&routed.plan, connection.worker.id, status, stumbled);
+        if routed.request.is_grpc {
+            record.witness.read_grpc_status(response.headers());
+        }
     }
     if response.status() != StatusCode::SWITCHING_PROTOCOLS {
         return response.map(Content::Backend);

@@ -24,7 +24,7 @@ const BUFFER_LIMIT: usize = 128 << 10;
 /// Up to this many headers, hyper parses on the stack, unless it is told a number.
 const HYPER_HEADER_COUNT: usize = 100;
 /// After this long without a request, a connection gives back its buffers and keeps only its socket.
-const PARK_AFTER: Duration = Duration::from_millis(250);
+const PARK_AFTER: Duration = Duration::from_millis(200);
 const TOO_SLOW: &[u8] =
     b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
@@ -109,10 +109,8 @@ fn deadline(
     let since = match (connection.last_request_ended.get(), *head_since) {
         (None, _) => connection.accepted,
         (Some(ended), _) if framing.is_idle_after(begun) => {
-            return Some((
-                ended + PARK_AFTER.min(connection.settings.timeouts.client_idle.0),
-                End::Idle,
-            ));
+            let patience = PARK_AFTER.min(connection.settings.timeouts.client_idle.0);
+            return Some((connection.worker.next_beat(ended + patience), End::Idle));
         }
         (_, Some((after, since))) if after == begun => since,
         _ => head_since.insert((begun, Instant::now())).1,

@@ -113,10 +113,8 @@ impl AsyncWrite for Socket {
         let stand_in = bufs.iter().position(|buf| splice::is_stand_in(buf));
         let write = match (stand_in, &connection.splicer, &stream.stream) {
             (Some(0), Some(splicer), Either::Left(tcp)) => splicer.poll_write(cx, tcp),
-            _ => {
-                let real = &bufs[..stand_in.unwrap_or(bufs.len())];
-                Pin::new(stream).poll_write_vectored(cx, real)
-            }
+            (Some(at), _, Either::Left(tcp)) => tcp.poll_write_first(cx, &bufs[..at]),
+            _ => Pin::new(stream).poll_write_vectored(cx, bufs),
         };
         self.note(write)
     }

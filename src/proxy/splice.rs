@@ -19,7 +19,7 @@ use crate::upstream::{Download, Failure};
 const SHORTEST: u64 = 32 << 10;
 /// Of all workers: a quarter of the pipe memory that Linux allows a user. Only an answer whose
 /// client is slower than its backend keeps one.
-const MOST_PIPES: usize = 32;
+const MOST_PIPES: usize = 16;
 
 /// Never read, so it takes no memory.
 static STAND_IN: [u8; Pipe::CAPACITY] = [0; Pipe::CAPACITY];

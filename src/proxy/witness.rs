@@ -88,12 +88,11 @@ impl Witness {
         &mut self,
         plan: &Plan,
         worker: WorkerId,
-        (status, headers): (StatusCode, &HeaderMap),
+        status: StatusCode,
         stumbled: bool,
     ) {
         (0..self.untimed.len()).for_each(|index| self.tell_speed(plan, worker, index, false));
         self.failed = Some(stumbled || status.is_server_error());
-        self.read_grpc_status(headers);
     }
 
     /// The codes that are the server's doing, as OpenTelemetry's conventions list them.

@@ -9,7 +9,7 @@ use arc_swap::Guard;
 use tokio::runtime::LocalRuntime;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::spawn_local;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::accept::{Acceptor, Arrival};
 use super::access::AccessLog;
@@ -22,7 +22,8 @@ use crate::table::Table;
 use crate::telemetry::{Throttle, TrafficShard, WorkerId};
 use crate::upstream::Client;
 
-const HOUSEKEEPING: Duration = Duration::from_millis(100);
+/// The period of a worker's housekeeping. It divides a second.
+const BEAT_NANOS: u32 = 100_000_000;
 
 pub(super) struct Worker {
     pub(super) id: WorkerId,
@@ -36,12 +37,19 @@ pub(super) struct Worker {
     pub(super) error_log: Throttle,
     pub(super) mirrors: mirror::Allowance,
     pub(super) alarms: witness::Alarms,
+    started: Instant,
 }
 
 impl Worker {
     /// Do not hold it across an `await`: only a few such guards at a time are free.
     pub(super) fn table(&self) -> Guard<Arc<Table>> {
         self.shared.options.live.table.load()
+    }
+
+    /// Puts off work that can wait, so that the thread wakes once for all of it.
+    pub(super) fn next_beat(&self, at: Instant) -> Instant {
+        let into_beat = (at - self.started).subsec_nanos() % BEAT_NANOS;
+        at + Duration::from_nanos((BEAT_NANOS - into_beat).into())
     }
 
     pub(super) fn traffic(&self) -> &TrafficShard {
@@ -73,6 +81,7 @@ pub(super) fn run(
         error_log: Throttle::default(),
         mirrors: mirror::Allowance::default(),
         alarms: witness::Alarms::default(),
+        started: Instant::now(),
         shared,
     });
     if let Some(acceptor) = acceptor {
@@ -99,7 +108,7 @@ async fn serve(worker: &Rc<Worker>, mut arrivals: UnboundedReceiver<Arrival>) {
 
 async fn keep_house(worker: Rc<Worker>) {
     loop {
-        sleep(HOUSEKEEPING).await;
+        sleep_until(worker.next_beat(Instant::now())).await;
         worker.client.sweep(worker.table().settings.timeouts.backend_idle.0);
         worker.plans.sweep();
         worker.pipes.sweep();

@@ -47,11 +47,7 @@ impl<'a> RequestView<'a> {
 
     /// The values of one cookie. HTTP/2 clients spread their cookies over several headers.
     pub(crate) fn cookies(&self, name: &str) -> impl Iterator<Item = &'a [u8]> {
-        let pairs = self
-            .headers
-            .get_all(COOKIE)
-            .iter()
-            .flat_map(|header| header.as_bytes().split(|&b| b == b';'));
+        let pairs = self.headers.get_all(COOKIE).iter().flat_map(|header| pairs(header.as_bytes()));
         pairs.filter_map(|pair| {
             let after_name = pair.trim_ascii_start().strip_prefix(name.as_bytes())?;
             match after_name.trim_ascii_start().strip_prefix(b"=")?.trim_ascii() {
@@ -59,6 +55,16 @@ impl<'a> RequestView<'a> {
             }
         })
     }
+}
+
+/// A browser's cookies are long, so this does not look at each byte in turn.
+fn pairs(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let pair = &rest[..memchr::memchr(b';', rest).unwrap_or(rest.len())];
+        let is_past_the_end = rest.is_empty();
+        rest = rest.get(pair.len() + 1..).unwrap_or_default();
+        (!is_past_the_end).then_some(pair)
+    })
 }
 
 /// 128 random bits in hexadecimal, which name a visitor or a request.

@@ -11,6 +11,8 @@ use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use crate::tls::SKEW;
+
 /// Past this, a write waits for the socket.
 const FULL: usize = 48 << 10;
 const FIRST_CAPACITY: usize = 16 << 10;
@@ -68,9 +70,11 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Batched<S> {
         if self.0.borrow().gathered.len() >= FULL {
             ready!(self.poll_send(cx))?;
         }
-        let gathered = &mut self.0.borrow_mut().gathered;
+        let Batch { gathered, sent, .. } = &mut *self.0.borrow_mut();
         if gathered.is_empty() {
             gathered.reserve(FIRST_CAPACITY);
+            gathered.resize(SKEW, 0);
+            *sent = SKEW;
         }
         let taken = buf.len().min(FULL);
         gathered.extend_from_slice(&buf[..taken]);

@@ -14,7 +14,7 @@ use crate::model::hop::{self, ConnectionOptions};
 use crate::telemetry::Reason;
 use crate::upstream::Failure;
 
-pub(super) const MAX_HEADERS: usize = 256;
+const MAX_HEADERS: usize = 256;
 
 pub(in crate::upstream) enum Parsed {
     Continue,

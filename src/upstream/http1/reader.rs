@@ -6,7 +6,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Buf, BufMut, Bytes, BytesMut};
 use http::{HeaderMap, Method};
 use http_body::{Frame, SizeHint};
 use tokio::io::AsyncRead;
@@ -16,6 +16,7 @@ use tokio_util::io::poll_read_buf;
 use super::head::{self, Chunk, Framing, Parsed, invalid};
 use crate::net::Pipe;
 use crate::telemetry::Reason;
+use crate::tls::SKEW;
 use crate::upstream::{Failure, MAX_ANSWER_HEAD, Stream};
 
 const SMALL_READ: usize = 8 << 10;
@@ -171,9 +172,14 @@ impl<S: AsyncRead + Unpin> Reader<S> {
         if !self.space.try_reclaim(self.read_size) && self.space.capacity() < SMALL_READ / 2 {
             self.space = BytesMut::with_capacity(self.read_size);
         }
-        let room = self.space.capacity();
-        let read =
-            ready!(poll_read_buf(Pin::new(&mut *self.stream.borrow_mut()), cx, &mut self.space))?;
+        if self.read_size == LARGE_READ {
+            self.space.put_bytes(0, SKEW);
+            self.space.advance(SKEW);
+        }
+        // A buffer that has grown must not take in what could go through a pipe.
+        let room = self.space.capacity().min(self.read_size);
+        let mut space = (&mut self.space).limit(room);
+        let read = ready!(poll_read_buf(Pin::new(&mut *self.stream.borrow_mut()), cx, &mut space))?;
         self.read_size = if read >= SMALL_READ.min(room) { LARGE_READ } else { SMALL_READ };
         let fresh = self.space.split().freeze();
         self.unread =

@@ -10,7 +10,7 @@ use super::server::*;
 use crate::support::*;
 
 const LONG: usize = 8 << 20;
-const MOST_PIPES: usize = 32;
+const MOST_PIPES: usize = 16;
 
 /// Text in which a byte out of place shows, and whose owner can be told.
 fn text(owner: &str, length: usize) -> String {
