@@ -1,5 +1,6 @@
 """A case in which each proxy has one worker, and shares a core with the reference."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from statistics import median
 
@@ -7,7 +8,7 @@ from harness import contenders, report
 from harness.cases import CASES, Case
 from harness.compare import verdicts
 from harness.compare.lineup import Line, Lineup
-from harness.contenders import OURS, SPLITWAY, Contender
+from harness.contenders import CONTROL, OURS, PEERS, SPLITWAY, Contender
 from harness.job import Job
 from harness.pair import Bench, Measurement
 
@@ -25,26 +26,38 @@ def compare(bench: Bench, lineup: Lineup, case_name: str) -> Line:
         )
     rows = [(lineup.contenders[name], result) for name, result in results.items()]
 
-    over_plain = None
-    if case.job.rollout and lineup.against_nginx and SPLITWAY in results:
-        report.progress(f"{case_name}: measuring {SPLITWAY} against one plain route")
+    line = Line(case.title, {name: result.cost for name, result in results.items()})
+
+    duels = []
+    if lineup.against_nginx and SPLITWAY in results:
         ours = lineup.contenders[SPLITWAY]
-        over_plain = replace(bench, reference=ours).measure(case, ours, case.job, Job(split=False))
-        rows.append((replace(ours, label="Splitway, over itself with one plain route"), over_plain))
+        for label, reference, job, limit in _rivals(case, lineup, line):
+            report.progress(f"{case_name}: measuring {SPLITWAY} beside {label}")
+            result = replace(bench, reference=reference).measure(case, ours, case.job, job)
+            rows.append((replace(ours, label=f"Splitway, over {label}"), result))
+            duels.append((f"Splitway: at most {limit} of {label}, side by side", limit, result))
 
     _print_rows(case, rows)
-    line = Line(case.title, {name: result.cost for name, result in results.items()})
     verdicts.control(lineup, line)
     if case_name != "plain":
         verdicts.best_peer(lineup, line)
     elif lineup.against_nginx:
         for name in (name for name in OURS if name in results):
             _print_plain_verdicts(lineup.contenders[name].label, results[name])
-    if over_plain:
-        limit = verdicts.MAX_ROLLOUT_RATIO
-        goal = f"Splitway: at most {limit} of its CPU on one plain route"
-        verdicts.at_most(goal, limit, over_plain.cost.median)
+    for goal, limit, result in duels:
+        verdicts.at_most(goal, limit, result.cost.median)
     return line
+
+
+def _rivals(case: Case, lineup: Lineup, line: Line) -> Iterator[tuple[str, Contender, Job, float]]:
+    """Whom else Splitway is measured beside, with which job, and the ratio that it aims for."""
+    if case.job.rollout:
+        ours = lineup.contenders[SPLITWAY]
+        yield "itself with one plain route", ours, Job(split=False), verdicts.MAX_ROLLOUT_RATIO
+    # nginx's own cost moves with its neighbour, so two ratios over it can misrank a close pair.
+    for name, ratio in line.ratios.items():
+        if name in PEERS and name != CONTROL and ratio.median < 1:
+            yield lineup.contenders[name].label, lineup.contenders[name], case.job, 1
 
 
 def _print_rows(case: Case, rows: list[tuple[Contender, Measurement]]) -> None:
