@@ -75,7 +75,7 @@ impl Row {
         Self::Cut(String::new())
     }
 
-    pub(crate) fn indented(text: String) -> Self {
+    pub(super) fn indented(text: String) -> Self {
         Self::Labelled("  ".to_owned(), text)
     }
 

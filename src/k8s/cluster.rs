@@ -85,14 +85,14 @@ impl Cluster {
     }
 
     /// For the commands, which read no Secret: one that is not given is taken to be usable.
-    pub(crate) fn without_secrets(scope: Scope) -> Self {
+    pub(super) fn without_secrets(scope: Scope) -> Self {
         let mut cluster = Self::new(scope);
         cluster.credentials.are_assumed = true;
         cluster
     }
 
     /// For `check`, which assumes Services too, and lists every problem.
-    pub(crate) fn for_review(scope: Scope) -> Self {
+    pub(super) fn for_review(scope: Scope) -> Self {
         let mut cluster = Self::without_secrets(scope);
         (cluster.backends.are_assumed, cluster.problems.lists_all) = (true, true);
         cluster
@@ -165,12 +165,12 @@ impl Cluster {
     }
 
     /// The workloads of which something has changed since the last call.
-    pub(crate) fn take_touched_workloads(&mut self) -> BTreeSet<Name> {
+    pub(super) fn take_touched_workloads(&mut self) -> BTreeSet<Name> {
         std::mem::take(&mut self.workloads.touched)
     }
 
     /// Sets or clears why a workload cannot be written. True if that is news.
-    pub(crate) fn set_write_failure(&mut self, workload: &Name, failure: Option<&str>) -> bool {
+    pub(super) fn set_write_failure(&mut self, workload: &Name, failure: Option<&str>) -> bool {
         let problem = failure.and_then(|failure| {
             let (id, uid) = (workloads::id_of(workload)?, &self.workload(workload)?.workload.uid);
             Some(Problem::new(id.kind, &id.key, uid, ("CannotWrite", failure.to_owned())))

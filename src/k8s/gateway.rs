@@ -21,7 +21,7 @@ use super::objects::Key;
 use crate::model::Port;
 use crate::tls::Identity;
 
-pub(crate) const CONTROLLER: &str = "splitway.io/gateway-controller";
+pub(super) const CONTROLLER: &str = "splitway.io/gateway-controller";
 
 /// What the translation may ask about the rest of the cluster.
 pub(crate) trait World {

@@ -25,10 +25,10 @@ use super::workloads::{Pod, ReplicaSet};
 use crate::tls::Identity;
 
 /// The label that makes a ConfigMap one of weights, with the value `true`.
-pub(crate) const WEIGHTS_LABEL: &str = "splitway.io/weights";
+pub(super) const WEIGHTS_LABEL: &str = "splitway.io/weights";
 
 /// Who Splitway is in an object's `managedFields`.
-pub(crate) const FIELD_MANAGER: &str = "splitway";
+pub(super) const FIELD_MANAGER: &str = "splitway";
 
 pub(crate) type SecretData = BTreeMap<String, Vec<u8>>;
 

@@ -33,18 +33,18 @@ use crate::model::{Match, Name, Port, Route};
 use crate::rollout::{Order, State};
 
 /// The reason of an Event for a setting that cannot be served.
-pub(crate) const INVALID: &str = "InvalidSetting";
+pub(super) const INVALID: &str = "InvalidSetting";
 /// That for an annotation that has no meaning here, or that the operator lists as safe to ignore.
-pub(crate) const IGNORED: &str = "IgnoredAnnotation";
+pub(super) const IGNORED: &str = "IgnoredAnnotation";
 /// That for an annotation without which the route behaves differently.
 const UNSUPPORTED: &str = "UnsupportedAnnotation";
 /// That for a guard that cannot be served.
-pub(crate) const ROUTE_CLOSED: &str = "RouteClosed";
+pub(super) const ROUTE_CLOSED: &str = "RouteClosed";
 /// That for a rollout whose stored state cannot be read.
-pub(crate) const UNREADABLE: &str = "UnreadableState";
+pub(super) const UNREADABLE: &str = "UnreadableState";
 
 /// A backend that never has an endpoint.
-pub(crate) const CLOSED: &str = "splitway/closed";
+pub(super) const CLOSED: &str = "splitway/closed";
 
 /// Of a split; also the most overrides of an Ingress, and canaries of a path.
 const MOST_VARIANTS: usize = 32;
@@ -91,12 +91,12 @@ pub(crate) struct Translation {
     pub(crate) uses: Vec<Use>,
 }
 
-pub(crate) fn backend_name(service: &Key, port: &Port) -> Name {
+pub(super) fn backend_name(service: &Key, port: &Port) -> Name {
     Name::of_object(format_args!("{service}:{port}"))
 }
 
 /// What users call a route. One without a kind is an Ingress.
-pub(crate) fn route_name(kind: Option<RouteKind>, key: &Key) -> Name {
+pub(super) fn route_name(kind: Option<RouteKind>, key: &Key) -> Name {
     match kind {
         Some(kind) => Id::Route(kind, key.clone()).name(),
         None => key.route_name(),
@@ -104,7 +104,7 @@ pub(crate) fn route_name(kind: Option<RouteKind>, key: &Key) -> Name {
 }
 
 /// Its key in a weights ConfigMap.
-pub(crate) fn weights_key(kind: Option<RouteKind>, key: &Key) -> String {
+pub(super) fn weights_key(kind: Option<RouteKind>, key: &Key) -> String {
     match kind {
         Some(kind) => Id::Route(kind, key.clone()).weights_key().name.to_string(),
         None => key.name.to_string(),

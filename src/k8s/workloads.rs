@@ -77,7 +77,7 @@ pub(crate) enum Action {
 
 impl Action {
     /// It writes the workload itself, and so changes its resourceVersion.
-    pub(crate) fn is_of_workload(&self) -> bool {
+    pub(super) fn is_of_workload(&self) -> bool {
         !matches!(
             self,
             Self::Scale { .. } | Self::Mark { .. } | Self::DeletePod { .. } | Self::Cost { .. }
@@ -99,7 +99,7 @@ impl Snapshot<'_> {
     }
 
     /// What the leader writes. `now` is in Unix seconds.
-    pub(crate) fn actions(&self, now: i64) -> Vec<Action> {
+    pub(super) fn actions(&self, now: i64) -> Vec<Action> {
         if self.workload.is_deleted {
             return Vec::new();
         }
@@ -132,7 +132,7 @@ impl Snapshot<'_> {
 
     /// What any replica writes. The workload's own controller does not wait for a leader, and could
     /// finish a release in the time that an election takes.
-    pub(crate) fn urgent_actions(&self, now: i64) -> Vec<Action> {
+    pub(super) fn urgent_actions(&self, now: i64) -> Vec<Action> {
         // Past the start, this replica's state may be behind a leader that has let go.
         let is_new = self.declare().is_some_and(|declaration| self.state(&declaration).run == 0);
         let is_urgent = |action: &Action| match action {

@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 
 use super::Name;
 
-pub(crate) const ANYTHING: &str = r"[\s\S]*";
+pub(super) const ANYTHING: &str = r"[\s\S]*";
 pub(crate) const NAME: &str = "[A-Za-z0-9_.:-]{1,253}";
-pub(crate) const TOKEN: &str = "[A-Za-z0-9!#$%&'*+.^_`|~-]+";
+pub(super) const TOKEN: &str = "[A-Za-z0-9!#$%&'*+.^_`|~-]+";
 /// A number, perhaps with `%`.
-pub(crate) const PERCENT: &str = r"[+-]?[0-9.]+([eE][+-]?[0-9]+)?\s*%?";
+pub(super) const PERCENT: &str = r"[+-]?[0-9.]+([eE][+-]?[0-9]+)?\s*%?";
 /// A number and the start of a unit, or the form of ISO 8601.
 pub(crate) const TIME: &str = r"[+-]?([0-9][0-9.,]*\s*[ywdhmsuµn:]|[pP][tT]?[0-9])[\s\S]*";
 
@@ -43,7 +43,7 @@ pub(crate) fn text(pattern: &str) -> Schema {
 }
 
 /// Any number of one kind of `text` in one string, with commas between them.
-pub(crate) fn line_of(item: &Schema) -> Schema {
+pub(super) fn line_of(item: &Schema) -> Schema {
     let whole = item.get("pattern").and_then(Value::as_str).expect("an item has a pattern");
     let item = &whole[AROUND[0].len()..whole.len() - AROUND[1].len()];
     json_schema!({ "type": "string", "pattern": format!(r"^[\s,]*(({item})([\s,]+|$))*$") })

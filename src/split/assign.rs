@@ -77,7 +77,7 @@ impl Assigner {
     }
 
     /// As if the variants that are not `allowed` had weight 0, which moves only their users.
-    pub(crate) fn assign_among(&self, key: Key, allowed: impl Fn(usize) -> bool) -> Option<usize> {
+    pub(super) fn assign_among(&self, key: Key, allowed: impl Fn(usize) -> bool) -> Option<usize> {
         let score = |candidate: &Candidate| {
             let uniform = ((key.draw(candidate.tag) >> 12) as f64 + 0.5) / (1u64 << 52) as f64;
             // libm's logarithm gives the same bits on every platform; the system's does not.

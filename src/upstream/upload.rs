@@ -103,7 +103,7 @@ impl Upload {
     }
 
     /// Part of the body has yet to be read from the client.
-    pub(crate) fn is_unfinished(&self) -> bool {
+    pub(super) fn is_unfinished(&self) -> bool {
         self.0.as_ref().is_some_and(|shared| !matches!(shared.borrow().state, State::Complete))
     }
 

@@ -46,7 +46,7 @@ pub(super) fn phase(status: &Status) -> String {
 }
 
 /// Why it stands there, what it waits for, and what a person can do.
-pub(crate) fn situation(status: &Status) -> Vec<String> {
+pub(in crate::cli) fn situation(status: &Status) -> Vec<String> {
     [status.reason.clone(), waiting(status), status.advice.clone()].into_iter().flatten().collect()
 }
 

@@ -103,11 +103,11 @@ impl Cluster {
     }
 
     /// Those whose status may have to be written, since the last call. The first gives none.
-    pub(crate) fn take_unreported(&mut self) -> Vec<Id> {
+    pub(in crate::k8s) fn take_unreported(&mut self) -> Vec<Id> {
         Vec::from_iter(self.gateways.unreported.replace(BTreeSet::new()).unwrap_or_default())
     }
 
-    pub(crate) fn all_gateway_ids(&self) -> Vec<Id> {
+    pub(in crate::k8s) fn all_gateway_ids(&self) -> Vec<Id> {
         let Gateways { classes, gateways, routes, .. } = &self.gateways;
         let classes = classes.keys().map(|name| Key { name: name.clone(), ..Key::default() });
         let gateways = gateways.keys().cloned().map(Id::Gateway);
@@ -118,16 +118,16 @@ impl Cluster {
             .collect()
     }
 
-    pub(crate) fn uid_of(&self, id: &Id) -> Option<Arc<str>> {
+    pub(in crate::k8s) fn uid_of(&self, id: &Id) -> Option<Arc<str>> {
         self.gateways.version_of(id).map(|(uid, _)| uid.clone())
     }
 
-    pub(crate) fn generation_of(&self, id: &Id) -> Option<i64> {
+    pub(in crate::k8s) fn generation_of(&self, id: &Id) -> Option<i64> {
         self.gateways.version_of(id).map(|(_, generation)| generation)
     }
 
     /// The Gateways of our classes, and the Services that there are.
-    pub(crate) fn gateway_services(
+    pub(in crate::k8s) fn gateway_services(
         &self,
     ) -> (Vec<WantedService<'_>>, Vec<(&Key, &GatewayService)>) {
         let wanted = self.gateways.gateways.iter().filter_map(|(key, entry)| {

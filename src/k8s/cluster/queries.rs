@@ -12,7 +12,7 @@ use crate::model::{Address, Name, Port};
 
 impl Cluster {
     /// What the leader stores.
-    pub(crate) fn last_good(&self) -> impl Iterator<Item = (&Key, &LastGood)> {
+    pub(in crate::k8s) fn last_good(&self) -> impl Iterator<Item = (&Key, &LastGood)> {
         self.ingresses
             .iter()
             .map(|(key, entry)| (key, &entry.last_good))
@@ -21,7 +21,7 @@ impl Cluster {
             .filter(|(_, last_good)| !last_good.settings.is_empty())
     }
 
-    pub(crate) fn stored_rollouts(&self) -> impl Iterator<Item = &Record> {
+    pub(in crate::k8s) fn stored_rollouts(&self) -> impl Iterator<Item = &Record> {
         self.rollouts.iter()
     }
 
@@ -44,7 +44,7 @@ impl Cluster {
     }
 
     /// The pods that take a Service's requests. There is at least one.
-    pub(crate) fn service_addresses(
+    pub(in crate::k8s) fn service_addresses(
         &self,
         service: &Key,
         port: u16,
@@ -53,25 +53,25 @@ impl Cluster {
     }
 
     /// The weights ConfigMap whose entry for this Ingress counts.
-    pub(crate) fn weights_map_of(&self, ingress: &Key) -> Option<&Key> {
+    pub(in crate::k8s) fn weights_map_of(&self, ingress: &Key) -> Option<&Key> {
         self.weights.entry_for(ingress).map(|entry| entry.map)
     }
 
-    pub(crate) fn wants_certificate(&self, secret: &Key) -> bool {
+    pub(in crate::k8s) fn wants_certificate(&self, secret: &Key) -> bool {
         self.certificates.wants(secret)
     }
 
-    pub(crate) fn wants_secret_data(&self, secret: &Key) -> bool {
+    pub(in crate::k8s) fn wants_secret_data(&self, secret: &Key) -> bool {
         self.credentials.wants(secret)
     }
 
     /// Some more than once.
-    pub(crate) fn wanted_secrets(&self) -> impl Iterator<Item = &Key> {
+    pub(in crate::k8s) fn wanted_secrets(&self) -> impl Iterator<Item = &Key> {
         self.certificates.wanted().chain(self.credentials.wanted())
     }
 
     /// The wanted Secrets for which no change has come yet.
-    pub(crate) fn unread_secrets(&self) -> impl Iterator<Item = &Key> {
+    pub(in crate::k8s) fn unread_secrets(&self) -> impl Iterator<Item = &Key> {
         self.certificates.unread().chain(self.credentials.unread())
     }
 

@@ -8,7 +8,7 @@ use crate::k8s::objects::{Key, Use};
 
 impl Cluster {
     /// Makes every change so far live.
-    pub(crate) fn settle(&mut self, control: &mut Control) {
+    pub(in crate::k8s) fn settle(&mut self, control: &mut Control) {
         if self.scope.workloads {
             control.allow_workloads();
         }
@@ -59,7 +59,7 @@ impl Cluster {
     }
 
     /// Makes `control` forget any state of a rollout that the store does not hold.
-    pub(crate) fn restate_rollouts(&self, control: &mut Control) {
+    pub(in crate::k8s) fn restate_rollouts(&self, control: &mut Control) {
         for record in self.rollouts.iter() {
             control.set_rollout_state(&record.rollout, Some(record.state.clone()));
         }

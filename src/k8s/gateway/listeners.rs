@@ -41,7 +41,7 @@ pub(crate) struct Listener {
 
 impl Examined {
     /// Whether routes attach to both in the same way, as across a certificate's renewal.
-    pub(crate) fn attaches_like(&self, other: &Self) -> bool {
+    pub(in crate::k8s) fn attaches_like(&self, other: &Self) -> bool {
         let [own, others] = [self, other].map(|gateway| {
             gateway.listeners.iter().map(|it| {
                 (&it.name, &it.host, it.port, it.entrance, &it.kinds, &it.namespaces, it.is_valid)

@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 
 use crate::k8s::objects::Key;
 
-pub(crate) const GROUP: &str = "gateway.networking.k8s.io";
+pub(in crate::k8s) const GROUP: &str = "gateway.networking.k8s.io";
 
 type Text = Box<str>;
 
@@ -141,7 +141,7 @@ pub(crate) struct Route {
 
 impl Route {
     /// Saves memory and keeps the meaning: most routes have the parents of the one before them.
-    pub(crate) fn compact(&mut self, last_parents: &mut Arc<[Reference]>) {
+    pub(in crate::k8s) fn compact(&mut self, last_parents: &mut Arc<[Reference]>) {
         match self.parent_refs == *last_parents {
             true => self.parent_refs = last_parents.clone(),
             false => *last_parents = self.parent_refs.clone(),

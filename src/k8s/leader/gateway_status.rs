@@ -119,7 +119,7 @@ async fn write(context: &Context, id: &Id) -> Result<Outcome, String> {
 }
 
 /// Whether the proxy has opened the port of every entrance, or failed to.
-pub(crate) fn has_tried_ports(live: &Live) -> bool {
+pub(in crate::k8s) fn has_tried_ports(live: &Live) -> bool {
     let ports = live.ports.borrow().clone();
     live.table.load().entrances().all(|entrance| ports.contains_key(&entrance.declared.id))
 }

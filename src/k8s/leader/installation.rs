@@ -29,7 +29,7 @@ pub(crate) struct Installation {
 
 impl Installation {
     /// Options that give the same routes. They name no certificate and no address to publish.
-    pub(crate) fn into_options(self, namespace: String, name: String) -> Options {
+    pub(in crate::k8s) fn into_options(self, namespace: String, name: String) -> Options {
         let allowed = self.allowed_destinations.iter().filter_map(|text| text.parse().ok());
         let scope = Scope {
             class: self.class,

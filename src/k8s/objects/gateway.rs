@@ -60,11 +60,11 @@ impl Id {
     }
 
     /// What it goes by among Ingresses, as in the store. No Ingress has a slash in its name.
-    pub(crate) fn stored_key(&self) -> Key {
+    pub(in crate::k8s) fn stored_key(&self) -> Key {
         self.prefixed('/')
     }
 
-    pub(crate) fn of_stored_key(key: &Key) -> Option<Self> {
+    pub(in crate::k8s) fn of_stored_key(key: &Key) -> Option<Self> {
         match key.name.strip_prefix("gateway/") {
             Some(name) => Some(Self::Gateway(key.sibling(name))),
             None => Self::of_prefixed(key, '/'),
@@ -72,16 +72,16 @@ impl Id {
     }
 
     /// A route's namespace, and its key in a weights ConfigMap.
-    pub(crate) fn weights_key(&self) -> Key {
+    pub(in crate::k8s) fn weights_key(&self) -> Key {
         self.prefixed('.')
     }
 
-    pub(crate) fn of_weights_key(key: &Key) -> Option<Self> {
+    pub(in crate::k8s) fn of_weights_key(key: &Key) -> Option<Self> {
         Self::of_prefixed(key, '.')
     }
 
     /// Reads `httproute/namespace/name` or `grpcroute/namespace/name`.
-    pub(crate) fn of_route_name(name: &str) -> Option<Self> {
+    pub(in crate::k8s) fn of_route_name(name: &str) -> Option<Self> {
         let (kind, key) = name.split_once('/')?;
         Some(Self::Route(route_kind(kind)?, key.parse().ok()?))
     }
@@ -137,7 +137,7 @@ pub(crate) struct GatewayService {
 
 /// Of the part of a status that is Splitway's to write, without its times.
 /// Only a route has a `controller`, since several write to its status.
-pub(crate) fn digest_of(controller: Option<&str>, status: &Value) -> u64 {
+pub(in crate::k8s) fn digest_of(controller: Option<&str>, status: &Value) -> u64 {
     if let Some(controller) = controller {
         let parents = status["parents"].as_array().into_iter().flatten();
         let ours = parents.filter(|parent| parent["controllerName"] == controller);

@@ -15,14 +15,14 @@ use crate::k8s::workloads::{ReplicaSet, Workload};
 use crate::model::Name;
 
 /// The user's annotation.
-pub(crate) const ROLLOUT: &str = "splitway.io/rollout";
+pub(in crate::k8s) const ROLLOUT: &str = "splitway.io/rollout";
 /// Splitway has paused or partitioned the workload.
-pub(crate) const HELD: &str = "splitway.io/held";
-pub(crate) const PHASE: &str = "splitway.io/rollout-phase";
-pub(crate) const REASON: &str = "splitway.io/rollout-reason";
+pub(in crate::k8s) const HELD: &str = "splitway.io/held";
+pub(in crate::k8s) const PHASE: &str = "splitway.io/rollout-phase";
+pub(in crate::k8s) const REASON: &str = "splitway.io/rollout-reason";
 /// In a ReplicaSet's pod template.
-pub(crate) const MARK: &str = "splitway.io/canary";
-pub(crate) const COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+pub(in crate::k8s) const MARK: &str = "splitway.io/canary";
+pub(in crate::k8s) const COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
 /// Labels or annotations, sorted by name.
 pub(crate) type Pairs = Box<[(Box<str>, Box<str>)]>;
@@ -41,11 +41,11 @@ impl Id {
     }
 
     /// What its last good settings are stored under. No Ingress has a slash in its name.
-    pub(crate) fn stored_key(&self) -> Key {
+    pub(in crate::k8s) fn stored_key(&self) -> Key {
         self.key.sibling(&format!("{}/{}", self.kind.name().to_ascii_lowercase(), self.key.name))
     }
 
-    pub(crate) fn of_stored_key(key: &Key) -> Option<Self> {
+    pub(in crate::k8s) fn of_stored_key(key: &Key) -> Option<Self> {
         let (kind, name) = key.name.split_once('/')?;
         Some(Self { kind: kind_named(kind)?, key: key.sibling(name) })
     }
@@ -103,7 +103,7 @@ impl<T> Dependent<T> {
 }
 
 /// Reads `deployment/namespace/name` or `statefulset/namespace/name`.
-pub(crate) fn parse_name(name: &str) -> Option<(Kind, Key)> {
+pub(in crate::k8s) fn parse_name(name: &str) -> Option<(Kind, Key)> {
     let (kind, key) = name.split_once('/')?;
     Some((kind_named(kind)?, key.parse().ok()?))
 }
@@ -115,7 +115,7 @@ fn kind_named(name: &str) -> Option<Kind> {
 }
 
 /// With the text of its annotation.
-pub(crate) fn workload_of(object: Value) -> Option<(Workload, Option<String>)> {
+pub(in crate::k8s) fn workload_of(object: Value) -> Option<(Workload, Option<String>)> {
     // The items of a list have no kind.
     let is_stateful =
         object["kind"] == "StatefulSet" || object["spec"]["updateStrategy"].is_object();
@@ -127,6 +127,6 @@ pub(crate) fn workload_of(object: Value) -> Option<(Workload, Option<String>)> {
     Some((manifest.workload?, annotation))
 }
 
-pub(crate) fn replica_set_of(object: Value) -> Option<ReplicaSet> {
+pub(in crate::k8s) fn replica_set_of(object: Value) -> Option<ReplicaSet> {
     Dependent::from(from_value::<wire::ReplicaSet>(object).ok()?).into_inner()
 }

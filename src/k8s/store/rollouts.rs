@@ -15,10 +15,10 @@ use crate::model::Name;
 use crate::rollout::{Order, State};
 
 /// Its value is the installation's name.
-pub(crate) const LABEL: &str = "splitway.io/rollout-state";
-pub(crate) const NAME_ANNOTATION: &str = "splitway.io/rollout-name";
+pub(in crate::k8s) const LABEL: &str = "splitway.io/rollout-state";
+pub(in crate::k8s) const NAME_ANNOTATION: &str = "splitway.io/rollout-name";
 /// An [`Order`] as JSON: on the Ingress, or for a route of the file on its state.
-pub(crate) const ORDER_ANNOTATION: &str = "splitway.io/rollout-order";
+pub(in crate::k8s) const ORDER_ANNOTATION: &str = "splitway.io/rollout-order";
 
 /// What is kept of one ConfigMap.
 #[derive(Debug)]
@@ -49,7 +49,7 @@ pub(crate) fn selector(installation: &str) -> String {
     format!("{LABEL}={installation}")
 }
 
-pub(crate) fn object_name(installation: &str, rollout: &str) -> String {
+pub(in crate::k8s) fn object_name(installation: &str, rollout: &str) -> String {
     format!("{installation}-rollout-{:016x}", xxh3_64(rollout.as_bytes()))
 }
 

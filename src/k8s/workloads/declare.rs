@@ -39,7 +39,7 @@ impl Snapshot<'_> {
     }
 
     /// Why its releases cannot be judged, if that is so whatever its pods are doing.
-    pub(crate) fn obstacle(&self) -> Option<&'static str> {
+    pub(in crate::k8s) fn obstacle(&self) -> Option<&'static str> {
         let replicas = self.workload.replicas;
         Some(match &self.workload.shape {
             Shape::Deployment(spec) if !spec.is_rolling => {
@@ -64,7 +64,7 @@ impl Snapshot<'_> {
     }
 
     /// That of the template. A paused Deployment makes none for a new template.
-    pub(crate) fn wanted_revision(&self) -> Option<&Name> {
+    pub(in crate::k8s) fn wanted_revision(&self) -> Option<&Name> {
         match &self.workload.shape {
             Shape::StatefulSet(spec) => spec.update_revision.as_ref(),
             Shape::Deployment(spec) => {

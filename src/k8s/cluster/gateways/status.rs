@@ -51,7 +51,7 @@ type Ports = BTreeMap<EntranceId, Result<(), String>>;
 
 impl Cluster {
     /// Without times, and for a route only Splitway's `parents`. `None`: there is nothing to write.
-    pub(crate) fn wanted_status(&self, id: &Id, ports: &Ports) -> Option<Value> {
+    pub(in crate::k8s) fn wanted_status(&self, id: &Id, ports: &Ports) -> Option<Value> {
         let stored_key = id.stored_key();
         // It would claim a generation that is not served yet.
         if self.stale.contains(&stored_key) {
