@@ -1,4 +1,5 @@
-//! A module imports only from lower layers: the groups of `mod` lines in `src/lib.rs`.
+//! What the source may reach: lower layers, which are the groups of `mod` lines in `src/lib.rs`,
+//! and files that the image's build has.
 
 use std::fs;
 use std::path::{Path, PathBuf};
