@@ -53,7 +53,7 @@ pub(super) struct Standing<'a> {
 
 impl Urgency {
     pub(super) fn of(status: &Status) -> Self {
-        let is_old = |since| Timestamp::now().as_second() - since > NEWS;
+        let is_old = |since| since < Timestamp::now().as_second() - NEWS;
         match status.phase {
             Phase::RolledBack if status.since.is_some_and(is_old) => Self::Settled,
             Phase::RolledBack => Self::RolledBack,
