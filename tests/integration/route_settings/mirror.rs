@@ -106,7 +106,7 @@ async fn a_mirror_that_falls_behind_an_upload_is_cut_off_and_later_copies_go_thr
     assert!(within("the copy to end", copy.collect()).await.is_err());
     proxy.metric_becomes(&mirrored("dropped"), 1.0).await;
 
-    client.send(post("/", full(part.clone()))).await;
+    proxy.send(post("/", full(part.clone()))).await;
     let copy = within("the next copy", copies.recv()).await.unwrap();
     assert!(within("its body", copy.collect()).await.unwrap().to_bytes() == part);
 }
