@@ -46,11 +46,12 @@ impl Browser {
     pub async fn open(url: &str) -> Self {
         let profile = Dir::new();
         let mut command = Command::new("chromedriver");
-        let driver = Process::spawn(command.arg("--port=0").env("TMPDIR", profile.root()));
-        let port = |line: &str| {
-            line.split_once("successfully on port ")?.1.trim_end_matches('.').parse().ok()
-        };
-        let address = SocketAddr::from(([127, 0, 0, 1], driver.stdout.find("a port", port).await));
+        // Left to choose, it takes a port that is free for IPv6, and exits if IPv4 has it in use.
+        let port = Port::closed();
+        let address = port.address;
+        command.arg(format!("--port={}", address.port())).env("TMPDIR", profile.root());
+        let driver = Process::spawn(&mut command);
+        driver.stdout.containing("started successfully").await;
 
         let paths = env::var_os("PATH").unwrap();
         let mut binaries = env::split_paths(&paths).map(|dir| dir.join("chromium"));
