@@ -111,10 +111,11 @@ impl AsyncWrite for Socket {
     ) -> Poll<io::Result<usize>> {
         let Self { stream, connection, .. } = &mut *self;
         let stand_in = bufs.iter().position(|buf| splice::is_stand_in(buf));
+        let real = &bufs[..stand_in.unwrap_or(bufs.len())];
         let write = match (stand_in, &connection.splicer, &stream.stream) {
             (Some(0), Some(splicer), Either::Left(tcp)) => splicer.poll_write(cx, tcp),
-            (Some(at), _, Either::Left(tcp)) => tcp.poll_write_first(cx, &bufs[..at]),
-            _ => Pin::new(stream).poll_write_vectored(cx, bufs),
+            (Some(_), _, Either::Left(tcp)) => tcp.poll_write_first(cx, real),
+            _ => Pin::new(stream).poll_write_vectored(cx, real),
         };
         self.note(write)
     }
