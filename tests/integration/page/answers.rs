@@ -73,9 +73,9 @@ async fn a_variant_that_only_fails_over_has_a_history() {
 
 #[tokio::test]
 async fn a_route_has_its_rollouts_problems_and_hears_of_the_others() {
-    let (pair, dir) = (Pair::start().await, Dir::new());
+    let pair = Pair::start().await;
     let routes = "[routes.calm]\npath = '/calm'\nbackend = 'v1'\n[routes.shop]\nbackend = 'v1'\n";
-    let proxy = Proxy::launch_in(dir).start(&(pair.toml() + routes)).await;
+    let proxy = Proxy::start(&(pair.toml() + routes)).await;
     std::fs::create_dir_all(proxy.dir.path("state")).unwrap();
     proxy.dir.write("state/rollouts", "in the way");
     proxy.edit(&(pair.toml() + routes + "rollout = { to = 'v2' }")).await;

@@ -18,7 +18,10 @@ async fn the_keyboard_alone_finds_one_of_five_thousand_routes() {
 
     let browser = Browser::open(&page_of(&proxy)).await;
     browser
-        .sees("#verdict", "^1 route is failing 1 rollout was rolled back · 4,999 routes are")
+        .sees(
+            "#verdict",
+            "^1 route is failing 1 rollout was rolled back · 4,999 routes are healthy",
+        )
         .await;
     let names = browser.texts(".routes a").await;
     assert_eq!(
