@@ -24,16 +24,10 @@ pub(super) enum Content {
 
 impl Drop for AnswerBody {
     fn drop(&mut self) {
-        let Content::Backend(download) = &self.content else { return };
-        if !self.record.recorder.is_watching() {
-            return;
-        }
-        if download.is_end_stream() {
-            if self.record.bytes == 0 {
-                self.record.recorder.was_empty();
-            }
-        } else if let Some(silence) = download.silent_for() {
-            self.record.abandoned(silence, download.size_hint().exact().is_some());
+        if let Content::Backend(download) = &self.content
+            && self.record.recorder.is_watching()
+        {
+            self.record.body_ended(download);
         }
     }
 }
@@ -68,6 +62,12 @@ impl Body for AnswerBody {
                 this.record.bytes += length as u64;
                 if this.record.connection.framing.is_some() && !this.is_end_stream() {
                     this.record.connection.unsent.add(length);
+                }
+                if this.record.recorder.is_timing_body()
+                    && let Content::Backend(download) = &this.content
+                    && !download.is_end_stream()
+                {
+                    this.record.body_waited(download);
                 }
                 frame.trailers_ref().inspect(|it| this.record.recorder.read_grpc_status(it));
             }

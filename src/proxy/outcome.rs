@@ -5,8 +5,9 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::time::Duration;
 
-use http::header::LOCATION;
+use http::header::{CONTENT_TYPE, LOCATION};
 use http::{HeaderMap, HeaderName, Method, Response, StatusCode};
+use http_body::Body;
 use tokio::time::Instant;
 
 use super::cache::names::is_named_by_content;
@@ -20,6 +21,10 @@ use crate::telemetry::{Reason, WorkerId};
 use crate::upstream::Download;
 
 const MOST_SPARE_ALARMS: usize = 1024;
+/// Applications for browsers say 401 and 500 by a redirect to a page with one of these names.
+const SIGN_IN: [&str; 8] =
+    ["login", "logon", "signin", "sign_in", "sign-in", "auth", "authorize", "sso"];
+const ERROR_PAGE: [&str; 3] = ["error", "oops", "maintenance"];
 static GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 
 /// It does nothing for a request that takes part in no rollout.
@@ -31,6 +36,8 @@ pub(super) struct OutcomeRecorder {
     outcome: Option<Outcome>,
     /// The answer is a 200 that should have a body.
     needs_body: bool,
+    /// How long the answer's head took, while its body is still being timed.
+    head_took: Option<Duration>,
 }
 
 /// One worker's alarms. A used one is still registered, and so costs next to nothing to use again.
@@ -42,7 +49,7 @@ impl OutcomeRecorder {
         self.watched.iter().any(Option::is_some)
     }
 
-    /// Whether the time to the answer's head matters.
+    /// Whether the time that the answer takes matters.
     pub(super) fn is_timing(&self) -> bool {
         self.watched.iter().any(|slot| slot.as_ref().is_some_and(|(_, it)| it.is_in_detail()))
     }
@@ -104,9 +111,11 @@ impl OutcomeRecorder {
 
     /// After how long without an answer the request next counts as slow.
     fn due_after(&mut self, plan: &Plan) -> Option<Duration> {
-        let mut first = u32::MAX;
-        self.each(plan, |counters, it| first = first.min(counters.due_after(it)));
-        (first < u32::MAX).then(|| Duration::from_millis(first.into()))
+        let mut first = None;
+        self.each(plan, |counters, it| {
+            first = counters.due_after(it).into_iter().chain(first).min()
+        });
+        first.map(|it| Duration::from_millis(it.into()))
     }
 
     /// Awaits the head of the answer. A request that hangs is counted as slow while it still does.
@@ -145,28 +154,33 @@ impl OutcomeRecorder {
         response: &Response<Download>,
         started: Instant,
     ) {
-        let took = if self.is_timing() { started.elapsed() } else { Duration::ZERO };
+        let took = self.is_timing().then(|| started.elapsed());
         let (status, path) = (response.status(), request.path());
         let outcome = outcome_of(request, response);
         for slot in &mut self.watched {
             let Some((division, exchange)) = slot else { continue };
             let Some((counters, settings)) = judged(plan, *division) else { continue };
-            let mut is_warming = false;
             if exchange.side == Side::Canary {
                 let age = response.body().note_canary().answering_for();
-                is_warming = age.saturating_sub(took) < settings.warm_up();
+                if age.saturating_sub(took.unwrap_or_default()) < settings.warm_up() {
+                    exchange.forgive_slowness();
+                }
                 // A page that the baseline served asks for the baseline's own bundle.
                 if status == StatusCode::NOT_FOUND
                     && counters.has_served_file(path)
                     && is_named_by_content(path)
                 {
                     *slot = None;
-                    continue;
                 }
             } else if outcome == Outcome::Served {
                 counters.served_file(path);
             }
-            counters.answered(worker, exchange, took, outcome, is_warming);
+        }
+        match took {
+            Some(took) if is_stream(request, response) => {
+                self.each(plan, |counters, it| counters.answered(worker, it, took, outcome));
+            }
+            took => self.head_took = took,
         }
         self.outcome = Some(outcome);
         self.needs_body = status == StatusCode::OK
@@ -197,22 +211,44 @@ impl OutcomeRecorder {
         }
     }
 
-    /// The answer's body has ended with no byte.
-    pub(super) fn was_empty(&mut self) {
-        if self.needs_body && self.outcome == Some(Outcome::Served) {
-            self.outcome = Some(Outcome::Empty);
+    /// Whether [`Self::body_waited`] needs to be called.
+    pub(super) fn is_timing_body(&self) -> bool {
+        self.head_took.is_some()
+    }
+
+    /// The backend has kept the body waiting this long so far.
+    pub(super) fn body_waited(&mut self, plan: &Plan, worker: WorkerId, time: Duration) {
+        if let Some(head) = self.head_took {
+            self.each(plan, |counters, it| counters.waited(worker, it, head + time));
         }
     }
 
-    /// The client has left an answer that stopped halfway, and had been silent for this long. One with
-    /// no stated length may be a stream, so it is no error, and only held against the baseline's.
-    pub(super) fn abandoned(&mut self, plan: &Plan, silence: Duration, has_length: bool) {
-        let mut is_too_long = false;
-        self.each(plan, |counters, _| is_too_long |= silence >= counters.patience());
-        match has_length {
-            _ if !is_too_long => {}
-            true => self.outcome = Some(Outcome::Failed),
-            false => self.was_empty(),
+    /// The body has ended or been given up, after this many bytes.
+    pub(super) fn body_ended(
+        &mut self,
+        plan: &Plan,
+        worker: WorkerId,
+        body: &Download,
+        bytes: u64,
+    ) {
+        let is_whole = body.is_end_stream();
+        let mut is_abandoned = false;
+        if let Some(silence) = body.silent_for().filter(|_| !is_whole) {
+            self.each(plan, |counters, it| is_abandoned |= counters.is_too_long(it, silence));
+        }
+        // An answer with no stated length may be a stream, so one that stops is no error, and is
+        // only held against the baseline's.
+        if is_abandoned && body.size_hint().exact().is_some() {
+            self.outcome = Some(Outcome::Failed);
+        } else if (is_abandoned || is_whole && bytes == 0)
+            && self.needs_body
+            && self.outcome == Some(Outcome::Served)
+        {
+            self.outcome = Some(Outcome::Empty);
+        }
+        if let Some((head, outcome)) = self.head_took.take().zip(self.outcome) {
+            let took = head + body.waited();
+            self.each(plan, |counters, it| counters.answered(worker, it, took, outcome));
         }
     }
 
@@ -231,21 +267,33 @@ fn outcome_of(request: &Inbound, response: &Response<Download>) -> Outcome {
     match Outcome::of(status) {
         // A retry hid a failure from the client.
         _ if response.body().stumbled => Outcome::Failed,
-        Outcome::Redirected if leads_to_sign_in(response.headers()) => {
+        Outcome::Redirected if leads_to(response.headers(), &SIGN_IN) => {
             Outcome::Refused(Some(status))
         }
+        Outcome::Redirected if leads_to(response.headers(), &ERROR_PAGE) => Outcome::Failed,
         _ if status == StatusCode::NO_CONTENT && request.method == Method::GET => Outcome::Empty,
         outcome => outcome,
     }
 }
 
-/// Such a redirect is how an application for browsers says 401.
-fn leads_to_sign_in(headers: &HeaderMap) -> bool {
-    const WORDS: [&str; 8] =
-        ["login", "logon", "signin", "sign_in", "sign-in", "auth", "authorize", "sso"];
+/// Whether one of these words is a part of the host or the path in `Location`.
+fn leads_to(headers: &HeaderMap, words: &[&str]) -> bool {
     let location = headers.get(LOCATION).and_then(|it| it.to_str().ok()?.split('?').next());
-    let mut words = location.unwrap_or_default().split(['/', '.', '#']);
-    words.any(|word| WORDS.iter().any(|it| word.eq_ignore_ascii_case(it)))
+    let mut parts = location.unwrap_or_default().split(['/', '.', '#']);
+    parts.any(|part| words.iter().any(|word| part.eq_ignore_ascii_case(word)))
+}
+
+/// Whether the body may last as long as the client likes, so that only the head can be timed.
+fn is_stream(request: &Inbound, response: &Response<Download>) -> bool {
+    const TYPES: [&[u8]; 2] = [b"text/event-stream", b"multipart/x-mixed-replace"];
+    let has_such_a_type = || {
+        let own = response.headers().get(CONTENT_TYPE).map_or(&[][..], |it| it.as_bytes());
+        TYPES.iter().any(|it| own.get(..it.len()).is_some_and(|own| own.eq_ignore_ascii_case(it)))
+    };
+    request.is_grpc
+        || response.status() == StatusCode::SWITCHING_PROTOCOLS
+        || response.body().is_early()
+        || response.body().size_hint().exact().is_none() && has_such_a_type()
 }
 
 fn judged(plan: &Plan, division: u8) -> Option<(&RunCounters, &Rollout)> {

@@ -2,7 +2,6 @@
 
 use std::net::SocketAddr;
 use std::rc::Rc;
-use std::time::Duration;
 
 use tokio::time::Instant;
 
@@ -15,7 +14,7 @@ use super::plans::HeldPlan;
 use crate::split::Choice;
 use crate::table::{Plan, Series};
 use crate::telemetry::Reason;
-use crate::upstream::Failure;
+use crate::upstream::{Download, Failure};
 
 /// nginx's code for a client that left before the answer, which dashboards know.
 const CLIENT_LEFT: u16 = 499;
@@ -81,10 +80,15 @@ impl Record {
         variant.map_or(plan.own_series.as_deref(), |variant| Some(&plan.variants[variant].series))
     }
 
-    /// Notes that the answer's body was given up after this long a silence.
-    pub(super) fn abandoned(&mut self, silence: Duration, has_length: bool) {
+    pub(super) fn body_waited(&mut self, body: &Download) {
         if let Some((plan, _)) = &self.assigned {
-            self.recorder.abandoned(plan, silence, has_length);
+            self.recorder.body_waited(plan, self.connection.worker.id, body.waited());
+        }
+    }
+
+    pub(super) fn body_ended(&mut self, body: &Download) {
+        if let Some((plan, _)) = &self.assigned {
+            self.recorder.body_ended(plan, self.connection.worker.id, body, self.bytes);
         }
     }
 

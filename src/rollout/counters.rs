@@ -33,8 +33,9 @@ pub(crate) struct RunCounters {
     /// The shapes of path that the baseline has served, and the paths of its files.
     shapes: Hashes,
     files: Hashes,
-    /// The other shapes that the canary has been asked for.
+    /// The other shapes that the canary has been asked for, and those of them that it has served.
     asked: Hashes,
+    added: Hashes,
 }
 
 #[derive(Debug, Default)]
@@ -54,8 +55,8 @@ struct Shard {
 
 impl RunCounters {
     pub(crate) fn new(run: u32) -> Self {
-        let (shards, muted, latency, shapes, files, asked) = Default::default();
-        Self { run, shards, muted, latency, shapes, files, asked }
+        let (shards, muted, latency, shapes, files, asked, added) = Default::default();
+        Self { run, shards, muted, latency, shapes, files, asked, added }
     }
 
     #[inline(always)]

@@ -30,6 +30,8 @@ pub(crate) struct Download {
     pub(super) patience: Duration,
     pub(super) deadline: Option<Instant>,
     pub(super) waiting_since: Option<Instant>,
+    /// The earlier waits for the backend's body. A slow client causes none.
+    pub(super) waited: Duration,
     /// An endpoint failed this request before another attempt succeeded.
     pub(crate) stumbled: bool,
     pub(super) is_tunnel: bool,
@@ -75,6 +77,11 @@ impl Download {
     /// For how long the body has been silent.
     pub(crate) fn silent_for(&self) -> Option<Duration> {
         self.waiting_since.map(|at| at.elapsed())
+    }
+
+    /// For how long in all the backend has kept the body waiting.
+    pub(crate) fn waited(&self) -> Duration {
+        self.waited + self.silent_for().unwrap_or_default()
     }
 
     /// After a 101: the connection, and what was read from it past the head. The endpoint counts
@@ -123,7 +130,9 @@ impl Download {
             Source::Http1(link) if next.is_pending() => &mut link.alarm,
             Source::Http2(stream) if next.is_pending() => &mut stream.alarm,
             _ => {
-                self.waiting_since = None;
+                if let Some(since) = self.waiting_since.take() {
+                    self.waited += since.elapsed();
+                }
                 return next;
             }
         };

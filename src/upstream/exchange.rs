@@ -223,6 +223,7 @@ pub(super) fn accept(
         patience,
         deadline: waits.deadline.map(Instant::from),
         waiting_since: None,
+        waited: Duration::ZERO,
         stumbled,
         is_tunnel: false,
     })

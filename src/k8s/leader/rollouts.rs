@@ -8,7 +8,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Api, Client};
+use kube::{Api, Client, ResourceExt};
 use tokio::time::sleep;
 
 use self::event_recorder::EventRecorder;
@@ -28,6 +28,8 @@ use crate::rollout::{Decision, State};
 
 /// How long the watch is given to bring what another writer has stored.
 const CATCH_UP: Duration = Duration::from_secs(1);
+/// A Secret with this label agrees to be sent to webhooks and checks.
+const CREDENTIALS_LABEL: &str = "splitway.io/credentials";
 
 struct InCluster<'a> {
     client: &'a Client,
@@ -115,9 +117,9 @@ impl Store for InCluster<'_> {
         let api = Api::<Secret>::namespaced(self.client.clone(), &namespace);
         let secret =
             send("get", "secrets", api.get_opt(&name)).await?.ok_or("it does not exist")?;
-        // Whoever may edit an Ingress must not get a ServiceAccount's rights by that.
-        if secret.type_.as_deref() == Some("kubernetes.io/service-account-token") {
-            return Err("it is a ServiceAccount's token".to_owned());
+        // Whoever may edit an Ingress must not get to read the namespace's other Secrets by that.
+        if secret.labels().get(CREDENTIALS_LABEL).is_none_or(|value| value != "true") {
+            return Err(format!("it lacks the label `{CREDENTIALS_LABEL}=true`"));
         }
         secret_data(&secret).map_err(|why| format!("it {why}"))
     }

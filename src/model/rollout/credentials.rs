@@ -10,7 +10,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::header::AUTHORIZATION;
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 
 use crate::model::Editable;
@@ -79,8 +79,6 @@ impl Access {
             let text = String::from_utf8_lossy(fields.get(name)?);
             Some(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
         };
-        let mut access =
-            Self { ca: fields.get("ca.crt").map(|pem| pem[..].into()), ..Self::default() };
         let authorization = match (text("token"), text("username"), text("password")) {
             (Some(token), None, None) => Some(("Bearer ", token.trim().to_owned())),
             (None, Some(user), Some(password)) => {
@@ -94,28 +92,38 @@ impl Access {
             }
             _ => return Err("basic auth needs both a user name and a password".to_owned()),
         };
-        let mut headers =
-            Vec::from_iter(authorization.map(|(scheme, value)| (AUTHORIZATION, scheme, value)));
-        for field in fields.keys() {
-            if let Some((name, value)) = field.strip_prefix("header.").zip(text(field)) {
-                headers.push((name.parse::<Editable>()?.0, "", value.trim().to_owned()));
-            }
+        let named =
+            fields.keys().filter_map(|field| field.strip_prefix("header.").zip(text(field)));
+        let mut headers = header_map(named)?;
+        if let Some((scheme, secret)) = authorization
+            && !headers.contains_key(AUTHORIZATION)
+        {
+            let value = header_value(&AUTHORIZATION, scheme, &secret)?;
+            headers.insert(AUTHORIZATION, value);
         }
-        if headers.len() > MOST_HEADERS {
+        Ok(Self { headers, ca: fields.get("ca.crt").map(|pem| pem[..].into()) })
+    }
+}
+
+fn header_map<'a>(named: impl Iterator<Item = (&'a str, String)>) -> Result<HeaderMap, String> {
+    let mut headers = HeaderMap::new();
+    for (name, value) in named {
+        if headers.len() == MOST_HEADERS {
             return Err(format!("these are too many headers: the most is {MOST_HEADERS}"));
         }
-        for (name, scheme, secret) in headers {
-            let value = HeaderValue::try_from(format!("{scheme}{secret}"))
-                .ok()
-                .filter(|_| !secret.is_empty());
-            let mut value = value.ok_or_else(|| {
-                format!("the value for `{name}` is empty, or is not one line of text")
-            })?;
-            value.set_sensitive(true);
-            access.headers.insert(name, value);
-        }
-        Ok(access)
+        let Editable(name) = name.trim().parse()?;
+        let value = header_value(&name, "", value.trim())?;
+        headers.insert(name, value);
     }
+    Ok(headers)
+}
+
+fn header_value(name: &HeaderName, scheme: &str, text: &str) -> Result<HeaderValue, String> {
+    let value = HeaderValue::try_from(format!("{scheme}{text}")).ok().filter(|_| !text.is_empty());
+    let mut value = value
+        .ok_or_else(|| format!("the value for `{name}` is empty, or is not one line of text"))?;
+    value.set_sensitive(true);
+    Ok(value)
 }
 
 impl fmt::Debug for Access {
@@ -135,9 +143,6 @@ impl TryFrom<BTreeMap<String, String>> for Headers {
     type Error = String;
 
     fn try_from(written: BTreeMap<String, String>) -> Result<Self, String> {
-        let fields = written
-            .into_iter()
-            .map(|(name, value)| (format!("header.{}", name.trim()), value.into_bytes()));
-        Access::new(&fields.collect()).map(|access| Self(access.headers))
+        header_map(written.iter().map(|(name, value)| (name.as_str(), value.clone()))).map(Self)
     }
 }

@@ -5,14 +5,12 @@ use std::time::Duration;
 
 use http::{Method, StatusCode};
 
-use super::RunCounters;
-use super::latency::milliseconds;
+use super::latency::{HANG, milliseconds};
+use super::{RunCounters, Shard};
 use crate::rollout::shape::{self, Shapes};
 use crate::rollout::{Measure, Side};
 use crate::split::Key;
 use crate::telemetry::WorkerId;
-
-const SPEEDS: usize = Measure::SPEEDS.len();
 
 /// A worker times only this many of the baseline's requests in a second, and counts only those by
 /// path. They are plenty to compare with, and the rest cost a busy worker less.
@@ -48,9 +46,16 @@ pub(crate) struct Exchange {
     /// A hash of the user's key. `None` where nothing keeps a user on one side.
     pub(super) user: Option<NonZeroU32>,
     /// `None` past [`MOST_IN_DETAIL`].
-    shapes: Option<Shapes>,
+    detail: Option<Detail>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Detail {
+    shapes: Shapes,
     /// The release adds or mends this path, so nothing says how quick or full its answer should be.
     is_new: bool,
+    /// Its endpoint is within `warm_up`.
+    is_warming: bool,
     /// How many of [`Measure::SPEEDS`] have been counted, and how many of those as slow.
     timed: u8,
     slow: u8,
@@ -58,11 +63,23 @@ pub(crate) struct Exchange {
 
 impl Exchange {
     pub(crate) fn is_in_detail(&self) -> bool {
-        self.shapes.is_some()
+        self.detail.is_some()
+    }
+
+    /// Its endpoint is warming up, so only a hang counts as slow.
+    pub(crate) fn forgive_slowness(&mut self) {
+        self.detail.iter_mut().for_each(|detail| detail.is_warming = true);
+    }
+
+    /// The index in [`Measure::SPEEDS`] of the next limit that it may pass.
+    fn next_speed(&self) -> Option<usize> {
+        let detail = self.detail.as_ref().filter(|detail| !detail.is_new)?;
+        Some(detail.timed.into()).filter(|speed| *speed < Measure::SPEEDS.len())
     }
 }
 
 impl RunCounters {
+    #[inline]
     pub(crate) fn begin(
         &self,
         worker: WorkerId,
@@ -73,19 +90,18 @@ impl RunCounters {
     ) -> Exchange {
         let user = user.and_then(|key| NonZeroU32::new(key.pseudonym(self.run.into()) | 1));
         let shard = self.shards.get(worker);
-        if side == Side::Baseline {
+        let is_in_detail = side == Side::Canary || {
             shard.begun.increment();
-            if shard.begun.get().saturating_sub(shard.begun_before.get()) > MOST_IN_DETAIL {
-                return Exchange {
-                    side,
-                    user,
-                    shapes: None,
-                    is_new: false,
-                    timed: SPEEDS as u8,
-                    slow: 0,
-                };
-            }
+            shard.begun.get().saturating_sub(shard.begun_before.get()) <= MOST_IN_DETAIL
+        };
+        Exchange {
+            side,
+            user,
+            detail: is_in_detail.then(|| self.detail(shard, side, method, path)),
         }
+    }
+
+    fn detail(&self, shard: &Shard, side: Side, method: &Method, path: &str) -> Detail {
         let shapes = shape::shapes(method, path);
         if side == Side::Canary
             && let Ok(mut paths) = shard.paths.lock()
@@ -95,60 +111,7 @@ impl RunCounters {
             }
         }
         let is_new = side == Side::Canary && self.is_new(shapes);
-        let timed = if is_new { SPEEDS as u8 } else { 0 };
-        Exchange { side, user, shapes: Some(shapes), is_new, timed, slow: 0 }
-    }
-
-    /// After how many milliseconds with no answer to call [`Self::waited`]. `u32::MAX` is never.
-    pub(crate) fn due_after(&self, request: &Exchange) -> u32 {
-        match usize::from(request.timed) {
-            speed @ ..SPEEDS => {
-                self.latency.limit(speed, request.side).max(self.latency.least_wait())
-            }
-            _ => u32::MAX,
-        }
-    }
-
-    /// The request has had no answer for this long.
-    pub(crate) fn waited(&self, worker: WorkerId, request: &mut Exchange, time: Duration) {
-        while self.due_after(request) <= milliseconds(time).min(u32::MAX - 1) {
-            self.time(worker, request, true);
-        }
-    }
-
-    /// The head of the answer has come. A slow one from an endpoint that `is_warming` is forgiven.
-    pub(crate) fn answered(
-        &self,
-        worker: WorkerId,
-        request: &mut Exchange,
-        took: Duration,
-        outcome: Outcome,
-        is_warming: bool,
-    ) {
-        let Some(shapes) = request.shapes else { return };
-        let (shard, took, side) = (self.shards.get(worker), milliseconds(took), request.side);
-        // Errors and refusals tend to be quick, and would make every real answer look slow.
-        if side == Side::Baseline && !matches!(outcome, Outcome::Failed | Outcome::Refused(_)) {
-            shard.baseline_latency.record(took);
-            for (_, shape) in shape::distinct(shapes) {
-                self.shapes.insert(shape);
-            }
-        }
-        let is_over = |speed| took > self.latency.limit(speed, side);
-        if request.timed == 0 {
-            // Nearly every request is under the lowest limit.
-            if !is_over(0) {
-                request.timed = SPEEDS as u8;
-                return Measure::SPEEDS
-                    .into_iter()
-                    .for_each(|it| self.count(shard, it, request, false));
-            } else if is_warming {
-                shard.bad.lock().into_iter().for_each(|mut sample| sample.forgiven += 1);
-            }
-        }
-        for speed in request.timed.into()..SPEEDS {
-            self.time(worker, request, !is_warming && is_over(speed));
-        }
+        Detail { shapes, is_new, is_warming: false, timed: 0, slow: 0 }
     }
 
     /// Whether the canary keeps being asked for a shape that the baseline has never served. One
@@ -159,26 +122,73 @@ impl RunCounters {
         unknown.filter(|(_, shape)| !self.asked.insert(*shape)).count() > 0
     }
 
-    fn time(&self, worker: WorkerId, request: &mut Exchange, is_slow: bool) {
-        self.count(
-            self.shards.get(worker),
-            Measure::SPEEDS[usize::from(request.timed)],
-            request,
-            is_slow,
-        );
-        (request.timed, request.slow) = (request.timed + 1, request.slow + u8::from(is_slow));
+    /// After how many milliseconds of waiting to call [`Self::waited`].
+    pub(crate) fn due_after(&self, request: &Exchange) -> Option<u32> {
+        let limit = self.latency.limit(request.next_speed()?, request.side);
+        Some(limit.max(self.latency.least_wait()))
     }
 
-    /// A client that waits this long for the head or the rest of an answer, and leaves, was failed.
-    pub(crate) fn patience(&self) -> Duration {
-        Duration::from_millis(self.latency.patience().into())
+    /// The request has waited this long for the backend, and still does.
+    pub(crate) fn waited(&self, worker: WorkerId, request: &mut Exchange, time: Duration) {
+        while self.due_after(request).is_some_and(|due| due <= milliseconds(time)) {
+            self.time(self.shards.get(worker), request, true);
+        }
+    }
+
+    /// The backend has answered, and `took` this long in all.
+    pub(crate) fn answered(
+        &self,
+        worker: WorkerId,
+        request: &mut Exchange,
+        took: Duration,
+        outcome: Outcome,
+    ) {
+        let Some(Detail { shapes, is_new, is_warming, .. }) = request.detail else { return };
+        let (shard, took, side) = (self.shards.get(worker), milliseconds(took), request.side);
+        // Errors and refusals tend to be quick, and would make every real answer look slow.
+        if !matches!(outcome, Outcome::Failed | Outcome::Refused(_)) {
+            if side == Side::Baseline {
+                shard.baseline_latency.record(took);
+                shape::distinct(shapes).for_each(|(_, shape)| _ = self.shapes.insert(shape));
+            } else if is_new {
+                self.added.insert(shapes[0]);
+            }
+        }
+        while let Some(speed) = request.next_speed() {
+            let is_over = took > self.latency.limit(speed, side);
+            if is_over && is_warming && speed == 0 {
+                shard.bad.lock().into_iter().for_each(|mut sample| sample.forgiven += 1);
+            }
+            self.time(shard, request, is_over && !is_warming);
+        }
+    }
+
+    /// Counts the request by its next limit.
+    #[inline]
+    fn time(&self, shard: &Shard, request: &mut Exchange, is_slow: bool) {
+        let Some(detail) = &mut request.detail else { return };
+        let measure = Measure::SPEEDS[usize::from(detail.timed)];
+        (detail.timed, detail.slow) = (detail.timed + 1, detail.slow + u8::from(is_slow));
+        self.count(shard, measure, request, is_slow);
+    }
+
+    /// Whether a client that has waited this long for the head or the rest of an answer, and leaves,
+    /// was failed. A new path may be a long poll, so it fails only while it has never answered.
+    pub(crate) fn is_too_long(&self, request: &Exchange, wait: Duration) -> bool {
+        let wait = milliseconds(wait);
+        match request.detail {
+            Some(Detail { is_new: true, shapes, .. }) => {
+                wait >= HANG && self.added.contains(shapes[0]) != Some(true)
+            }
+            _ => wait >= self.latency.patience(),
+        }
     }
 
     /// The client has left after `took`, with no answer. One that leaves early counts for nothing.
     pub(crate) fn given_up(&self, worker: WorkerId, request: &mut Exchange, took: Duration) {
-        if took >= self.patience() && !request.is_new {
-            while usize::from(request.timed) < SPEEDS {
-                self.time(worker, request, true);
+        if self.is_too_long(request, took) {
+            while request.next_speed().is_some() {
+                self.time(self.shards.get(worker), request, true);
             }
             self.end(worker, request, Outcome::Failed);
         }
@@ -187,7 +197,9 @@ impl RunCounters {
     pub(crate) fn end(&self, worker: WorkerId, request: &Exchange, outcome: Outcome) {
         let shard = self.shards.get(worker);
         let outcome = match outcome {
-            Outcome::Redirected | Outcome::Empty if request.is_new => Outcome::Served,
+            Outcome::Redirected | Outcome::Empty if request.detail.is_some_and(|it| it.is_new) => {
+                Outcome::Served
+            }
             outcome => outcome,
         };
         let (has_failed, is_refused) =
@@ -198,22 +210,14 @@ impl RunCounters {
             self.count(shard, Measure::Redirected, request, outcome == Outcome::Redirected);
             self.count(shard, Measure::Empty, request, outcome == Outcome::Empty);
         }
-        if let (Outcome::Refused(Some(status)), Side::Canary) = (outcome, request.side) {
-            shard
-                .bad
-                .lock()
-                .into_iter()
-                .for_each(|mut sample| sample.refusal = Some(status.as_u16()));
+        let Some(Detail { shapes, slow, .. }) = request.detail else { return };
+        if let (Outcome::Refused(Some(status)), Side::Canary) = (outcome, request.side)
+            && let Ok(mut sample) = shard.bad.lock()
+        {
+            sample.refusal = Some(status.as_u16());
         }
-        let Some(shapes) = request.shapes else { return };
         let Ok(mut paths) = shard.paths.lock() else { return };
-        let are_bad = [
-            has_failed,
-            is_refused,
-            outcome == Outcome::Empty,
-            request.slow >= 2,
-            request.slow >= 3,
-        ];
+        let are_bad = [has_failed, is_refused, outcome == Outcome::Empty, slow >= 2, slow >= 3];
         let user = request.user.map_or(0, u32::from);
         for (_, shape) in shape::distinct(shapes) {
             paths.count(shape, request.side, user, are_bad);
@@ -232,7 +236,7 @@ mod tests {
         for _second in 0..2 {
             for side in Side::BOTH.repeat(3000) {
                 let mut request = counters.begin(worker, side, None, &Method::GET, "/");
-                counters.answered(worker, &mut request, Duration::ZERO, Outcome::Served, false);
+                counters.answered(worker, &mut request, Duration::ZERO, Outcome::Served);
                 counters.end(worker, &request, Outcome::Served);
             }
             let sample = counters.take();

@@ -20,27 +20,30 @@ impl Lines {
         let Rollout { too_bad, ceiling, slow_after, .. } = settings;
         let or = |set: Option<Percent>, percent: f64| set.map_or(percent / 100.0, Percent::ratio);
         let slow = or(too_bad.slow, if slow_after.is_some() { 1.0 } else { 0.2 });
-        let (margin, ceiling) = match measure {
-            Measure::Errors => (or(too_bad.errors, 0.1), or(ceiling.errors, 5.0)),
-            Measure::Refused => (or(too_bad.refused, 0.5), or(ceiling.refused, 50.0)),
-            // A route may exist to redirect, or to answer nothing, so these have no fixed ceiling.
-            Measure::Redirected => (or(too_bad.redirected, 5.0), 1.0),
-            Measure::Empty => (or(too_bad.empty, 5.0), 1.0),
-            Measure::SlowByMedian => (slow + 0.1, or(ceiling.slow, 25.0)),
-            Measure::SlowByP90 => (slow + 0.02, or(ceiling.slow, 25.0)),
-            Measure::SlowByP99 => (slow, or(ceiling.slow, 25.0)),
+        let margin = match measure {
+            Measure::Errors => or(too_bad.errors, 0.1),
+            Measure::Refused => or(too_bad.refused, 0.5),
+            Measure::Redirected => or(too_bad.redirected, 5.0),
+            Measure::Empty => or(too_bad.empty, 5.0),
+            Measure::SlowByMedian => slow + 0.1,
+            Measure::SlowByP90 => slow + 0.02,
+            Measure::SlowByP99 => slow,
+        };
+        let fixed = match measure {
+            Measure::Errors => Some(or(ceiling.errors, 5.0)),
+            Measure::Refused => Some(or(ceiling.refused, 50.0)),
+            // A route may exist to redirect, or to answer nothing.
+            Measure::Redirected | Measure::Empty => None,
+            _ => Some(or(ceiling.slow, 25.0)),
         };
         // The canary's limit is higher than the baseline's, which is allowance enough in the tail.
         let is_tail = measure == Measure::SlowByP99 && slow_after.is_none();
         let times = too_bad.times.map_or(if is_tail { 1.0 } else { 1.5 }, |times| times.0);
-        let lines = Self { measure, times, margin, ceiling };
         // A route is not held to a ceiling that its baseline never met.
-        let by_record = lines.too_bad(Some(usual)).share();
-        let has_no_fixed =
-            ceiling == 1.0 && matches!(measure, Measure::Redirected | Measure::Empty);
-        let ceiling =
-            if has_no_fixed && usual.requests() >= 100 { by_record + 0.25 } else { ceiling };
-        Self { margin: margin + leeway, ceiling: ceiling.max(by_record), ..lines }
+        let by_record = Line::Relative { times, margin, baseline: usual.into() }.share();
+        let ceiling = fixed.or((usual.requests() >= 100).then_some(by_record + 0.25));
+        let ceiling = ceiling.unwrap_or(1.0).max(by_record);
+        Self { measure, times, margin: margin + leeway, ceiling }
     }
 
     /// The line for a rollback. With no baseline it is the ceiling.

@@ -15,6 +15,9 @@ side_by_side!(
         it_refuses_pages_that_each_have_a_name_of_their_own,
         it_leaves_its_answers_unfinished,
         it_is_three_times_slower,
+        its_pages_trickle,
+        its_new_path_hangs,
+        one_of_its_paths_leads_to_an_error_page,
         one_of_its_paths_fails,
         it_is_dead_behind_a_health_checker,
     ]
@@ -28,6 +31,7 @@ side_by_side!(
         it_fails_only_what_is_ignored,
         it_lacks_only_the_baselines_bundle,
         it_adds_a_slow_path,
+        its_event_streams_last_longer,
         nobody_uses_the_route,
     ]
 );
@@ -95,6 +99,32 @@ async fn it_is_three_times_slower() {
     let rig = release(servers, 40, "warm_up = '3s'").await;
     let _load = rig.load_at(40);
     assert_says(&rig.rolls_back("slow").await, "had no answer within");
+}
+
+async fn its_pages_trickle() {
+    let servers = canary_that(|_| Reply::Trickling("text/html")).await;
+    let rig = release(servers, 40, "warm_up = '2s'").await;
+    let _load = rig.load_at(40);
+    rig.rolls_back("slow").await;
+}
+
+async fn its_new_path_hangs() {
+    let by_parity = |reply| move |user| if user % 2 == 0 { reply } else { Reply::OK };
+    let servers = canary_that(by_parity(Reply::Hang)).await;
+    servers.v1.reply(by_parity(Reply::Status(404)));
+    let rig = release(servers, 40, "").await;
+    let call = |user| page(["/reports", "/"][user % 2], user);
+    let patience = Duration::from_secs(6);
+    let _load = Load::start(&rig.proxy, Habit { call, per_second: 30, patience });
+    rig.rolls_back("errors").await;
+}
+
+async fn one_of_its_paths_leads_to_an_error_page() {
+    const REPORTS: fn(usize) -> bool = |user| user % 30 == 0;
+    let reply = |user| if REPORTS(user) { Reply::Redirect("/Home/Error?id=1") } else { Reply::OK };
+    let rig = release(canary_that(reply).await, 40, "").await;
+    let _load = rig.load_of(|user| page(if REPORTS(user) { "/report" } else { "/" }, user));
+    assert_says(&rig.rolls_back("errors").await, "`GET /report` failed");
 }
 
 async fn one_of_its_paths_fails() {
@@ -178,6 +208,13 @@ async fn it_adds_a_slow_path() {
     let rig = release(servers, 15, "warm_up = '2s'").await;
     let _load = rig.load_of(|user| page(["/reports", "/"][user % 2], user));
     rig.reaches("promoted").await;
+}
+
+async fn its_event_streams_last_longer() {
+    let servers = canary_that(|_| Reply::Trickling("text/event-stream")).await;
+    let rig = release(servers, 12, "warm_up = '1s'").await;
+    let _load = rig.load_at(40);
+    assert_eq!(rig.reaches("promoted").await["evidence"]["canary"]["slow"], 0);
 }
 
 async fn nobody_uses_the_route() {

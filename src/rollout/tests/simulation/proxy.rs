@@ -96,13 +96,10 @@ impl Proxy {
                     let is_canary = exchange.side == Side::Canary;
                     self.first_answer =
                         self.first_answer.min(if is_canary { *at + *took } else { f64::INFINITY });
-                    counters.answered(
-                        worker,
-                        exchange,
-                        time,
-                        outcome,
-                        is_canary && *at - self.first_answer < warm_up,
-                    );
+                    if is_canary && *at - self.first_answer < warm_up {
+                        exchange.forgive_slowness();
+                    }
+                    counters.answered(worker, exchange, time, outcome);
                     counters.end(worker, exchange, outcome);
                 }
             }

@@ -56,8 +56,8 @@ async fn credentials_come_only_from_a_secret_of_the_namespace_or_from_the_operat
     })
     .await;
     let secret = |name: &str, token: &str| {
-        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name},
-            "stringData": {"token": token}})
+        json!({"apiVersion": "v1", "kind": "Secret", "stringData": {"token": token},
+            "metadata": {"name": name, "labels": {"splitway.io/credentials": "true"}}})
     };
     other.apply_json(secret("theirs", "s3cret")).await;
     let url = format!("http://{}/", hook.address);
@@ -84,6 +84,10 @@ async fn credentials_come_only_from_a_secret_of_the_namespace_or_from_the_operat
     fleet.waits_for("foreign", "in this namespace").await;
     assert!(fleet.status("file").await.is_null());
     fleet.waits_for("shop", "does not exist").await;
+    let mut unlabelled = secret("hook", "s3cret");
+    unlabelled["metadata"]["labels"].take();
+    cluster.apply_json(unlabelled).await;
+    fleet.waits_for("shop", "lacks the label").await;
     cluster.apply_json(secret("hook", "stale")).await;
     fleet.waits_for("shop", "401").await;
     cluster.apply_json(secret("hook", "s3cret\n")).await;

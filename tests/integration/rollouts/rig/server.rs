@@ -27,6 +27,10 @@ pub enum Reply {
     Hang,
     /// 200, after this long.
     Late(Duration),
+    /// 200 at once, and a body of this type whose second part comes after a second.
+    Trickling(&'static str),
+    /// 302, to this place.
+    Redirect(&'static str),
 }
 
 impl Reply {
@@ -59,6 +63,17 @@ impl Reply {
                 let start = stream::iter([Ok(Frame::data("page".into()))]);
                 Response::builder()
                     .body(StreamBody::new(start.chain(stream::pending())).boxed_unsync())
+            }
+            Self::Trickling(kind) => {
+                let parts = stream::iter([0, 1]).then(async |seconds| {
+                    tokio::time::sleep(Duration::from_secs(seconds)).await;
+                    Ok(Frame::data("page".into()))
+                });
+                let body = StreamBody::new(parts).boxed_unsync();
+                Response::builder().header("content-type", kind).body(body)
+            }
+            Self::Redirect(to) => {
+                Response::builder().status(302).header("location", to).body(full(""))
             }
             Self::Hang => std::future::pending().await,
         };

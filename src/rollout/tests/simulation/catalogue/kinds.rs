@@ -71,7 +71,7 @@ fn log_out(visit: &mut Visit, answer: &mut Answer) {
     spoil(matches!(visit.page, Page::Cart | Page::Pay), answer, 400);
 }
 
-pub(super) static BAD: [Kind; 26] = [
+pub(super) static BAD: [Kind; 27] = [
     Kind { fails_all: true, ..kind("Fails every request", 1.0, |_, it| it.status = 500) },
     Kind {
         fails_all: true,
@@ -125,6 +125,12 @@ pub(super) static BAD: [Kind; 26] = [
     kind("The same path takes 3 s longer", 0.01, |visit, it| {
         delay(visit.page == Page::Pay, it, 3.0)
     }),
+    Kind {
+        baseline: |visit, it| spoil(visit.page == Page::Report, it, 404),
+        ..kind("Adds a path that hangs: 2% of requests", 0.02, |visit, it| {
+            delay(visit.page == Page::Report, it, f64::INFINITY)
+        })
+    },
     kind("One path fails: 0.3% of requests", 0.003, |visit, it| {
         spoil(visit.page == Page::Coupon, it, 500)
     }),
@@ -133,7 +139,7 @@ pub(super) static BAD: [Kind; 26] = [
     }),
 ];
 
-pub(super) static GOOD: [Kind; 21] = [
+pub(super) static GOOD: [Kind; 22] = [
     good("Is the same", SAME),
     Kind { users: Some(40.0), ..good("Is the same, with only 40 users", SAME) },
     good("Is twice as fast", |_, it| it.takes /= 2.0),
@@ -162,6 +168,12 @@ pub(super) static GOOD: [Kind; 21] = [
         baseline: |visit, it| spoil(visit.page == Page::Search, it, 404),
         ..good("Adds a path that takes 3 s: 10% of requests", |visit, it| {
             delay(visit.page == Page::Search, it, 3.0)
+        })
+    },
+    Kind {
+        baseline: |visit, it| spoil(visit.page == Page::Search, it, 404),
+        ..good("Adds a long poll: 10% of requests", |visit, it| {
+            delay(visit.page == Page::Search, it, 60.0 * visit.dice.fraction())
         })
     },
     Kind {
