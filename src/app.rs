@@ -5,7 +5,7 @@ mod signals;
 use std::io;
 use std::net::SocketAddr;
 use std::num::NonZeroU16;
-use std::path::PathBuf;
+use std::path::{self, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,8 +17,8 @@ use tokio::runtime::LocalRuntime;
 use tokio::task::spawn_local;
 
 use self::signals::{Signal, Signals};
-use crate::config::{Flags, Startup};
-use crate::control::{Control, SharedControl};
+use crate::config::{Flags, Startup, command_flags};
+use crate::control::{Control, SharedControl, give_verdicts};
 use crate::dns;
 use crate::k8s::{self, Controller};
 use crate::model::{FromFile, Shutdown};
@@ -84,6 +84,14 @@ async fn serve(
     let Addresses { http, https, admin, metrics } = addresses;
 
     let control: SharedControl = Rc::new(Control::new(state.live.clone()).into());
+    spawn_local(give_verdicts(control.clone()));
+    if let Some(file) = &options.config {
+        let flags = command_flags(
+            Some(&path::absolute(file).into_diagnostic()?),
+            options.flags.state_dir.as_deref(),
+        );
+        control.borrow_mut().set_command_flags(flags);
+    }
     let mut controller = None;
     if let Some(mut options) = options.kubernetes {
         options.scope.gateway_listen.get_or_insert(http.ip());

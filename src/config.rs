@@ -24,7 +24,7 @@ pub(crate) use backend::{BackendSettings, TlsFiles};
 pub(crate) use document::{Backends, Document};
 pub(crate) use error::Error;
 pub(crate) use route::{Role, RouteSettings, Setting};
-pub(crate) use startup::{Flags, Startup, parse_listen};
+pub(crate) use startup::{Flags, Startup, command_flags, parse_listen};
 pub(crate) use switch::Switch;
 
 /// The file's JSON Schema. Tests derive it from the types, which keeps that code out of the binary.

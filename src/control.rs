@@ -13,6 +13,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 pub(crate) use self::rollouts::Workload;
+pub(crate) use self::rollouts::rollbacks::give_verdicts;
 use crate::model::{self, HealthCheck, Name, ObjectRef, Settings, Severity, Subject};
 use crate::table::{self, Live, Table};
 use crate::tls::{self, Certificate, CertificateStore};

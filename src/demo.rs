@@ -42,7 +42,7 @@ pub(crate) fn run(limit: Option<Duration>) -> miette::Result<()> {
 async fn perform(file: &Path, limit: Option<Duration>) -> miette::Result<()> {
     prepare(file).await.into_diagnostic().wrap_err("cannot set up the demo")?;
     let addresses = proxy::start(file).await?;
-    users::spawn(addresses.http);
+    let seen = users::spawn(addresses.http);
     let time_is_up = async {
         match limit {
             Some(limit) => sleep(limit).await,
@@ -50,7 +50,7 @@ async fn perform(file: &Path, limit: Option<Duration>) -> miette::Result<()> {
         }
     };
     tokio::select! {
-        outcome = watch(Client::new(addresses.admin), view::welcome(file, &addresses)) => outcome,
+        outcome = watch(Client::new(addresses.admin), view::welcome(file, &addresses), &seen) => outcome,
         () = time_is_up => Ok(()),
     }
 }
@@ -63,12 +63,12 @@ async fn prepare(file: &Path) -> io::Result<()> {
 }
 
 /// Shows the split and the rollouts until nobody reads it any more.
-async fn watch(admin: Client, welcome: Vec<String>) -> miette::Result<()> {
+async fn watch(admin: Client, welcome: Vec<String>, seen: &users::Seen) -> miette::Result<()> {
     let mut screen = Screen::new();
     let mut shown = screen.print(&welcome);
     while shown.is_ok() {
         sleep(Duration::from_millis(200)).await;
-        shown = screen.show(admin.status().await?, &admin.rollouts().await?);
+        shown = screen.show(admin.status().await?, &admin.rollouts().await?, view::harm(seen));
     }
     Ok(())
 }

@@ -17,6 +17,7 @@ mod host;
 mod local;
 mod mirror;
 mod name;
+mod notify;
 mod object;
 mod parse;
 mod path;
@@ -54,6 +55,7 @@ pub(crate) use host::{Host, split_port};
 pub(crate) use local::is_local;
 pub(crate) use mirror::Mirror;
 pub(crate) use name::Name;
+pub(crate) use notify::{ChatFormat, Notify, WrittenNotify};
 pub(crate) use object::{Key, Kind, ObjectRef};
 pub(crate) use parse::{OneOrMany, did_you_mean, written_as};
 pub(crate) use path::{PathMatch, PathType, RoutePath, spelling};
@@ -66,7 +68,7 @@ pub(crate) use rollout::{
     Target, Webhook,
 };
 pub(crate) use route::{
-    Aliases, Division, Match, Policy, Route, Rule, StandIn, Treatment, Variant,
+    Aliases, Division, Ending, Match, Policy, Route, Rule, StandIn, Treatment, Variant,
 };
 pub(crate) use service::{FromFile, Port, ServiceRef};
 pub(crate) use settings::{Limits, RouteTimeouts, Settings, Shutdown, Timeouts, Trust, Waits};

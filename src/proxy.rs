@@ -10,6 +10,8 @@ mod affinity;
 mod body;
 mod cache;
 mod connection;
+mod detours;
+mod forward;
 mod forwarded;
 mod gateway_ports;
 mod guard;

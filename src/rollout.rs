@@ -8,7 +8,9 @@ mod calls;
 mod counters;
 mod fleet;
 mod format;
+mod history;
 mod ignore;
+pub(crate) mod joint;
 mod judge;
 mod machine;
 mod order;
@@ -20,15 +22,16 @@ mod state;
 mod status;
 #[cfg(test)]
 mod tests;
-mod words;
+pub(crate) mod words;
 
 pub(crate) use calls::{Call, Question, Verdict};
 pub(crate) use counters::{Exchange, Outcome, RunCounters};
 pub(crate) use fleet::Fleet;
+pub(crate) use history::{Fate, History, PastRelease};
 pub(crate) use ignore::is_ignored;
 pub(crate) use judge::MUTED_FOR;
 pub(crate) use machine::{Facts, Machine, Pods};
-pub(crate) use order::{Answer, Order, Verb};
+pub(crate) use order::{Answer, Given, Order, Verb};
 pub(crate) use routing::Routing;
 pub(crate) use sample::{Measure, Report, Sample, Side};
 pub(crate) use state::{Cause, Decision, Evidence, Kind, Seen, Stage, State};

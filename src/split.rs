@@ -15,6 +15,7 @@ pub(crate) use request::{RandomId, RequestView};
 
 use self::division::{Divisions, User};
 use crate::model::{self, Affinity, Balance, Condition, Field, KeySource, Policy, Sticky};
+use crate::telemetry::Detour;
 
 /// One rule's overrides, stickiness and weights, ready to decide for a request.
 #[derive(Debug)]
@@ -36,8 +37,8 @@ pub(crate) struct Splitter {
 pub(crate) struct Choice {
     pub(crate) variant: usize,
     pub(crate) why: Why,
-    /// The variant that was drawn, where it could not serve.
-    pub(crate) instead_of: Option<usize>,
+    /// The variant that it had before, and why it left that.
+    pub(crate) instead_of: Option<(u32, Detour)>,
     pub(crate) parts: Parts,
     /// The variant of the split, before any rollout divided it.
     pub(crate) drawn: usize,
@@ -45,6 +46,10 @@ pub(crate) struct Choice {
 }
 
 impl Choice {
+    fn moved(&self, variant: usize, detour: Detour) -> Self {
+        Self { variant, instead_of: Some((self.variant as u32, detour)), ..*self }
+    }
+
     /// The key that keeps this user on the variant, if one does.
     pub(crate) fn sticky_key(&self) -> Option<Key> {
         matches!(self.why, Why::Sticky(_) | Why::NewVisitor(_)).then_some(self.user.key)
@@ -77,6 +82,10 @@ impl Splitter {
         let sticky = match &rule.policy.sticky {
             Some(sticky) => sticky.clone(),
             None if assigner.live() > 1 || divisions.draws() => Sticky::by_issued_cookie(),
+            // No cookie is issued, but the judge still tells users apart by those that they have.
+            None if divisions.is_baking() => {
+                Sticky(vec![KeySource::Field(Field::Cookie(Sticky::COOKIE.into()))])
+            }
             None => Sticky::default(),
         };
         let Policy { no_failover, keeps_shares, .. } = *rule.policy;
@@ -166,7 +175,33 @@ impl Splitter {
         ];
         let (drawn, (variant, parts)) =
             candidates.into_iter().flatten().find_map(|it| Some((it, descend(it)?)))?;
-        Some(Choice { variant, parts, drawn, instead_of: Some(choice.variant), ..*choice })
+        Some(Choice { parts, drawn, ..choice.moved(variant, Detour::Failover) })
+    }
+
+    /// Where this user goes on the baseline of the rollout that `choice.parts[depth]` is of.
+    pub(crate) fn to_baseline(
+        &self,
+        choice: &Choice,
+        depth: usize,
+        detour: Detour,
+        usable: impl Fn(usize) -> bool,
+    ) -> Option<Choice> {
+        let Part { division, .. } = (*choice.parts.get(depth)?)?;
+        let (index, own) = (usize::from(division), Some(Part { division, side: Side::Baseline }));
+        let baseline = self.divisions.0[index].baseline;
+        let (variant, [inner, _]) =
+            self.divisions.descend(index + 1, baseline, choice.user, true, &usable)?;
+        let parts = if depth == 0 { [own, inner] } else { [choice.parts[0], own] };
+        Some(Choice { parts, ..choice.moved(variant, detour) })
+    }
+
+    /// The choice of another variant for a file that this one lacks, if the user may have its files.
+    pub(crate) fn for_file(&self, choice: &Choice, variant: usize) -> Option<Choice> {
+        let is_allowed = !matches!(choice.why, Why::Override(_))
+            && variant != choice.variant
+            && !self.divisions.excludes(choice.user, variant);
+        is_allowed
+            .then(|| Choice { parts: Parts::default(), ..choice.moved(variant, Detour::File) })
     }
 
     /// Whether the same request with another key could have gone elsewhere.

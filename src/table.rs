@@ -18,11 +18,11 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use rustls::server::ClientHello;
 use rustls::sign::CertifiedKey;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 pub(crate) use gateway_port::{GatewayPort, Visit};
 pub(crate) use guards::{Clients, GuardState};
-pub(crate) use route::{Plan, Route, Rule, Series, Variant};
+pub(crate) use route::{Plan, Route, Rule, Series, Tabs, Variant};
 
 use self::clients::ClientHosts;
 use self::gateway_port::GatewayPorts;
@@ -41,6 +41,8 @@ pub(crate) struct Live {
     /// What is wrong at the moment.
     pub(crate) problems: ArcSwap<BTreeMap<Subject, (Severity, String)>>,
     pub(crate) rollouts: ArcSwap<BTreeMap<Name, Arc<Status>>>,
+    /// A worker rings this when a canary may have earned this replica's own verdict.
+    pub(crate) failing_canary: Notify,
     /// Ticks once a table with other Gateway ports is live.
     pub(crate) gateway_ports_changed: watch::Sender<()>,
     /// Whether each Gateway port's port is open. The proxy writes this one.

@@ -1,6 +1,7 @@
 //! Counters and logs that a request can write without waiting for anyone.
 
 mod counter;
+mod detour;
 pub(crate) mod log;
 mod metrics;
 mod outlet;
@@ -10,6 +11,7 @@ mod throttle;
 mod traffic;
 
 pub(crate) use counter::{Counter, PerWorker, WorkerId};
+pub(crate) use detour::Detour;
 pub(crate) use metrics::{Collectors, Exposition};
 pub(crate) use outlet::Outlet;
 pub(crate) use reason::Reason;

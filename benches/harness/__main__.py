@@ -5,12 +5,13 @@ import signal
 import sys
 from pathlib import Path
 
-from harness import BenchError, compare, gateway, ingress, instructions, reloads, steady
+from harness import BenchError, compare, gateway, ingress, instructions, reloads, rollback, steady
 
 SCENARIOS = {
     "compare": compare,
     "instructions": instructions,
     "reloads": reloads,
+    "rollback": rollback,
     "steady": steady,
     "ingress": ingress,
     "gateway": gateway,

@@ -171,13 +171,15 @@ impl Question {
             clauses.insert(0, self.why(plan, choice.why));
         }
         let mut reason = clauses.join("; ");
-        if let Some(down) = choice.instead_of {
+        if let Some((down, _)) = choice.instead_of {
             let outcome = match is_fallback(plan, &choice) {
                 true => "the fallback serves",
                 false => "others take its share",
             };
-            reason +=
-                &format!("; `{}` has no usable endpoint, so {outcome}", plan.variants[down].name());
+            reason += &format!(
+                "; `{}` has no usable endpoint, so {outcome}",
+                plan.variants[down as usize].name()
+            );
         }
         if redirects {
             reason += "; all this unless the route redirects the request";

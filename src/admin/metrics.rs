@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::State;
 use crate::rollout::Phase;
 use crate::table::{Live, Plan, Table};
-use crate::telemetry::{Exposition, RequestTotals};
+use crate::telemetry::{Detour, Exposition, RequestTotals};
 
 pub(super) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
@@ -70,9 +70,30 @@ fn requests(out: &mut Exposition, table: &Table, state: &State) {
             family.add([route, variant, ("reason", reason.label())], count);
         }
     }
-    let help = "Requests that went to another variant, because this one had no usable endpoint.";
-    out.counter("splitway_failovers_total", help)
-        .extend(all.clone().map(|(labels, totals)| (labels, totals.failovers)));
+    for detour in Detour::ALL {
+        let (name, help) = match detour {
+            Detour::Failover => (
+                "splitway_failovers_total",
+                "Requests that went to another variant, because this one had no usable endpoint.",
+            ),
+            Detour::Rescue => (
+                "splitway_rescues_total",
+                "Requests that this canary failed, and the baseline served.",
+            ),
+            Detour::HoldBack => (
+                "splitway_held_back_total",
+                "Requests that went to the baseline, because this canary kept failing.",
+            ),
+            Detour::File => (
+                "splitway_file_fallbacks_total",
+                "Requests for a file that this variant lacked, and another served.",
+            ),
+        };
+        let counts = all.clone().map(|(labels, totals)| (labels, totals.detours[detour as usize]));
+        // Most routes never have the others, and thousands of zeroes would weigh on a scrape.
+        out.counter(name, help)
+            .extend(counts.filter(|(_, count)| *count > 0 || detour == Detour::Failover));
+    }
     out.gauge("splitway_requests_in_flight", "Requests that have begun and not ended.")
         .extend(all.map(|(labels, totals)| (labels, totals.in_flight)));
 }

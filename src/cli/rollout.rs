@@ -1,6 +1,7 @@
 //! `splitway rollout`
 
 pub(crate) mod drawing;
+mod history;
 pub(crate) mod journal;
 mod order;
 mod place;
@@ -19,7 +20,7 @@ use crate::rollout::{Status, Verb};
 
 #[derive(Debug, clap::Subcommand)]
 pub(super) enum Command {
-    /// Show where rollouts stand, or follow one to its end
+    /// Show where rollouts stand, or follow one to its verdict
     Status(StatusArgs),
     /// Hold a rollout at its present weight; it is still judged
     Pause(order::Args),
@@ -31,6 +32,10 @@ pub(super) enum Command {
     Abort(order::Args),
     /// Start a rollout afresh
     Retry(order::Args),
+    /// Move everyone back to the version before the last promotion, at once
+    Undo(order::Args),
+    /// Show the last 20 releases, their verdicts, and who gave which order
+    History(history::Args),
 }
 
 #[derive(Debug, clap::Args)]
@@ -41,6 +46,9 @@ pub(super) struct StatusArgs {
     /// Follow it to its end, and exit with 0 only if it is promoted
     #[arg(short, long)]
     watch: bool,
+    /// With --watch, go on through the bake, and exit with 0 only if the promotion is not undone
+    #[arg(long, requires = "watch")]
+    bake: bool,
     /// How long --watch bears with a proxy that is away, or has not taken the rollout up
     #[arg(long, value_name = "DURATION", default_value = "60s", requires = "watch")]
     patience: Period,
@@ -59,6 +67,8 @@ pub(super) fn run(command: &Command) -> miette::Result<()> {
         Command::Promote(args) => (Verb::Promote, args),
         Command::Abort(args) => (Verb::Abort, args),
         Command::Retry(args) => (Verb::Retry, args),
+        Command::Undo(args) => (Verb::Undo, args),
+        Command::History(args) => return block_on(history::run(args))?,
     };
     block_on(order::run(verb, args))?
 }
@@ -67,7 +77,7 @@ async fn status(args: &StatusArgs) -> miette::Result<()> {
     let name = args.rollout.as_deref();
     let mut place = Place::to_read(&args.place).await?;
     if args.watch {
-        return watch::run(&mut place, name, args.patience.0, args.json).await;
+        return watch::run(&mut place, args).await;
     }
     let rollouts = match name {
         Some(name) => vec![place.named(name).await?],

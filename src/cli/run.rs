@@ -8,6 +8,7 @@ use std::path::{self, PathBuf};
 
 use miette::IntoDiagnostic;
 
+use super::target::USUAL_FILE;
 use crate::app;
 use crate::config::{Flags, parse_listen};
 use crate::telemetry::log;
@@ -63,6 +64,6 @@ pub(super) fn run(args: Args) -> miette::Result<()> {
     let state_dir = state_dir.map(path::absolute).transpose().into_diagnostic()?;
     let flags = Flags { http, https, admin, metrics, workers, log_format, log_level, state_dir };
     let kubernetes = kubernetes.options();
-    let config = config.or_else(|| kubernetes.is_none().then(|| "splitway.toml".into()));
+    let config = config.or_else(|| kubernetes.is_none().then(|| USUAL_FILE.into()));
     app::run(app::Options { config, flags, kubernetes, on_ready: None })
 }

@@ -4,18 +4,20 @@ mod cluster;
 mod edit;
 mod file;
 
+use std::collections::{BTreeMap, HashMap};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use miette::Report;
+use miette::{Report, bail};
 
 use super::cluster::Cluster;
 use super::overview::list;
-use super::target::block_on;
+use super::target::{USUAL_FILE, block_on};
 use crate::admin::api::Share;
 use crate::config::parse_listen;
 use crate::model::{Period, Weights};
+use crate::rollout::{Phase, Status};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -25,7 +27,7 @@ pub(super) struct Args {
     #[arg(required = true, value_name = "VARIANT=WEIGHT")]
     weights: Vec<String>,
     /// The file to edit
-    #[arg(short, long, value_name = "FILE", default_value = "splitway.toml")]
+    #[arg(short, long, value_name = "FILE", default_value = USUAL_FILE)]
     config: PathBuf,
     /// The proxy's admin address [default: the file's]
     #[arg(long, value_name = "ADDR", value_parser = parse_listen)]
@@ -71,6 +73,42 @@ impl Split {
     fn shares(&self) -> impl Iterator<Item = (&str, f64)> {
         let total: f64 = self.weights.iter().map(|(_, weight)| weight).sum();
         self.weights.iter().map(move |(name, weight)| (&**name, weight / total))
+    }
+
+    /// What to add to "Live", given the variants' `actual` shares, which a rollout may have changed.
+    /// It fails where the rollout makes traffic the opposite of what was asked for.
+    fn as_served(
+        &self,
+        actual: &HashMap<String, f64>,
+        rollout: Option<&Status>,
+        flags: &str,
+    ) -> miette::Result<String> {
+        let of = |name: &str| {
+            actual.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|(_, it)| *it)
+        };
+        let asked = || self.shares().filter_map(|(name, share)| Some((share, of(name)?)));
+        let Some(Status { name, id, phase, .. }) =
+            rollout.filter(|_| asked().any(|(share, actual)| (share - actual).abs() > 1e-9))
+        else {
+            return Ok(String::new());
+        };
+        let served = BTreeMap::from_iter(actual.iter().filter(|(_, share)| **share > 0.0));
+        let served =
+            list(served.into_iter().map(|(name, share)| format!("{name} {}", Share(*share))));
+        if asked().all(|(share, actual)| (share > 0.0) == (actual > 0.0)) {
+            return Ok(format!(", where the rollout makes it {served}"));
+        }
+        let (verb, effect) = match phase {
+            Phase::Promoted => ("undo", "to go back on its promotion"),
+            Phase::RolledBack => ("retry", "to try it again"),
+            _ => ("abort", "to end it"),
+        };
+        bail!(
+            help = format!(
+                "{effect}, run `splitway rollout {verb} {name} {flags}`; without its `rollout`, the route means what it says"
+            ),
+            "the weights were written, but the rollout of `{id}` overrules them: traffic is {served}"
+        )
     }
 
     fn summary(&self, route: &str) -> String {

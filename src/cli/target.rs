@@ -4,16 +4,20 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use miette::IntoDiagnostic;
+use toml_edit::DocumentMut;
 
 use crate::admin::Client;
-use crate::config::parse_listen;
+use crate::config::{Startup, parse_listen};
 use crate::source::file::{self, Loaded};
+
+/// The file that every command means when it is given none.
+pub(super) const USUAL_FILE: &str = "splitway.toml";
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Target {
-    /// The proxy's admin address
-    #[arg(long, value_name = "ADDR", value_parser = parse_listen, default_value = "127.0.0.1:9900")]
-    admin: SocketAddr,
+    /// The proxy's admin address [default: that of splitway.toml, if there is one, or 127.0.0.1:9900]
+    #[arg(long, value_name = "ADDR", value_parser = parse_listen)]
+    admin: Option<SocketAddr>,
     /// Take the admin address from this file
     #[arg(short, long, value_name = "FILE", conflicts_with = "admin")]
     config: Option<PathBuf>,
@@ -23,9 +27,19 @@ impl Target {
     /// A client for the proxy, and the file if one was named.
     pub(super) fn locate(&self) -> miette::Result<(Client, Option<Loaded>)> {
         let loaded = self.config.as_deref().map(file::load).transpose()?;
-        let address = loaded.as_ref().map_or(self.admin, |loaded| loaded.document.startup.admin);
-        Ok((Client::new(address), loaded))
+        let address = loaded.as_ref().map(|loaded| loaded.document.startup.admin).or(self.admin);
+        Ok((Client::new(address.unwrap_or_else(usual_admin)), loaded))
     }
+}
+
+/// The admin address for a command with no flag. A mistake elsewhere in the file does not hide it,
+/// since that is when one asks.
+pub(super) fn usual_admin() -> SocketAddr {
+    let written = || {
+        let file: DocumentMut = file::text_to_edit(USUAL_FILE.as_ref()).ok()?.parse().ok()?;
+        parse_listen(file.get("listen")?.get("admin")?.as_str()?).ok()
+    };
+    written().unwrap_or(Startup::default().admin)
 }
 
 pub(super) fn block_on<T>(future: impl Future<Output = T>) -> miette::Result<T> {

@@ -10,7 +10,8 @@ use super::text::Text;
 use super::written;
 use super::{BackendSettings, Error, Startup};
 use crate::model::{
-    Address, AuthUrl, FromFile, Guards, Host, Limits, Name, Rollout, Route, ServiceRef, Settings,
+    Address, AuthUrl, FromFile, Guards, Host, Limits, Name, Notify, Rollout, Route, ServiceRef,
+    Settings, WrittenNotify,
 };
 
 /// With `.json`, it is the longest name that a file may have.
@@ -34,6 +35,8 @@ pub(crate) struct Document {
     pub(crate) certificates: Vec<CertificateFiles>,
     pub(crate) settings: Settings,
     pub(crate) rollout_defaults: Rollout,
+    /// Each has either a `url` or a `url_file`.
+    pub(crate) notify: Vec<WrittenNotify>,
     pub(crate) dns_refresh: Duration,
     pub(crate) startup: Startup,
     text: Text,
@@ -60,7 +63,8 @@ impl Document {
             let message = "this would flood the resolver: write \"10ms\" or more";
             return Err(text.error_at(&["dns", "refresh"], message));
         }
-        let rollout_defaults = file.rollout_defaults;
+        check_notify(&file.notify, &text)?;
+        let (rollout_defaults, notify) = (file.rollout_defaults, file.notify);
         if let Some(key) = rollout_defaults.key_of_one_release() {
             let message = format!("`{key}` describes one release: write it in that rollout");
             return Err(text.error_at(&["rollout_defaults", key], &message));
@@ -102,6 +106,7 @@ impl Document {
             certificates,
             settings,
             rollout_defaults,
+            notify,
             dns_refresh,
             startup,
             text,
@@ -254,6 +259,19 @@ fn settings(file: &written::File, text: &Text) -> Result<Settings, Error> {
         shutdown,
         access_log: file.log.access,
     })
+}
+
+fn check_notify(all: &[WrittenNotify], text: &Text) -> Result<(), Error> {
+    for (index, target) in all.iter().enumerate() {
+        let message = match (&target.url, &target.url_file) {
+            _ if index == Notify::MOST => format!("these are too many: the most is {index}"),
+            (None, None) => "this has nowhere to post to: add `url` or `url_file`".to_owned(),
+            (Some(_), Some(_)) => "this has both `url` and `url_file`: keep one".to_owned(),
+            _ => continue,
+        };
+        return Err(text.error_at(&["notify", &index.to_string()], &message));
+    }
+    Ok(())
 }
 
 fn check_routes(routes: &[Route], text: &Text) -> Result<(), Error> {

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::num::NonZeroU16;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::telemetry::log;
 
@@ -130,4 +130,13 @@ pub(crate) fn parse_listen(text: &str) -> Result<SocketAddr, String> {
              \"localhost:8080\" or \":8080\", with a port up to 65535"
         )
     })
+}
+
+/// The flags with which a command finds the proxy of this file or state directory, as a shell takes them.
+pub(crate) fn command_flags(file: Option<&Path>, state_dir: Option<&Path>) -> String {
+    let flags =
+        [("--config", file), ("--state-dir", state_dir)].into_iter().filter_map(|(flag, path)| {
+            Some(format!("{flag} {}", shlex::try_quote(&path?.to_string_lossy()).ok()?))
+        });
+    Vec::from_iter(flags).join(" ")
 }

@@ -13,7 +13,8 @@ use super::backend::Backend;
 use super::route::RouteSettings;
 use super::{Flags, Startup, parse_listen};
 use crate::model::{
-    Host, Limits, Name, OneOrMany, Period, Rollout, Shutdown, Timeouts, Trust, written_as,
+    Host, Limits, Name, OneOrMany, Period, Rollout, Shutdown, Timeouts, Trust, WrittenNotify,
+    written_as,
 };
 use crate::telemetry::log;
 
@@ -43,6 +44,9 @@ pub(super) struct File {
     /// The operator's values for every rollout, in the file or in a cluster. A rollout's own win.
     #[cfg_attr(test, schemars(schema_with = "super::schema::rollout_defaults"))]
     pub(super) rollout_defaults: Rollout,
+    /// Where people are told of starts, waits for approval, promotions, rollbacks and stuck rollouts.
+    #[cfg_attr(test, schemars(length(max = crate::model::Notify::MOST)))]
+    pub(super) notify: Vec<WrittenNotify>,
     /// Certificates for HTTPS. The first is also shown for any other name.
     pub(super) certificates: Vec<Certificate>,
     /// Groups of endpoints, by name.

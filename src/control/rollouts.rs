@@ -2,6 +2,7 @@
 
 mod counting;
 mod entry;
+pub(crate) mod rollbacks;
 mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,7 +15,7 @@ use self::entry::{Applied, Entry};
 pub(crate) use self::workloads::Workload;
 use self::workloads::Workloads;
 use super::Control;
-use crate::model::{self, Name, Rollout};
+use crate::model::{self, Name, Notify, Rollout};
 use crate::rollout::{Fleet, Order, Pods, Report, RunCounters, State};
 use crate::upstream::Backend;
 
@@ -24,6 +25,14 @@ pub(super) struct Registry {
     workloads: Workloads,
     /// The operator's `[rollout_defaults]`.
     defaults: Rollout,
+    /// The operator's `[[notify]]`.
+    notify: Vec<Notify>,
+    /// The flags with which a command finds this proxy, for the advice in a status.
+    command_flags: String,
+    /// How many replicas come before this one, in trying a canary that is held back.
+    turn: u32,
+    /// Ticks when there is a rollback for the other replicas to hear of.
+    rollbacks: watch::Sender<()>,
     /// The rollouts whose routes or status the next `publish` must bring up to date.
     stale: BTreeSet<Name>,
     /// Ticks when there is an order or a declaration for the runner to look at.
@@ -35,6 +44,8 @@ pub(super) struct RunnerInput {
     pub(super) name: Name,
     pub(super) desired: Desired,
     pub(super) stored: Option<State>,
+    /// A rollback that this replica has applied, whoever decided it.
+    pub(super) rollback: Option<State>,
     pub(super) order: Option<Order>,
 }
 
@@ -57,6 +68,11 @@ impl Control {
     /// A state that exists at startup must be set before its route is.
     pub(crate) fn set_rollout_state(&mut self, name: &Name, state: Option<Result<State, String>>) {
         let entry = self.rollouts.entries.entry(name.clone()).or_default();
+        if entry.unreadable.is_none()
+            && matches!((&entry.stored, &state), (Some(old), Some(Ok(new))) if old == new)
+        {
+            return;
+        }
         (entry.stored, entry.unreadable) = match state.transpose() {
             Ok(state) => (state, None),
             // The last readable state is kept, so that what was promoted goes on serving.
@@ -71,6 +87,23 @@ impl Control {
             entry.order = order;
             self.rollouts.changes.send_replace(());
         }
+    }
+
+    pub(crate) fn set_notify(&mut self, targets: &[Notify]) {
+        self.rollouts.notify = targets.to_vec();
+    }
+
+    pub(super) fn notify(&self) -> &[Notify] {
+        &self.rollouts.notify
+    }
+
+    /// Call it before any route is set.
+    pub(crate) fn set_command_flags(&mut self, flags: String) {
+        self.rollouts.command_flags = flags;
+    }
+
+    pub(crate) fn command_flags(&self) -> &str {
+        &self.rollouts.command_flags
     }
 
     pub(crate) fn has_rollouts(&self) -> bool {
@@ -89,15 +122,19 @@ impl Control {
 
     /// What this replica has applied, and has counted since the last call.
     pub(crate) fn reports(&mut self) -> BTreeMap<String, Report> {
-        let counted = self.rollouts.entries.iter().filter(|(_, entry)| entry.counting.is_some());
-        let canaries = counted.filter_map(|(name, entry)| {
-            Some((name.clone(), self.backends_of(name, &entry.stored.as_ref()?.canary)))
+        let is_asked_for = |entry: &Entry| {
+            entry.counting.is_some() || entry.latest().is_some_and(State::is_rolling_back)
+        };
+        let asked_for = self.rollouts.entries.iter().filter(|(_, entry)| is_asked_for(entry));
+        let canaries = asked_for.filter_map(|(name, entry)| {
+            Some((name.clone(), self.backends_of(name, &entry.latest()?.canary)))
         });
         let reports = Vec::from_iter(canaries).into_iter().filter_map(|(name, canary)| {
             let entry = self.rollouts.entries.get_mut(&name)?;
             let Applied { run, epoch, routing } = entry.applied.as_ref()?;
-            let sample = entry.counting.as_mut()?.take(routing.judged_by(), &canary);
-            Some((name.to_string(), Report { run: *run, epoch: *epoch, sample }))
+            let sample = entry.counting.as_mut().map(|it| it.take(routing.judged_by(), &canary));
+            let report = Report { run: *run, epoch: *epoch, sample: sample.unwrap_or_default() };
+            Some((name.to_string(), report))
         });
         reports.collect()
     }
@@ -118,7 +155,7 @@ impl Control {
                 registry.changes.send_replace(());
             }
             registry.stale.insert(name.clone());
-            entry.refresh(name, &registry.defaults);
+            entry.refresh(name, &registry.defaults, registry.turn);
             // In the file, a variant is a backend.
             let of_file = |variant: &Name| {
                 (declared.object.is_none() && self.backends.contains_key(variant))
@@ -135,8 +172,7 @@ impl Control {
     /// Rebuilds the routes whose rollouts use a removed backend, even if no route names it.
     pub(super) fn forget_in_rollouts(&mut self, backend: &Name) {
         let names = |state: &State| [&state.baseline, &state.canary].contains(&backend);
-        let users =
-            self.rollouts.entries.values().filter(|it| it.stored.as_ref().is_some_and(names));
+        let users = self.rollouts.entries.values().filter(|it| it.latest().is_some_and(names));
         let routes: Vec<_> = users.filter_map(|entry| entry.route.clone()).collect();
         routes.iter().for_each(|route| self.set_route(route));
     }
@@ -145,14 +181,19 @@ impl Control {
         if self.rollouts.stale.is_empty() {
             return;
         }
+        self.rollouts.spread_rollbacks();
         let mut statuses = BTreeMap::clone(&self.live.rollouts.load());
         for name in self.rollouts.stale.clone() {
             let Some(entry) = self.rollouts.entries.get_mut(&name) else { continue };
-            let (status, problem) =
-                (entry.status(&name, &self.rollouts.defaults), entry.unreadable.clone());
+            let (status, problem) = (
+                entry.status(&name, &self.rollouts.defaults, &self.rollouts.command_flags),
+                entry.unreadable.clone(),
+            );
             let is_over = entry.release().is_none() && entry.stored.is_none() && problem.is_none();
             match entry.route.clone() {
-                Some(route) if entry.refresh(&name, &self.rollouts.defaults) => {
+                Some(route)
+                    if entry.refresh(&name, &self.rollouts.defaults, self.rollouts.turn) =>
+                {
                     self.set_route(&route)
                 }
                 Some(_) => {}
@@ -188,7 +229,8 @@ impl Control {
                 desired => desired,
             },
             stored: entry.stored.clone(),
-            order: entry.order,
+            rollback: entry.rollback.clone(),
+            order: entry.order.clone(),
         });
         inputs.collect()
     }
@@ -210,6 +252,18 @@ impl Control {
             }
         }
         backends
+    }
+
+    /// The backends that a route's rollout would use for this variant, whether it has traffic or not.
+    pub(super) fn spare_backends(&self, rollout: &Name, variant: &Name) -> Vec<Arc<Backend>> {
+        let Some(route) = self.rollouts.entries.get(rollout).and_then(|it| it.route.as_ref())
+        else {
+            return Vec::new();
+        };
+        let variants = route.rules.iter().flat_map(|rule| rule.variants.iter().chain(&rule.spares));
+        let named = variants.filter(|it| it.name == *variant).map(|it| &it.backend);
+        let names = named.chain(route.object.is_none().then_some(variant));
+        names.filter_map(|name| Some(self.backends.get(name)?.backend.clone())).collect()
     }
 
     pub(super) fn fleet_of(&self, rollout: &Name) -> Option<Fleet> {

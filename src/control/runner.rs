@@ -1,30 +1,44 @@
 //! Runs the machines of all rollouts. One replica does this at a time.
 //!
 //! A machine moves in memory, and traffic follows only what has been stored. Since a step counts
-//! only once every replica has applied it, a store that fails holds the rollout by itself.
+//! only once every replica has applied it, a store that fails holds the rollout by itself. Only a
+//! rollback is applied at once.
 
 mod active;
 mod calls;
+mod history;
+mod notify;
+mod orders;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+use tokio::sync::mpsc;
 use tokio::time::{MissedTickBehavior, interval};
 
 use self::active::{ActiveRollout, Write};
+use self::notify::News;
 use super::SharedControl;
-use crate::model::{Name, Subject, Target};
-use crate::rollout::{Call, Decision, Facts, Report, Stage, State, Status, Verdict};
+use super::rollouts::{Desired, RunnerInput};
+use crate::model::{Name, Release, Subject, Target};
+use crate::rollout::joint::{self, Member};
+use crate::rollout::{Call, Decision, Facts, Order, PastRelease, Report, State, Status, Verdict};
 use crate::upstream::health;
 
 /// The timeout of a probe, which lets it end before the next tick.
 const PROBE: Duration = Duration::from_millis(900);
+
+/// After this many ticks, a write that has not ended is a problem.
+const HUNG_AFTER: u32 = 10;
+
+type SecretFields = BTreeMap<String, Vec<u8>>;
 
 /// What differs between one process with a directory, and replicas in a cluster.
 pub(crate) trait Store {
@@ -47,12 +61,19 @@ pub(crate) trait Store {
         target: Target<'_>,
     ) -> Result<Vec<SocketAddr>, String>;
 
-    /// The fields of a Secret in the namespace of this rollout's object.
-    async fn secret(
+    /// Adds these runs to the rollout's history, by [`History::update`](crate::rollout::History::update).
+    async fn record(&self, rollout: &Name, runs: &[PastRelease]) -> Result<(), String>;
+
+    /// The name and fields of each Secret by which a namespace asks to be told of its rollouts.
+    async fn notify_secrets(
         &self,
-        _rollout: &Name,
-        _name: &str,
-    ) -> Result<BTreeMap<String, Vec<u8>>, String> {
+        _namespace: &str,
+    ) -> Result<Vec<(String, SecretFields)>, String> {
+        Ok(Vec::new())
+    }
+
+    /// The fields of a Secret in the namespace of this rollout's object.
+    async fn secret(&self, _rollout: &Name, _name: &str) -> Result<SecretFields, String> {
         Err("there is no cluster".to_owned())
     }
 }
@@ -61,6 +82,8 @@ pub(crate) struct Peer {
     pub(crate) name: String,
     /// The replica's report on each rollout, or `None` if it cannot be reached.
     pub(crate) reports: Option<BTreeMap<String, Report>>,
+    /// It answers, though its Lease has expired: it has lost the API server.
+    pub(crate) is_cut_off: bool,
 }
 
 /// The result of one of the runner's futures.
@@ -69,6 +92,8 @@ enum Done {
     Saved(Name, Box<Write>, Result<(), String>),
     Called(Name, u64, Verdict),
     Probed(Name, bool),
+    /// With the reason to refuse the order, if there is one.
+    UndoChecked(Name, Order, Option<String>),
     Announced,
 }
 
@@ -78,31 +103,45 @@ struct Runner<'a, S> {
     rollouts: BTreeMap<Name, ActiveRollout>,
     under_way: FuturesUnordered<LocalBoxFuture<'a, Done>>,
     is_polling: bool,
+    news: mpsc::Sender<News>,
+    runs: mpsc::UnboundedSender<(Name, PastRelease)>,
 }
 
 /// Never returns, and leaves nothing running when dropped. Set all routes and states first.
 pub(crate) async fn run(store: &impl Store, control: &SharedControl) {
     let (rollouts, under_way) = Default::default();
-    let mut runner = Runner { store, control, rollouts, under_way, is_polling: false };
+    let ((news, untold), (runs, unrecorded)) =
+        (mpsc::channel(notify::MOST_WAITING), mpsc::unbounded_channel());
+    let mut runner = Runner { store, control, rollouts, under_way, is_polling: false, news, runs };
     let mut changes = control.borrow().rollout_changes();
     let mut seconds = interval(Duration::from_secs(1));
     seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    loop {
-        tokio::select! {
-            _ = seconds.tick() => runner.poll(),
-            Ok(()) = changes.changed() => runner.read_registry(),
-            Some(done) = runner.under_way.next() => runner.finish(done),
+    runner.read_registry();
+    let judge = async {
+        loop {
+            tokio::select! {
+                _ = seconds.tick() => runner.poll(),
+                Ok(()) = changes.changed() => runner.read_registry(),
+                Some(done) = runner.under_way.next() => runner.finish(done),
+            }
+            runner.dispatch();
         }
-        runner.dispatch();
+    };
+    tokio::select! {
+        () = judge => {}
+        () = notify::run(store, control, untold) => {}
+        () = history::run(store, control, unrecorded) => {}
     }
 }
 
 impl<'a, S: Store> Runner<'a, S> {
-    /// Takes in declarations and orders.
+    /// Takes in declarations, other replicas' rollbacks and orders.
     fn read_registry(&mut self) {
         let (mut before, now) =
             (std::mem::take(&mut self.rollouts), jiff::Timestamp::now().as_second());
-        for input in self.control.borrow().runner_inputs() {
+        let mut inputs = self.control.borrow().runner_inputs();
+        share_steps(&mut inputs);
+        for input in inputs {
             let name = input.name.clone();
             if let Some(active) = ActiveRollout::follow(before.remove(&name), input, now) {
                 self.rollouts.insert(name, active);
@@ -111,19 +150,30 @@ impl<'a, S: Store> Runner<'a, S> {
         for name in before.keys() {
             self.control.borrow_mut().set_problem(Subject::RolloutWrite(name.clone()), None);
         }
+        self.take_orders();
+        joint::join(&mut self.members());
+    }
+
+    fn members(&mut self) -> Vec<Member<'_>> {
+        self.rollouts.iter_mut().filter_map(|(name, active)| active.member(name)).collect()
     }
 
     fn poll(&mut self) {
-        self.read_registry();
         if std::mem::replace(&mut self.is_polling, true) {
             return;
         }
+        let is_asked = |state: &State| state.is_moving() || state.is_rolling_back();
         let (store, is_needed) =
-            (self.store, self.rollouts.values().any(|it| it.state().is_moving()));
+            (self.store, self.rollouts.values().any(|it| is_asked(it.state())));
         self.under_way.push(Box::pin(async move {
             let peers = if is_needed { store.peers().await } else { Ok(Vec::new()) };
-            let unknown =
-                |why| vec![Peer { name: format!("the other replicas ({why})"), reports: None }];
+            let unknown = |why| {
+                vec![Peer {
+                    name: format!("the other replicas ({why})"),
+                    reports: None,
+                    is_cut_off: false,
+                }]
+            };
             Done::Polled(peers.unwrap_or_else(unknown))
         }));
     }
@@ -131,12 +181,14 @@ impl<'a, S: Store> Runner<'a, S> {
     fn tick(&mut self, mut replicas: Vec<Peer>) {
         self.read_registry();
         let mut control = self.control.borrow_mut();
-        replicas.push(Peer { name: "this replica".to_owned(), reports: Some(control.reports()) });
+        let reports = Some(control.reports());
+        replicas.push(Peer { name: "this replica".to_owned(), reports, is_cut_off: false });
         // However many rollouts wait, their progress costs the store only a few writes a second.
         let progress_every = u32::try_from(self.rollouts.len() / 5).unwrap_or(u32::MAX).max(3);
         for (name, active) in &mut self.rollouts {
             let State { baseline, canary, .. } = active.state();
-            let pods = [baseline, canary].map(|variant| control.pods_of(name, variant));
+            let [baseline, canary] =
+                [baseline, canary].map(|variant| control.pods_of(name, variant));
             if let Some(variant) = active.variant_to_probe() {
                 let (name, backends) = (name.clone(), control.backends_of(name, variant));
                 let is_ready = control.pods_of(&name, variant).ready > 0;
@@ -144,19 +196,25 @@ impl<'a, S: Store> Runner<'a, S> {
                     Done::Probed(name, is_ready && health::are_reachable(backends, PROBE).await)
                 }));
             }
-            let report = |Peer { name: replica, reports }: &mut Peer| {
+            let mut facts =
+                Facts { baseline, canary, fleet: control.fleet_of(name), ..Facts::default() };
+            for Peer { name: replica, reports, is_cut_off } in &mut replicas {
                 let report = reports.as_mut().map(|all| all.remove(&**name).unwrap_or_default());
-                (replica.clone(), report)
-            };
-            let ([baseline, canary], replicas) = (pods, replicas.iter_mut().map(report).collect());
-            let fleet = control.fleet_of(name);
-            active.tick(
-                Facts { baseline, canary, replicas, fleet, is_out_of_reach: false },
-                progress_every,
-            );
-            if !S::IS_SHARED && active.is_stored() || active.is_rollback_stalled() {
-                control.set_rollout_state(name, Some(Ok(active.state().clone())));
+                match is_cut_off {
+                    true => facts.cut_off.extend(report.map(|report| (replica.clone(), report))),
+                    false => facts.replicas.push((replica.clone(), report)),
+                }
             }
+            active.tick(facts, progress_every);
+            if active.writing_for() == Some(HUNG_AFTER) {
+                let problem = format!("a write of its state has not ended within {HUNG_AFTER}s");
+                control.set_problem(Subject::RolloutWrite(name.clone()), Some(problem));
+            }
+        }
+        joint::rise_together(&mut self.members());
+        for (name, active) in self.rollouts.iter().filter(|(_, it)| !S::IS_SHARED && it.is_stored())
+        {
+            control.set_rollout_state(name, Some(Ok(active.state().clone())));
         }
         control.publish();
     }
@@ -174,6 +232,7 @@ impl<'a, S: Store> Runner<'a, S> {
             Done::Probed(name, is_up) => {
                 _ = self.rollouts.entry(name).and_modify(|it| it.probed(is_up))
             }
+            Done::UndoChecked(name, order, refusal) => self.undo_checked(&name, &order, refusal),
             Done::Announced => {}
         }
     }
@@ -181,11 +240,7 @@ impl<'a, S: Store> Runner<'a, S> {
     fn saved(&mut self, name: Name, write: Write, outcome: Result<(), String>) {
         let Some(active) = self.rollouts.get_mut(&name) else { return };
         let mut control = self.control.borrow_mut();
-        // Users do not stay on a bad canary for want of a store.
-        let is_urgent = write.as_ref().is_some_and(|it| matches!(it.stage, Stage::RolledBack(_)));
-        // A slow write from before a rollback must not send users back to the canary.
-        let is_outdated = !is_urgent && write.is_some() && active.is_rollback_stalled();
-        if if outcome.is_ok() { !S::IS_SHARED && !is_outdated } else { is_urgent } {
+        if outcome.is_ok() && !S::IS_SHARED {
             control.set_rollout_state(&name, write.clone().map(Ok));
             control.publish();
         }
@@ -211,10 +266,29 @@ impl<'a, S: Store> Runner<'a, S> {
         }));
     }
 
-    /// Starts the writes and calls that are due.
+    /// Applies rollbacks, and starts the writes, calls and messages that are due.
     fn dispatch(&mut self) {
-        let store = self.store;
+        let (store, mut control) = (self.store, self.control.borrow_mut());
         for (name, active) in &mut self.rollouts {
+            if let Some(state) = active.rollback_to_apply(S::IS_SHARED) {
+                control.apply_rollback(name, state);
+            }
+            for run in active.runs_to_record() {
+                let _ = self.runs.send((name.clone(), run));
+            }
+            for (event, sentence) in active.news() {
+                let status = Status::new(name, active.state(), control.command_flags());
+                if self
+                    .news
+                    .try_send(News { rollout: name.clone(), event, sentence, status })
+                    .is_err()
+                {
+                    tracing::warn!(
+                        rollout = &**name,
+                        "too many notifications wait: one is dropped"
+                    );
+                }
+            }
             if let Some(write) = active.next_write() {
                 let name = name.clone();
                 self.under_way.push(Box::pin(async move {
@@ -223,10 +297,31 @@ impl<'a, S: Store> Runner<'a, S> {
                 }));
             }
             for Call { serial, question } in active.next_calls() {
-                let (name, status) = (name.clone(), Status::new(name, active.state()));
+                let (name, status) =
+                    (name.clone(), Status::new(name, active.state(), control.command_flags()));
                 let asked = calls::ask(store, name.clone(), question, status);
                 self.under_way.push(Box::pin(asked.map(move |it| Done::Called(name, serial, it))));
             }
+        }
+        control.publish();
+    }
+}
+
+/// Gives the rollouts of a group the steps of all of them, so that they can rise together.
+fn share_steps(inputs: &mut [RunnerInput]) {
+    let mut groups = BTreeMap::<_, Vec<&mut Release>>::new();
+    for RunnerInput { name, desired, .. } in inputs {
+        if let Desired::Release(release) = desired
+            && let Some(group) = release.settings.group.clone()
+        {
+            groups.entry((name.tenant(), group)).or_default().push(release);
+        }
+    }
+    for releases in groups.into_values() {
+        let steps = releases.iter().flat_map(|release| release.settings.steps().iter());
+        let weights = BTreeSet::from_iter(steps.map(|step| step.weight));
+        for release in releases {
+            release.settings = Arc::new(release.settings.with_steps_at(weights.iter().copied()));
         }
     }
 }

@@ -31,11 +31,12 @@ impl Screen {
         &mut self,
         mut status: Status,
         rollouts: &[rollout::Status],
+        harm: String,
     ) -> io::Result<()> {
         // A route with a rollout is shown by that.
         status.routes.retain(|route| rollouts.iter().all(|rollout| rollout.name != route.name));
         match self {
-            Self::Terminal(frame) => frame.draw(&view::drawing(&status, rollouts)),
+            Self::Terminal(frame) => frame.draw(&view::drawing(&status, rollouts, harm)),
             Self::Plain { next_line, problems: known, journals } => {
                 let problems = view::problems(&status);
                 if problems != *known {
@@ -43,7 +44,11 @@ impl Screen {
                     write(&join(known))?;
                 }
                 for rollout in rollouts {
-                    write(&join(&journals.entry(rollout.name.clone()).or_default().news(rollout)))?;
+                    let mut news = journals.entry(rollout.name.clone()).or_default().news(rollout);
+                    let is_verdict =
+                        !news.is_empty() && rollout.phase == rollout::Phase::RolledBack;
+                    news.extend(is_verdict.then(|| harm.clone()));
+                    write(&join(&news))?;
                 }
                 if Instant::now() >= *next_line && !status.routes.is_empty() {
                     *next_line = Instant::now() + LINE_EVERY;

@@ -2,6 +2,9 @@
 
 use std::error::Error;
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -14,7 +17,8 @@ use tokio::net::TcpStream;
 use tokio::time::{Interval, MissedTickBehavior, interval, timeout};
 
 /// One for each route of the demo's file.
-const PATHS: [&str; 3] = ["/", "/good", "/bad"];
+const PATHS: [&str; 3] = ["/", "/good", BAD];
+const BAD: &str = "/bad";
 /// For each path.
 pub(super) const REQUESTS_PER_SECOND: u32 = 200;
 const CONNECTIONS: u32 = 8;
@@ -23,16 +27,27 @@ const USERS: u32 = 1_000_000;
 /// An edit can name a backend that never answers; the next edit must still get traffic.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-pub(super) fn spawn(proxy: SocketAddr) {
+/// What the users of the bad release's route have seen.
+#[derive(Default)]
+pub(super) struct Seen {
+    pub(super) requests: AtomicU64,
+    pub(super) failures: AtomicU64,
+}
+
+pub(super) fn spawn(proxy: SocketAddr) -> Arc<Seen> {
+    let of_bad_release = Arc::<Seen>::default();
     for path in (0..CONNECTIONS).flat_map(|_| PATHS) {
+        let seen = if path == BAD { of_bad_release.clone() } else { Arc::default() };
         tokio::spawn(async move {
             let mut pace = interval(Duration::from_secs(1) * CONNECTIONS / REQUESTS_PER_SECOND);
             pace.set_missed_tick_behavior(MissedTickBehavior::Skip);
-            while browse(proxy, path, &mut pace).await.is_err() {
+            while browse(proxy, path, &mut pace, &seen).await.is_err() {
+                seen.failures.fetch_add(1, Relaxed);
                 pace.tick().await;
             }
         });
     }
+    of_bad_release
 }
 
 /// Sends requests on one connection until it fails.
@@ -40,6 +55,7 @@ async fn browse(
     proxy: SocketAddr,
     path: &str,
     pace: &mut Interval,
+    seen: &Seen,
 ) -> Result<(), Box<dyn Error + Send + Sync>> {
     let stream = TcpStream::connect(proxy).await?;
     let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
@@ -52,8 +68,11 @@ async fn browse(
             .body(Empty::<Bytes>::new())?;
         let exchange = async {
             sender.ready().await?;
-            sender.send_request(request).await?.into_body().collect().await
+            let (head, body) = sender.send_request(request).await?.into_parts();
+            body.collect().await.map(|_| head.status)
         };
-        timeout(PATIENCE, exchange).await??;
+        seen.requests.fetch_add(1, Relaxed);
+        let status = timeout(PATIENCE, exchange).await??;
+        seen.failures.fetch_add(status.is_server_error().into(), Relaxed);
     }
 }

@@ -1,8 +1,9 @@
 //! The words and bars of the demo.
 
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::users::REQUESTS_PER_SECOND;
+use super::users::{REQUESTS_PER_SECOND, Seen};
 use crate::admin::api::{Problem, Share, Status, Variant};
 use crate::app::Addresses;
 use crate::cli::frame::{self, Row};
@@ -26,13 +27,20 @@ pub(super) fn welcome(file: &Path, addresses: &Addresses) -> Vec<String> {
     ]
 }
 
-pub(super) fn drawing(status: &Status, rollouts: &[rollout::Status]) -> Vec<Row> {
+/// As the simulated users count it.
+pub(super) fn harm(Seen { requests, failures }: &Seen) -> String {
+    let [requests, failures] = [requests, failures].map(|count| count.load(Relaxed));
+    format!("Users of `bad` saw {failures} of {requests} requests fail.")
+}
+
+pub(super) fn drawing(status: &Status, rollouts: &[rollout::Status], harm: String) -> Vec<Row> {
     let mut rows = Vec::from_iter(bars(status).into_iter().map(Row::Cut));
     rows.extend(problems(status).into_iter().map(Row::Folded));
     for rollout in rollouts {
         rows.push(Row::blank());
         rows.extend(drawing::brief(rollout));
     }
+    rows.push(Row::Folded(harm));
     rows
 }
 

@@ -96,6 +96,11 @@ impl Remote {
         Ok(remote)
     }
 
+    /// The flags with which another command finds this installation.
+    pub(crate) fn flags(&self) -> &str {
+        self.control.command_flags()
+    }
+
     pub(crate) fn live(&self) -> &Live {
         &self.live
     }
@@ -129,8 +134,9 @@ impl Remote {
 
     fn new(client: Client, options: Options) -> Self {
         let live = Arc::new(Live::default());
-        let (cluster, control) =
+        let (cluster, mut control) =
             (Cluster::without_secrets(options.scope.clone()), Control::new(live.clone()));
+        control.set_command_flags(options.command_flags(&options.own_namespace(&client)));
         let (is_assumed, has_checked_declaration) = Default::default();
         Self { client, options, is_assumed, cluster, control, live, has_checked_declaration }
     }

@@ -65,6 +65,7 @@ impl Controller {
         }
         let client = connect::client().await?;
         let namespace = options.own_namespace(&client);
+        control.borrow_mut().set_command_flags(options.command_flags(&namespace));
         let peers = Peers::start(client.clone(), &options, namespace, control.clone()).await?;
         let monitor = Monitor::new(control.clone(), &registry.fixed).into_diagnostic()?;
         let report = Report::new(registry);

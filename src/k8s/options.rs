@@ -82,6 +82,11 @@ impl GatewayOptions {
 }
 
 impl Options {
+    /// The flags with which a command finds this installation, whatever others there are.
+    pub(crate) fn command_flags(&self, namespace: &str) -> String {
+        format!("--kubernetes --namespace {namespace} --name {}", self.name)
+    }
+
     pub(crate) fn own_namespace(&self, client: &kube::Client) -> String {
         self.namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned())
     }

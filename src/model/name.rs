@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use super::ObjectRef;
 use super::parse::deserialize_from_str;
 
 /// The name of a route, variant or backend: ASCII that is safe in a header, a label and a log.
@@ -19,6 +20,11 @@ impl Name {
     /// have a `/`, so it is never a name from the file.
     pub(crate) fn of_object(name: impl fmt::Display) -> Self {
         Self(name.to_string().into())
+    }
+
+    /// The namespace of the object that this names. `None` for a name from the file.
+    pub(crate) fn tenant(&self) -> Option<Arc<str>> {
+        self.parse::<ObjectRef>().ok().map(|object| object.key.namespace)
     }
 
     /// The variant of the requests that a route answers itself.

@@ -51,11 +51,18 @@ pub(crate) struct Rollout {
     skip_analysis: Option<bool>,
     /// `false` holds each step until enough requests have shown the canary to be good.
     advance_when_quiet: Option<bool>,
-    /// A request whose answer has not begun by then is slow. Left out: the baseline's own latency
+    /// A request whose answer has not ended by then is slow. Left out: the baseline's own latency
     /// sets the limits.
     pub(crate) slow_after: Option<Period>,
     /// For this long, a new endpoint of the canary may be slow. Left out: 30 seconds.
     warm_up: Option<Period<true>>,
+    /// For this long after promotion it is still judged, and undone if it breaks. Left out: 10 minutes.
+    bake: Option<Period<true>>,
+    /// `false` lets the client see a GET, HEAD or OPTIONS fail on the canary, where the baseline
+    /// would otherwise serve it.
+    rescue: Option<bool>,
+    /// Rollouts of one group have the same users on the canary, the same step and one verdict.
+    pub(crate) group: Option<Name>,
     /// Requests that are not judged, beside those of health checkers.
     #[serde(deserialize_with = "few::<_, _, { Ignore::MOST }>")]
     #[cfg_attr(test, schemars(length(max = Ignore::MOST)))]
@@ -104,6 +111,8 @@ impl Rollout {
             advance_when_quiet: own.advance_when_quiet.or(other.advance_when_quiet),
             slow_after: own.slow_after.or(other.slow_after),
             warm_up: own.warm_up.or(other.warm_up),
+            bake: own.bake.or(other.bake),
+            rescue: own.rescue.or(other.rescue),
             ignore: own.ignore.or(other.ignore),
             ignore_health_checks: own.ignore_health_checks.or(other.ignore_health_checks),
             too_bad: own.too_bad.over(other.too_bad),
@@ -121,6 +130,7 @@ impl Rollout {
             ("from", self.from.is_some()),
             ("revision", self.revision.is_some()),
             ("approved", self.approved.is_some()),
+            ("group", self.group.is_some()),
             ("max_unavailable", self.max_unavailable.is_some()),
             ("keep_oldest_pods", self.keep_oldest_pods),
         ];
@@ -146,6 +156,26 @@ impl Rollout {
 
     pub(crate) fn warm_up(&self) -> Duration {
         self.warm_up.map_or(Duration::from_secs(30), |warm_up| warm_up.0)
+    }
+
+    /// Whoever skips the analysis gets no bake, unless they ask for one.
+    pub(crate) fn bake(&self) -> Duration {
+        let by_default = if self.skips_analysis() { 0 } else { 600 };
+        self.bake.map_or(Duration::from_secs(by_default), |bake| bake.0)
+    }
+
+    pub(crate) fn rescues(&self) -> bool {
+        self.rescue != Some(false)
+    }
+
+    /// Whether a canary that fails every request is held back. A margin this wide says not to mind.
+    pub(crate) fn minds_errors(&self) -> bool {
+        self.too_bad.errors.is_none_or(|margin| margin < Percent::whole(50))
+    }
+
+    /// These settings, with a step added for each of these weights that has none.
+    pub(crate) fn with_steps_at(&self, weights: impl IntoIterator<Item = Percent>) -> Self {
+        Self { steps: Some(self.steps().with(weights)), ..self.clone() }
     }
 
     /// The credentials of each webhook and check, with its list's key and its index there.

@@ -104,6 +104,16 @@ pub(crate) struct Division {
     pub(crate) labels: Option<[Name; 2]>,
     /// The rollout's settings, while the two are judged.
     pub(crate) judged_by: Option<Arc<Rollout>>,
+    pub(crate) ending: Option<Ending>,
+    /// Browsers may have pages of both sides open, so either is asked for a file, even at no weight.
+    pub(crate) has_open_tabs: bool,
+}
+
+/// How a rollout has ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Ending {
+    Promoted,
+    RolledBack,
 }
 
 /// Whether a canary serves the users of a baseline that has no usable endpoint.

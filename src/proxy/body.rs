@@ -63,15 +63,14 @@ impl Body for AnswerBody {
                 if this.record.connection.framing.is_some() && !this.is_end_stream() {
                     this.record.connection.unsent.add(length);
                 }
-                if this.record.recorder.is_timing_body()
-                    && let Content::Backend(download) = &this.content
-                    && !download.is_end_stream()
-                {
-                    this.record.body_waited(download);
-                }
                 frame.trailers_ref().inspect(|it| this.record.recorder.read_grpc_status(it));
             }
             Poll::Ready(Some(Err(failure))) => this.record.failed(failure.reason, Some(failure)),
+            Poll::Pending if this.record.recorder.is_timing_body() => {
+                if let Content::Backend(download) = &this.content {
+                    this.record.body_waited(cx, download);
+                }
+            }
             _ => {}
         }
         next

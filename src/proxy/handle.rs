@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 use std::mem::replace;
-use std::pin::pin;
 use std::rc::Rc;
 
 use http::header::{CONNECTION, STRICT_TRANSPORT_SECURITY};
@@ -11,14 +10,13 @@ use http_body::Body;
 
 use super::body::{AnswerBody, Content};
 use super::connection::Connection;
+use super::forward::forward;
 use super::own::Own;
-use super::privacy;
 use super::record::Record;
 use super::request_body::Received;
 use super::route::{Routed, Unrouted, resume, route};
-use super::sign_in;
 use super::tunnel::Tunnel;
-use crate::split::RequestView;
+use super::{detours, privacy};
 use crate::telemetry::Reason;
 use crate::upstream::{Download, Failure};
 
@@ -43,7 +41,11 @@ pub(super) fn handle(
         let mut response = match &mut routed {
             Ok(routed) => {
                 stall = routed.waits.stall;
-                let outcome = forward(&connection, routed, &mut record).await;
+                let mut outcome = forward(&connection, routed, &mut record).await;
+                if routed.plan.variants.len() > 1 && detours::may_help(routed, &outcome) {
+                    outcome =
+                        Box::pin(detours::take(&connection, routed, outcome, &mut record)).await;
+                }
                 if routed.attachment.is_some() {
                     served_by = outcome.as_ref().ok().map(|answer| answer.body().endpoint());
                 }
@@ -74,68 +76,6 @@ pub(super) fn handle(
     }
 }
 
-async fn forward(
-    connection: &Connection,
-    routed: &mut Routed,
-    record: &mut Record,
-) -> Result<Response<Download>, Failure> {
-    let mut others = routed.plan.variants.len() - 1;
-    loop {
-        let variant = &routed.plan.variants[routed.choice.variant];
-        let added = routed.added(&connection.peer, variant.name());
-        let worker = &*connection.worker;
-        let signed_in;
-        let outcome = {
-            // On a copy, since the request may yet fail over to a variant with other edits.
-            let edits = variant.treatment.as_ref().and_then(|it| it.request_headers.as_ref());
-            let edited = edits.map(|edits| {
-                let mut headers = Box::new(routed.request.headers.clone());
-                edits.apply(&mut headers);
-                headers
-            });
-            let mut request = routed.outbound(&added);
-            request.headers = edited.as_deref().unwrap_or(request.headers);
-            signed_in =
-                sign_in::begin(connection, &variant.backend, routed.origin.client, request.headers);
-            request.private = signed_in.as_ref().map(|it| &it.pool);
-            let sent = pin!(worker.client.send(&variant.backend, &request));
-            if record.recorder.is_timing() {
-                let clock = (worker.id, &worker.alarms);
-                record.recorder.time(&routed.plan, clock, record.started, sent).await
-            } else {
-                sent.await
-            }
-        };
-        let mut failure = match outcome {
-            Ok(response) => {
-                if let Some(signed_in) = signed_in {
-                    let choice = Some((&*routed.plan, routed.choice));
-                    signed_in.keep(connection, response.status(), choice);
-                }
-                return Ok(response);
-            }
-            Err(failure) => failure,
-        };
-        // The request that finds a variant's last endpoint gone is not lost to the discovery.
-        let can_move = failure.never_left() && routed.upload.can_restart() && others > 0;
-        let Some(choice) = routed.plan.fail_over(&routed.choice).filter(|_| can_move) else {
-            if failure.never_left()
-                && routed.plan.policy.no_failover
-                && !variant.backend.has_usable_endpoint()
-            {
-                failure.reason = Reason::NoEndpoint;
-            }
-            routed.upload.abandon();
-            return Err(failure);
-        };
-        let (request, client) = (&routed.request, routed.origin.client);
-        let view = RequestView { headers: &request.headers, query: request.uri.query(), client };
-        record.recorder.follow(&routed.plan, &choice, worker.id, (request, view));
-        record.assign(&routed.plan, Some(&choice));
-        (routed.choice, others) = (choice, others - 1);
-    }
-}
-
 fn answer(
     connection: &Connection,
     routed: &Routed,
@@ -153,13 +93,13 @@ fn answer(
     record.reached(Some(response.body().endpoint()));
     if record.recorder.is_watching() {
         let (worker, started) = (connection.worker.id, record.started);
-        record.recorder.answered(&routed.plan, worker, &routed.request, &response, started);
+        record.recorder.answered(routed, worker, &response, started);
     }
     if response.status() != StatusCode::SWITCHING_PROTOCOLS {
         return response.map(Content::Backend);
     }
     let (mut head, download) = response.into_parts();
-    let Some(tunnel) = Tunnel::new(download, routed.waits.stream_idle) else {
+    let Some(tunnel) = Tunnel::new(download, routed) else {
         return Own::from(Reason::InvalidResponse).response(None, record);
     };
     connection.tunnel.set(Some(tunnel));

@@ -77,7 +77,7 @@ async fn send(connection: &Connection, copy: &Routed, backend: &Backend) -> Resu
     let mut added = copy.added(&connection.peer, &backend.name);
     added.push(HEADER, b"true");
     let own = signs_in(&copy.request.headers).then(PrivatePool::default);
-    let (private, original) = (own.as_ref(), copy.outbound(&added));
+    let (private, original) = (own.as_ref(), copy.outbound(&added, backend));
     let request = Outbound { expects_continue: false, retries: None, private, ..original };
     let mut answer = connection.worker.client.send(backend, &request).await?.into_body();
     // Reading it keeps the connection for the next copy. An endless one must not keep its slot.

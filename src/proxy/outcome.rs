@@ -1,30 +1,31 @@
 //! Tells the judge of a rollout what became of one request.
 
+mod head;
+
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use http::header::{CONTENT_TYPE, LOCATION};
 use http::{HeaderMap, HeaderName, Method, Response, StatusCode};
 use http_body::Body;
 use tokio::time::Instant;
 
-use super::cache::names::is_named_by_content;
 use super::inbound::Inbound;
+use super::route::Routed;
+use super::worker::Worker;
 use crate::alarm::Alarm;
 use crate::model::Rollout;
 use crate::rollout::{Exchange, Outcome, RunCounters, is_ignored};
 use crate::split::{Choice, Part, RequestView, Side};
 use crate::table::Plan;
-use crate::telemetry::{Reason, WorkerId};
-use crate::upstream::Download;
+use crate::telemetry::{Detour, Reason, WorkerId};
+use crate::upstream::{Download, Failure};
 
 const MOST_SPARE_ALARMS: usize = 1024;
-/// Applications for browsers say 401 and 500 by a redirect to a page with one of these names.
-const SIGN_IN: [&str; 8] =
-    ["login", "logon", "signin", "sign_in", "sign-in", "auth", "authorize", "sso"];
-const ERROR_PAGE: [&str; 3] = ["error", "oops", "maintenance"];
+/// How often a request that hangs on a canary looks whether that still answers anybody.
+const LOOK_EVERY: Duration = Duration::from_millis(250);
 static GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 
 /// It does nothing for a request that takes part in no rollout.
@@ -32,12 +33,16 @@ static GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 pub(super) struct OutcomeRecorder {
     /// A route's rollout and a workload's, each by the index of its division.
     watched: [Option<(u8, Exchange)>; 2],
+    /// The division whose canary the request was held back from. The judge does not count it.
+    held_back: Option<u8>,
     /// `None` while the backend has done nothing to be judged by.
     outcome: Option<Outcome>,
     /// The answer is a 200 that should have a body.
     needs_body: bool,
     /// How long the answer's head took, while its body is still being timed.
     head_took: Option<Duration>,
+    /// Rings when a body that the backend keeps waiting passes a limit.
+    alarm: Option<Box<Alarm>>,
 }
 
 /// One worker's alarms. A used one is still registered, and so costs next to nothing to use again.
@@ -46,7 +51,7 @@ pub(super) struct Alarms(RefCell<Vec<Alarm>>);
 
 impl OutcomeRecorder {
     pub(super) fn is_watching(&self) -> bool {
-        self.watched.iter().any(Option::is_some)
+        self.watched.iter().any(Option::is_some) || self.held_back.is_some()
     }
 
     /// Whether the time that the answer takes matters.
@@ -60,7 +65,7 @@ impl OutcomeRecorder {
         &mut self,
         plan: &Plan,
         choice: &Choice,
-        worker: WorkerId,
+        worker: &Worker,
         request: (&Inbound, RequestView),
     ) {
         if !plan.counters.is_empty() {
@@ -72,28 +77,48 @@ impl OutcomeRecorder {
         &mut self,
         plan: &Plan,
         choice: &Choice,
-        worker: WorkerId,
+        worker: &Worker,
         (request, view): (&Inbound, RequestView),
     ) {
         let (method, path) = (&request.method, request.path());
+        // A baseline that stood in and turns out to be gone has failed.
+        self.stood_in(plan, worker.id, Outcome::Failed);
         for (slot, part) in self.watched.iter_mut().zip(&choice.parts) {
             if let Some((division, exchange)) = *slot {
                 if *part == Some(Part { division, side: exchange.side }) {
                     continue;
                 }
-                judged(plan, division)
-                    .inspect(|(it, _)| it.end(worker, &exchange, Outcome::Failed));
-                *slot = None;
+                fail(plan, worker, slot);
             }
-            if let Some(Part { division, side }) = *part
-                && let Some((counters, settings)) = judged(plan, division)
-                && !is_ignored(settings, method, path, &view)
+            let Some(Part { division, side }) = *part else { continue };
+            let Some((counters, settings)) = judged(plan, division) else { continue };
+            if is_ignored(settings, method, path, &view) {
+                continue;
+            } else if matches!(choice.instead_of, Some((_, Detour::HoldBack)))
+                && side == Side::Baseline
             {
-                *slot = Some((
-                    division,
-                    counters.begin(worker, side, choice.sticky_key(), method, path),
-                ));
+                self.held_back = self.held_back.or(Some(division));
+            } else {
+                let exchange = counters.begin(worker.id, side, choice.sticky_key(), method, path);
+                *slot = Some((division, exchange));
             }
+        }
+    }
+
+    /// The request has failed for the rollouts from this index of its choice's parts on.
+    pub(super) fn fail_from(&mut self, plan: &Plan, worker: &Worker, depth: usize) {
+        self.watched.iter_mut().skip(depth).for_each(|slot| fail(plan, worker, slot));
+    }
+
+    /// The request counts for nobody.
+    pub(super) fn forget(&mut self) {
+        *self = Self::default();
+    }
+
+    #[inline]
+    fn stood_in(&mut self, plan: &Plan, worker: WorkerId, outcome: Outcome) {
+        if let Some((counters, _)) = self.held_back.take().and_then(|it| judged(plan, it)) {
+            counters.stood_in(worker, outcome == Outcome::Failed, Instant::now().into_std());
         }
     }
 
@@ -119,26 +144,46 @@ impl OutcomeRecorder {
     }
 
     /// Awaits the head of the answer. A request that hangs is counted as slow while it still does.
+    /// One that `can_leave` stops waiting for a canary that answers nobody.
     pub(super) async fn time<T>(
         &mut self,
         plan: &Plan,
-        (worker, alarms): (WorkerId, &Alarms),
+        worker: &Worker,
         started: Instant,
-        mut answer: Pin<&mut impl Future<Output = T>>,
-    ) -> T {
-        let mut alarm = alarms.0.borrow_mut().pop().unwrap_or_default();
+        can_leave: impl Fn() -> bool,
+        mut answer: Pin<&mut impl Future<Output = Result<T, Failure>>>,
+    ) -> Result<T, Failure> {
+        let mut alarm = worker.alarms.0.borrow_mut().pop().unwrap_or_default();
+        let mut next_look = None;
         let outcome = poll_fn(|cx| {
-            let outcome = answer.as_mut().poll(cx);
-            while outcome.is_pending()
-                && let Some(limit) = self.due_after(plan)
-                && alarm.poll_until(started + limit, cx).is_ready()
-            {
-                self.each(plan, |counters, it| counters.waited(worker, it, limit));
+            if let Poll::Ready(outcome) = answer.as_mut().poll(cx) {
+                return Poll::Ready(outcome);
             }
-            outcome
+            while let Some(limit) = self.due_after(plan) {
+                ready!(alarm.poll_until(started + limit, cx));
+                let now = Instant::now();
+                self.each(plan, |counters, it| {
+                    counters.waited(worker.id, it, limit, now.into_std())
+                });
+                let hangs = self.watched.iter().flatten().any(|(_, it)| it.hangs_on_canary());
+                next_look = Some(now).filter(|_| hangs);
+            }
+            while let Some(at) = next_look.filter(|_| can_leave()) {
+                ready!(alarm.poll_until(at, cx));
+                let (now, mut is_hopeless) = (Instant::now(), false);
+                self.each(plan, |counters, _| is_hopeless |= counters.is_hopeless(now.into_std()));
+                if is_hopeless {
+                    return Poll::Ready(Err(Failure::new(
+                        Reason::ResponseTimeout,
+                        "the canary answers nobody",
+                    )));
+                }
+                next_look = Some(now + LOOK_EVERY);
+            }
+            Poll::Pending
         });
         let outcome = outcome.await;
-        let mut spare = alarms.0.borrow_mut();
+        let mut spare = worker.alarms.0.borrow_mut();
         if spare.len() < MOST_SPARE_ALARMS {
             spare.push(alarm);
         }
@@ -148,36 +193,26 @@ impl OutcomeRecorder {
     /// The head of the answer has come.
     pub(super) fn answered(
         &mut self,
-        plan: &Plan,
+        routed: &Routed,
         worker: WorkerId,
-        request: &Inbound,
         response: &Response<Download>,
         started: Instant,
     ) {
+        let Routed { request, plan, .. } = routed;
         let took = self.is_timing().then(|| started.elapsed());
-        let (status, path) = (response.status(), request.path());
-        let outcome = outcome_of(request, response);
+        let (status, outcome) = (response.status(), head::outcome(routed, response));
         for slot in &mut self.watched {
-            let Some((division, exchange)) = slot else { continue };
-            let Some((counters, settings)) = judged(plan, *division) else { continue };
-            if exchange.side == Side::Canary {
+            if let Some((division, exchange @ Exchange { side: Side::Canary, .. })) = slot
+                && let Some((_, settings)) = judged(plan, *division)
+            {
                 let age = response.body().note_canary().answering_for();
                 if age.saturating_sub(took.unwrap_or_default()) < settings.warm_up() {
                     exchange.forgive_slowness();
                 }
-                // A page that the baseline served asks for the baseline's own bundle.
-                if status == StatusCode::NOT_FOUND
-                    && counters.has_served_file(path)
-                    && is_named_by_content(path)
-                {
-                    *slot = None;
-                }
-            } else if outcome == Outcome::Served {
-                counters.served_file(path);
             }
         }
         match took {
-            Some(took) if is_stream(request, response) => {
+            Some(took) if head::is_stream(request, response) => {
                 self.each(plan, |counters, it| counters.answered(worker, it, took, outcome));
             }
             took => self.head_took = took,
@@ -216,10 +251,24 @@ impl OutcomeRecorder {
         self.head_took.is_some()
     }
 
-    /// The backend has kept the body waiting this long so far.
-    pub(super) fn body_waited(&mut self, plan: &Plan, worker: WorkerId, time: Duration) {
-        if let Some(head) = self.head_took {
-            self.each(plan, |counters, it| counters.waited(worker, it, head + time));
+    /// The backend has kept the body waiting this long so far. The task is woken at the next limit.
+    pub(super) fn body_waited(
+        &mut self,
+        cx: &mut Context<'_>,
+        plan: &Plan,
+        worker: WorkerId,
+        time: Duration,
+    ) {
+        let (Some(head), now) = (self.head_took, Instant::now()) else { return };
+        self.each(plan, |counters, it| counters.waited(worker, it, head + time, now.into_std()));
+        if let Some(limit) = self.due_after(plan)
+            && self
+                .alarm
+                .get_or_insert_default()
+                .poll_until(now + limit.saturating_sub(head + time), cx)
+                .is_ready()
+        {
+            cx.waker().wake_by_ref();
         }
     }
 
@@ -232,13 +281,22 @@ impl OutcomeRecorder {
         bytes: u64,
     ) {
         let is_whole = body.is_end_stream();
-        let mut is_abandoned = false;
-        if let Some(silence) = body.silent_for().filter(|_| !is_whole) {
-            self.each(plan, |counters, it| is_abandoned |= counters.is_too_long(it, silence));
+        let (mut is_abandoned, mut is_new) = (false, false);
+        let silence = body.silent_for().filter(|_| !is_whole);
+        // A body that has come in parts over time may be a stream that nobody declared.
+        let has_flowed = body.waited() >= silence.unwrap_or_default() + Duration::from_millis(100);
+        if let Some(silence) = silence {
+            self.each(plan, |counters, it| {
+                is_new |= it.is_new();
+                is_abandoned |= !(it.is_new() && has_flowed)
+                    && counters.left(it, silence, Instant::now().into_std());
+            });
         }
+        let is_timed = self.head_took.is_some();
+        self.head_took.take_if(|_| is_new && !has_flowed);
         // An answer with no stated length may be a stream, so one that stops is no error, and is
         // only held against the baseline's.
-        if is_abandoned && body.size_hint().exact().is_some() {
+        if is_abandoned && (body.size_hint().exact().is_some() || is_new && is_timed) {
             self.outcome = Some(Outcome::Failed);
         } else if (is_abandoned || is_whole && bytes == 0)
             && self.needs_body
@@ -252,48 +310,38 @@ impl OutcomeRecorder {
         }
     }
 
-    pub(super) fn end(&mut self, plan: &Plan, worker: WorkerId, took: Duration) {
+    pub(super) fn end(&mut self, plan: &Plan, worker: &Worker, took: Duration, now: Instant) {
         let outcome = self.outcome;
-        self.each(plan, |counters, exchange| match outcome {
-            Some(outcome) => counters.end(worker, exchange, outcome),
-            None => counters.given_up(worker, exchange, took),
+        self.each(plan, |counters, exchange| {
+            if let Some(outcome) =
+                outcome.or_else(|| counters.given_up(worker.id, exchange, took, now.into_std()))
+            {
+                end(counters, worker, exchange, outcome, now);
+            }
         });
+        outcome.inspect(|outcome| self.stood_in(plan, worker.id, *outcome));
     }
 }
 
-/// As far as the head of the answer tells.
-fn outcome_of(request: &Inbound, response: &Response<Download>) -> Outcome {
-    let status = response.status();
-    match Outcome::of(status) {
-        // A retry hid a failure from the client.
-        _ if response.body().stumbled => Outcome::Failed,
-        Outcome::Redirected if leads_to(response.headers(), &SIGN_IN) => {
-            Outcome::Refused(Some(status))
-        }
-        Outcome::Redirected if leads_to(response.headers(), &ERROR_PAGE) => Outcome::Failed,
-        _ if status == StatusCode::NO_CONTENT && request.method == Method::GET => Outcome::Empty,
-        outcome => outcome,
+fn fail(plan: &Plan, worker: &Worker, slot: &mut Option<(u8, Exchange)>) {
+    if let Some((division, exchange)) = slot.take()
+        && let Some((counters, _)) = judged(plan, division)
+    {
+        end(counters, worker, &exchange, Outcome::Failed, Instant::now());
     }
 }
 
-/// Whether one of these words is a part of the host or the path in `Location`.
-fn leads_to(headers: &HeaderMap, words: &[&str]) -> bool {
-    let location = headers.get(LOCATION).and_then(|it| it.to_str().ok()?.split('?').next());
-    let mut parts = location.unwrap_or_default().split(['/', '.', '#']);
-    parts.any(|part| words.iter().any(|word| part.eq_ignore_ascii_case(word)))
-}
-
-/// Whether the body may last as long as the client likes, so that only the head can be timed.
-fn is_stream(request: &Inbound, response: &Response<Download>) -> bool {
-    const TYPES: [&[u8]; 2] = [b"text/event-stream", b"multipart/x-mixed-replace"];
-    let has_such_a_type = || {
-        let own = response.headers().get(CONTENT_TYPE).map_or(&[][..], |it| it.as_bytes());
-        TYPES.iter().any(|it| own.get(..it.len()).is_some_and(|own| own.eq_ignore_ascii_case(it)))
-    };
-    request.is_grpc
-        || response.status() == StatusCode::SWITCHING_PROTOCOLS
-        || response.body().is_early()
-        || response.body().size_hint().exact().is_none() && has_such_a_type()
+#[inline]
+fn end(
+    counters: &RunCounters,
+    worker: &Worker,
+    exchange: &Exchange,
+    outcome: Outcome,
+    now: Instant,
+) {
+    if counters.end(worker.id, exchange, outcome, now.into_std()) {
+        worker.shared.options.live.failing_canary.notify_one();
+    }
 }
 
 fn judged(plan: &Plan, division: u8) -> Option<(&RunCounters, &Rollout)> {

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::rc::Rc;
+use std::task::Context;
 
 use tokio::time::Instant;
 
@@ -62,13 +63,19 @@ impl Record {
         self.assigned = Some((plan.clone(), choice.map(|choice| choice.variant)));
         self.series().inspect(|series| series.stats.start(worker));
         let Some(choice) = choice else { return };
-        if let Some(down) = choice.instead_of {
-            plan.variants[down].series.stats.count_failover(worker);
+        if let Some((left, detour)) = choice.instead_of {
+            plan.variants[left as usize].series.stats.count_detour(worker, detour);
         }
         if let Some(entry) = &mut self.entry {
-            entry.why =
-                Some(if choice.instead_of.is_some() { "failover" } else { choice.why.label() });
+            entry.why = Some(choice.instead_of.map_or(choice.why.label(), |(_, it)| it.label()));
         }
+    }
+
+    /// Counts a failure against the present variant, though the client gets another's answer.
+    pub(super) fn rescued(&self, status: u16, failure: Option<&Failure>) {
+        let (worker, Some(series)) = (self.connection.worker.id, self.series()) else { return };
+        series.stats.count(worker, status, self.started.elapsed());
+        failure.inspect(|failure| series.stats.errors(worker).count(failure.reason));
     }
 
     pub(super) fn plan(&self) -> Option<&Plan> {
@@ -80,9 +87,9 @@ impl Record {
         variant.map_or(plan.own_series.as_deref(), |variant| Some(&plan.variants[variant].series))
     }
 
-    pub(super) fn body_waited(&mut self, body: &Download) {
+    pub(super) fn body_waited(&mut self, cx: &mut Context<'_>, body: &Download) {
         if let Some((plan, _)) = &self.assigned {
-            self.recorder.body_waited(plan, self.connection.worker.id, body.waited());
+            self.recorder.body_waited(cx, plan, self.connection.worker.id, body.waited());
         }
     }
 
@@ -145,7 +152,7 @@ impl Drop for Record {
             series.stats.finish(connection.worker.id, self.status, took);
         }
         if let Some((plan, _)) = self.assigned.as_ref().filter(|_| self.recorder.is_watching()) {
-            self.recorder.end(plan, connection.worker.id, took);
+            self.recorder.end(plan, &connection.worker, took, now);
         }
         if let Some(entry) = &self.entry {
             connection.worker.access_log.write(entry, self, took);

@@ -17,12 +17,12 @@ use super::plans::HeldPlan;
 use super::record::Record;
 use super::request_body::{Received, RequestBody};
 use super::template::Subject;
-use super::{admission, guard, mirror, redirect};
+use super::{admission, detours, guard, mirror, redirect};
 use crate::model::{Limits, Match, PathMatch, PathType, Settings, Waits, spelling};
 use crate::split::{Choice, RequestView};
 use crate::table::{Found, Table, Visit};
 use crate::telemetry::Reason;
-use crate::upstream::{Outbound, Upload};
+use crate::upstream::{Backend, Outbound, Upload};
 
 /// A request that has its variant, and is ready to go there.
 #[derive(Clone)]
@@ -181,11 +181,15 @@ fn assign(
     let view = subject.view();
     let drawn = plan.splitter.choose(&view).ok_or(Reason::NoRoute)?;
     let drawn = connection.sign_ins.keep_variant(&plan, origin.client, drawn);
-    let choice = plan.fail_over(&drawn).map_or(drawn, |other| {
-        record.recorder.follow(&plan, &drawn, worker.id, (&request, view));
-        other
-    });
-    record.recorder.follow(&plan, &choice, worker.id, (&request, view));
+    let choice = match plan.fail_over(&drawn) {
+        Some(other) => {
+            record.recorder.follow(&plan, &drawn, worker, (&request, view));
+            other
+        }
+        None if plan.counters.is_empty() => drawn,
+        None => detours::hold_back(&plan, &drawn, (&request, view), record).unwrap_or(drawn),
+    };
+    record.recorder.follow(&plan, &choice, worker, (&request, view));
     record.assign(&plan, Some(&choice));
     if plan.variants[choice.variant].treatment.as_ref().is_some_and(|it| it.is_refused) {
         // A gRPC client reads 503 as UNAVAILABLE, which is what the Gateway API asks for.
@@ -303,8 +307,12 @@ impl Routed {
         added
     }
 
-    pub(super) fn outbound<'a>(&'a self, added: &'a Added<'a>) -> Outbound<'a> {
-        let Self { request, target, plan, choice, .. } = self;
+    pub(super) fn outbound<'a>(
+        &'a self,
+        added: &'a Added<'a>,
+        backend: &'a Backend,
+    ) -> Outbound<'a> {
+        let Self { request, target, plan, .. } = self;
         let rewritten_host = plan.policy.rewrite.as_ref().and_then(|rewrite| rewrite.host.as_ref());
         Outbound {
             method: &request.method,
@@ -320,10 +328,7 @@ impl Routed {
             expects_continue: request.expects_continue,
             upgrade: request.upgrade.is_some(),
             waits: self.waits,
-            preference: self
-                .attachment
-                .as_ref()
-                .map(|it| it.preference(&plan.variants[choice.variant].backend)),
+            preference: self.attachment.as_ref().map(|it| it.preference(backend)),
             retries: plan.policy.balancing.as_ref().and_then(|it| it.retries.as_ref()),
             private: None,
         }

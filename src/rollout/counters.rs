@@ -1,21 +1,28 @@
 //! One replica's count of one run's requests.
 
+mod breaker;
+mod budget;
 mod exchange;
+mod known;
 mod latency;
 mod paths;
+mod protection;
 
+use std::num::NonZeroU32;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 
-use xxhash_rust::xxh3::xxh3_64;
-
+use self::breaker::Breaker;
+use self::budget::RescueBudget;
 pub(crate) use self::exchange::{Exchange, Outcome};
+use self::known::{Served, Unknown};
 use self::latency::{Histogram, Latency};
-use self::paths::{Hashes, PathTable};
+use self::paths::PathTable;
 use super::sample::{AffectedUser, Counts, MEASURES};
 use super::{Measure, Sample, Side};
 use crate::model::Rollout;
+use crate::split::Key;
 use crate::telemetry::{Counter, PerWorker};
 
 /// A user who loses a slot to another counts again here, until the judge's own set mutes them.
@@ -30,12 +37,10 @@ pub(crate) struct RunCounters {
     /// For each measure, the users who have had a bad request, each in the slot that their hash gives.
     muted: [OnceLock<Box<[AtomicU32]>>; MEASURES],
     latency: Latency,
-    /// The shapes of path that the baseline has served, and the paths of its files.
-    shapes: Hashes,
-    files: Hashes,
-    /// The other shapes that the canary has been asked for, and those of them that it has served.
-    asked: Hashes,
-    added: Hashes,
+    breaker: Breaker,
+    budget: RescueBudget,
+    served: Served,
+    unknown: Unknown,
 }
 
 #[derive(Debug, Default)]
@@ -51,12 +56,18 @@ struct Shard {
     /// The baseline's requests that have begun: in all, and before the last sample.
     begun: Counter,
     begun_before: Counter,
+    /// All that the baseline has served and failed, as a stand-in too.
+    baseline_record: [Counter; 2],
 }
 
 impl RunCounters {
     pub(crate) fn new(run: u32) -> Self {
-        let (shards, muted, latency, shapes, files, asked, added) = Default::default();
-        Self { run, shards, muted, latency, shapes, files, asked, added }
+        let (shards, muted, latency, breaker, budget, served, unknown) = Default::default();
+        Self { run, shards, muted, latency, breaker, budget, served, unknown }
+    }
+
+    fn pseudonym(&self, user: Option<Key>) -> Option<NonZeroU32> {
+        user.and_then(|key| NonZeroU32::new(key.pseudonym(self.run.into()) | 1))
     }
 
     #[inline(always)]
@@ -128,18 +139,6 @@ impl RunCounters {
     pub(crate) fn unmute(&self) {
         let slots = self.muted.iter().filter_map(OnceLock::get).flatten();
         slots.for_each(|slot| slot.store(0, Relaxed));
-    }
-
-    /// Notes that the baseline has served this path.
-    pub(crate) fn served_file(&self, path: &str) {
-        if path.bytes().rfind(|byte| matches!(byte, b'.' | b'/')) == Some(b'.') {
-            self.files.insert(xxh3_64(path.as_bytes()) as u32);
-        }
-    }
-
-    /// Whether the baseline has lately served a file at this path.
-    pub(crate) fn has_served_file(&self, path: &str) -> bool {
-        self.files.contains(xxh3_64(path.as_bytes()) as u32) == Some(true)
     }
 }
 

@@ -9,6 +9,7 @@ mod lines;
 mod outage;
 mod paths;
 mod recent;
+mod stand_ins;
 mod streak;
 mod trend;
 mod wording;
@@ -21,6 +22,7 @@ use self::lines::Lines;
 use self::outage::{Mode, Outage};
 use self::paths::Paths;
 use self::recent::WINDOW;
+use self::stand_ins::StandIns;
 use self::wording::Wording;
 use super::sample::{Counts, MEASURES};
 use super::state::Seen;
@@ -38,6 +40,9 @@ pub(super) struct Judge {
     wording: Wording,
     /// The canary's slow requests that its warm-up excused, in each of the last seconds.
     forgiven: VecDeque<u64>,
+    stand_ins: StandIns,
+    /// The canary was promoted, so without a baseline it is held against the baseline's record.
+    is_baking: bool,
     /// The seconds that this judge has seen: in all, and of the step.
     pub(super) seconds: u64,
     step_seconds: u64,
@@ -57,6 +62,7 @@ struct Comparison {
     mode: Mode,
     /// The canary's requests for each of the baseline's, if users were all alike.
     odds: f64,
+    is_baking: bool,
 }
 
 /// The requests that speak against the canary by one measure.
@@ -103,6 +109,7 @@ impl Judge {
             self.analyses.iter_mut().for_each(Analysis::retire_baseline);
         }
         self.wording.take_in(sample);
+        self.stand_ins.take_in(sample);
         self.forgiven.push_front(sample.forgiven);
         self.forgiven.truncate(WINDOW);
         for (measure, analysis) in Measure::ALL.into_iter().zip(&mut self.analyses) {
@@ -115,7 +122,7 @@ impl Judge {
         let [errors, .., slow, _, _] = &mut self.analyses;
         let mode = self.outage.assess(errors, &slow.recent, circumstances, settings);
         let odds = circumstances.weight.ratio() / circumstances.weight.rest().ratio().max(1e-4);
-        let comparison = Comparison { mode, odds };
+        let comparison = Comparison { mode, odds, is_baking: self.is_baking };
 
         let weighed =
             self.analyses.iter_mut().zip(&lines).map(|(it, lines)| it.weigh(comparison, lines));
@@ -125,7 +132,13 @@ impl Judge {
             self.begin_step();
         }
         let case = self.plainest(of_route.or(of_path)?, settings);
-        Some((case.measure.into(), self.wording.tell(&case, settings)))
+        Some((case.measure.into(), self.tell(case, settings)))
+    }
+
+    fn tell(&self, case: Case, settings: &Rollout) -> String {
+        let record =
+            Some(self.of(case.measure).usual).filter(|it| self.is_baking && !it.is_empty());
+        self.wording.tell(&Case { baseline: case.baseline.or(record), ..case }, settings)
     }
 
     fn of(&self, measure: Measure) -> &Analysis {
@@ -139,7 +152,40 @@ impl Judge {
             (baseline.bad_share() - canary.bad_share()).max(0.0)
         };
         let leeway = if measure == Measure::Errors { 0.0 } else { mended(Measure::Errors) };
-        Lines::new(measure, settings, self.of(measure).usual, leeway)
+        let usual = self.of(measure).usual;
+        let lines = Lines::new(measure, settings, usual, leeway);
+        if self.is_baking { lines.by_record(usual) } else { lines }
+    }
+
+    /// From now on the canary is held against the baseline's record. A judge that has taken over
+    /// knows only what was `stored` of that.
+    pub(super) fn begin_bake(&mut self, stored: Seen) {
+        if std::mem::replace(&mut self.is_baking, true) {
+            return;
+        }
+        let Seen { requests, errors, refused, redirected, empty, .. } = stored;
+        for (analysis, bad) in self.analyses.iter_mut().zip([errors, refused, redirected, empty]) {
+            if analysis.run[0].is_empty() {
+                analysis.usual = Counts { good: requests.saturating_sub(bad), bad };
+            }
+        }
+        self.reopen();
+    }
+
+    /// Drops the evidence against the canary, and keeps the baseline's record.
+    pub(super) fn reopen(&mut self) {
+        self.analyses.iter_mut().for_each(Analysis::reopen);
+        self.paths.end_streaks();
+    }
+
+    /// Whether a replica keeps traffic from the canary, which has served nobody since.
+    pub(super) fn is_held_back(&self) -> bool {
+        self.stand_ins.is_held_back()
+    }
+
+    /// Whether the baseline fails the canary's requests about as the canary does.
+    pub(super) fn do_stand_ins_fail(&self) -> bool {
+        self.stand_ins.fail_like(self.of(Measure::Errors).recent[1].last(WINDOW))
     }
 
     /// The account of a fault that helps most: a hang rather than the errors that it ends in, the
@@ -177,7 +223,7 @@ impl Judge {
         let all = of_route.chain(self.paths.doubt(&lines, requests));
         let (suspicion, requests_needed, case) =
             all.min_by_key(|(suspicion, ..)| Reverse(*suspicion))?;
-        let evidence = self.wording.tell(&self.plainest(case, settings), settings);
+        let evidence = self.tell(self.plainest(case, settings), settings);
         Some(Doubt { suspicion, evidence, requests_needed })
     }
 
@@ -197,9 +243,14 @@ impl Judge {
         Some((self.evidence().canary.requests, needed))
     }
 
-    /// The canary's requests a second, in this step.
+    /// The canary's requests a second, in this step, or lately if that has just begun.
     pub(super) fn rate(&self) -> f64 {
-        self.evidence().canary.requests as f64 / self.step_seconds.max(1) as f64
+        match self.step_seconds as usize {
+            ..WINDOW => {
+                self.of(Measure::Errors).recent[1].last(WINDOW).requests() as f64 / WINDOW as f64
+            }
+            seconds => self.evidence().canary.requests as f64 / seconds as f64,
+        }
     }
 
     pub(super) fn is_in_outage(&self) -> bool {
@@ -254,4 +305,12 @@ impl From<Measure> for Cause {
             Measure::SlowByMedian | Measure::SlowByP90 | Measure::SlowByP99 => Self::Slow,
         }
     }
+}
+
+/// Whether `users`, who failed in a row, put the canary beyond doubt over the baseline's `record`.
+pub(super) fn is_conclusive(users: u64, record: Counts, settings: &Rollout) -> bool {
+    let line = Lines::new(Measure::Errors, settings, record, 0.0).too_bad(Some(record));
+    let chance =
+        streak::chance(Counts { good: 0, bad: users }, line.share(), record.requests() as f64);
+    chance <= streak::CONVICTING
 }

@@ -1,14 +1,18 @@
 //! Moves one rollout's state on, a second at a time.
 
 mod advance;
+mod bake;
 mod gates;
 mod judgement;
 mod orders;
+mod rollback;
 mod workloads;
 
 use std::mem::take;
 use std::time::Duration;
 
+pub(super) use self::advance::Rise;
+use self::bake::Watch;
 use self::gates::Stop;
 use super::calls::CallSchedule;
 use super::judge::{Circumstances, Judge};
@@ -31,6 +35,10 @@ pub(crate) struct Machine {
     decisions: Vec<Decision>,
     /// Why the promotion under way began. It is not stored, so a restart forgets it.
     promotion_grounds: Option<String>,
+    /// The rise that this tick has earned, and why, until it is made or held for a partner.
+    earned: Option<(Rise, String)>,
+    /// What the bake remembers from second to second.
+    watch: Watch,
     /// The seconds by which outages and slight suspicions have delayed this run.
     delay: u64,
     last_run: u32,
@@ -50,6 +58,8 @@ pub(crate) struct Facts {
     pub(crate) is_out_of_reach: bool,
     /// The name and report of every serving replica, with `None` for one that cannot be reached.
     pub(crate) replicas: Vec<(String, Option<Report>)>,
+    /// Replicas that answer though their Lease has expired. No step waits for them.
+    pub(crate) cut_off: Vec<(String, Report)>,
 }
 
 /// The endpoints of one side.
@@ -65,8 +75,21 @@ pub(crate) struct Pods {
 impl Machine {
     /// New runs are numbered upwards from `seed`.
     pub(crate) fn new(state: State, seed: u32) -> Self {
-        let (judge, calls, decisions, promotion_grounds, delay, now, seen) = Default::default();
-        Self { state, judge, calls, decisions, promotion_grounds, delay, last_run: seed, now, seen }
+        let (judge, calls, decisions, promotion_grounds, earned, watch, delay, now, seen) =
+            Default::default();
+        Self {
+            state,
+            judge,
+            calls,
+            decisions,
+            promotion_grounds,
+            earned,
+            watch,
+            delay,
+            last_run: seed,
+            now,
+            seen,
+        }
     }
 
     pub(crate) fn state(&self) -> &State {
@@ -92,9 +115,10 @@ impl Machine {
         self.state = State::under(Some(&before), release);
         if self.state.run == 0 {
             self.start(release, "");
-        } else if self.state.baseline != before.baseline && self.state.stage.is_open() {
+        } else if self.state.baseline != before.baseline && self.state.is_judged() {
             self.judge = Judge::default();
         }
+        self.state.bake.take_if(|_| self.state.baseline == self.state.canary);
         if self.state.baseline == self.state.canary && self.state.stage != Stage::Promoted {
             if release.origin != Origin::Route {
                 return self.adopt(release);
@@ -146,15 +170,26 @@ impl Machine {
         self.state.stage.is_open() && is_last && errors >= requests
     }
 
-    /// Judges one second, and advances, holds or rolls back.
+    /// Makes this run a part of the release with that key.
+    pub(super) fn join(&mut self, key: u32) {
+        if key != self.state.release_key() {
+            self.state.joined = Some(key);
+        }
+    }
+
+    /// Judges one second, and holds or rolls back. A rise that it earns is left to [`Self::rise`],
+    /// since other rollouts may have to earn it too.
     pub(crate) fn tick(&mut self, settings: &Rollout, facts: &Facts) {
         self.calls.tick();
+        self.earned = None;
         // During a promotion no backend lists the baseline's pods, so their count would be wrong.
         let fleet = facts.fleet.filter(|_| self.state.stage != Stage::Promoting);
         self.seen = fleet.map(|fleet| (fleet, facts.baseline, facts.canary));
         self.confirm(facts);
         if !self.state.stage.is_open() {
+            self.confirm_rollback(facts);
             self.withdraw(settings, facts);
+            self.bake(settings, facts);
             return self.notify(settings);
         }
         // Once traffic is moving for good, there is no baseline, and nothing more is counted.
@@ -174,7 +209,7 @@ impl Machine {
                 progress.waited += 1;
                 let waited = Duration::from_secs(progress.waited);
                 if waited >= deadline {
-                    self.time_out(&what, deadline);
+                    self.time_out(settings, &what, deadline);
                 } else {
                     progress.stuck = waited >= (min_step + STUCK_AFTER).min(deadline / 2);
                     let left = span((deadline - waited).as_secs_f64());
@@ -195,7 +230,7 @@ impl Machine {
         };
         let verdict = self.judge.weigh(&sample, circumstances, settings);
         self.state.progress.evidence = self.judge.evidence();
-        if self.judge.is_in_outage() {
+        if self.judge.is_in_outage() && self.state.stage.is_open() {
             // The step's clock stops, and the canary is then watched again before it passes.
             let (min_step, progress) =
                 (settings.min_step(self.state.step), &mut self.state.progress);
@@ -208,8 +243,8 @@ impl Machine {
 
     fn start(&mut self, release: &Release, because: &str) {
         self.last_run = self.last_run.wrapping_add(1).max(1);
-        self.state.run = self.last_run;
-        (self.judge, self.delay) = Default::default();
+        (self.state.run, self.state.joined) = (self.last_run, Some(self.last_run));
+        (self.judge, self.delay, self.watch, self.earned) = Default::default();
         self.enter(Stage::Starting);
         let State { id, baseline, canary, .. } = &self.state;
         if baseline == canary {
@@ -232,31 +267,16 @@ impl Machine {
         (state.stage, state.since, state.epoch) = (stage, self.now, state.epoch.wrapping_add(1));
         state.progress = Progress { evidence: state.progress.evidence, ..Default::default() };
         state.paused &= stage.is_open();
-        state.notified = false;
+        (state.notified, self.earned) = (false, None);
         state.sizing.iter_mut().for_each(|sizing| sizing.between = None);
         self.calls.forget();
     }
 
-    fn roll_back(&mut self, cause: Cause, why: &str) {
-        let State { baseline, canary, .. } = &self.state;
-        let at = self.state.step.map(|weight| format!(" at {weight}")).unwrap_or_default();
-        let left = self.state.sizing.map(|_| self.overflow()).filter(|left| *left > Percent::NONE);
-        let rest =
-            left.map(|left| format!("; the last {left} follows as the baseline regains its pods"));
-        let sentence = format!(
-            "Rolled back from `{canary}` to `{baseline}`{at}: {why}{}.",
-            rest.unwrap_or_default()
-        );
-        self.enter(Stage::RolledBack(cause));
-        self.state.sizing.iter_mut().for_each(|sizing| sizing.between = left);
-        self.decide(Kind::RolledBack, sentence);
-    }
-
-    fn time_out(&mut self, what: &str, deadline: Duration) {
+    fn time_out(&mut self, settings: &Rollout, what: &str, deadline: Duration) {
         let why = format!("the deadline of {deadline:?} passed while waiting for {what}");
         // The traffic has moved, and the canary had earned it.
         if self.state.stage == Stage::Promoting {
-            return self.finish(&format!(", though {why}"));
+            return self.finish(settings, &format!(", though {why}"));
         }
         self.roll_back(Cause::Deadline, &format!("inconclusive, since {why}"));
     }

@@ -18,7 +18,7 @@ impl State {
             _ => Self::afresh(stored, release),
         };
         if release.origin != Origin::Route || !state.knows(&release.from) {
-            state.baseline = release.from.clone();
+            (state.baseline, state.previous) = (release.from.clone(), None);
         }
         state.from = release.from.clone();
         // A command cannot see the operator's default steps, so it keeps those that were stored.
@@ -49,12 +49,17 @@ impl State {
             }
             _ => before.serving(),
         });
+        let baseline = baseline.unwrap_or(&release.from).clone();
+        let previous = proven.and_then(|before| match before.baseline == baseline {
+            true => before.previous.clone(),
+            false => Some(before.baseline.clone()),
+        });
         Self {
             id: release.id.clone(),
             run: 0,
             epoch: 0,
             from: release.from.clone(),
-            baseline: baseline.unwrap_or(&release.from).clone(),
+            baseline,
             canary: release.to.clone(),
             former,
             stage: Stage::Starting,
@@ -68,6 +73,22 @@ impl State {
             decisions: Vec::new(),
             progress: Progress::default(),
             sizing: (release.origin != Origin::Route).then(Sizing::default),
+            bake: None,
+            previous: previous.filter(|_| release.origin == Origin::Route),
+            joined: None,
+            orders: Vec::new(),
+        }
+    }
+
+    /// The variant that `undo` gives all traffic, where that is not serving most of it already.
+    pub(crate) fn undo_target(&self) -> Option<&Name> {
+        match self.stage {
+            _ if self.sizing.is_some() => None,
+            Stage::Promoting | Stage::Promoted if self.baseline != self.canary => {
+                Some(&self.baseline)
+            }
+            Stage::Promoted | Stage::RolledBack(_) => self.previous.as_ref(),
+            _ => None,
         }
     }
 
@@ -80,7 +101,7 @@ impl State {
             serving => serving,
         };
         let (from, baseline) = (declared.clone(), baseline.clone());
-        Self { from, baseline, stage: Stage::Removing, paused: false, ..self.clone() }
+        Self { from, baseline, stage: Stage::Removing, paused: false, bake: None, ..self.clone() }
     }
 
     /// True if the rollout was removed midway, so that `baseline` names its unproven canary.

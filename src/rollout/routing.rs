@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Stage, State};
-use crate::model::{Division, Name, Percent, Rollout, Rule, StandIn, Variant};
+use crate::model::{Division, Ending, Name, Percent, Rollout, Rule, StandIn, Variant};
 
 /// How one rollout divides the rules of its route.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,7 +18,10 @@ impl Routing {
     pub(crate) fn new(rollout: &Name, state: &State, settings: Option<&Arc<Rollout>>) -> Self {
         let mut division = Division {
             rollout: rollout.clone(),
-            id: state.id.clone(),
+            id: match settings.and_then(|settings| settings.group.as_ref()) {
+                Some(group) => format!("{group}#{}", state.release_key()),
+                None => state.id.clone(),
+            },
             of: state.from.clone(),
             baseline: state.serving().clone(),
             canary: state.serving().clone(),
@@ -27,6 +30,12 @@ impl Routing {
             stand_in: StandIn::Never,
             labels: None,
             judged_by: None,
+            ending: match state.stage {
+                Stage::Promoting | Stage::Promoted => Some(Ending::Promoted),
+                Stage::RolledBack(_) => Some(Ending::RolledBack),
+                _ => None,
+            },
+            has_open_tabs: state.bake.is_some() || state.weight() > Percent::NONE,
         };
         match (state.stage, settings) {
             (Stage::Removing, _) => {
@@ -34,9 +43,16 @@ impl Routing {
                 division.stand_in = StandIn::Always;
             }
             // A workload's baseline may not have the pods to take everyone back yet.
-            (Stage::RolledBack(_), Some(settings)) if state.weight() > Percent::NONE => {
+            // A route's canary keeps its place at no weight, for the files of its open tabs.
+            (Stage::RolledBack(_), Some(settings)) if division.has_open_tabs => {
                 (division.canary, division.weight) = (state.canary.clone(), state.weight());
                 division.audience = settings.audience.clone().unwrap_or_default();
+            }
+            (Stage::Promoting | Stage::Promoted, Some(settings)) if state.bake.is_some() => {
+                (division.baseline, division.weight) = (state.baseline.clone(), state.weight());
+                division.judged_by = Some(settings.clone());
+                // The baseline may have been stopped since the promotion.
+                division.stand_in = StandIn::Always;
             }
             (Stage::Promoting | Stage::Promoted | Stage::RolledBack(_), _) | (_, None) => {}
             (_, Some(settings)) => {
@@ -67,7 +83,10 @@ impl Routing {
         }
         let mut division = self.division.clone();
         if !admit(rule, &division.baseline, &backend) {
-            division.baseline = division.of.clone();
+            // A baseline that was deleted after the promotion has no stand-in but the canary.
+            let is_promoted = division.ending == Some(Ending::Promoted)
+                && admit(rule, &division.canary, &backend);
+            division.baseline = if is_promoted { &division.canary } else { &division.of }.clone();
         }
         if !admit(rule, &division.canary, &backend) {
             division.canary = division.baseline.clone();

@@ -37,6 +37,7 @@ impl Measure {
     /// From the lowest limit to the highest.
     pub(super) const SPEEDS: [Self; 3] = [Self::SlowByMedian, Self::SlowByP90, Self::SlowByP99];
     /// Those that are also judged path by path. A release may well redirect one path on purpose.
+    /// For a path, `SlowByP90` goes by the baseline's latency on that path alone.
     pub(super) const OF_PATHS: [Self; 5] =
         [Self::Errors, Self::Refused, Self::Empty, Self::SlowByP90, Self::SlowByP99];
 
@@ -66,6 +67,10 @@ pub(crate) struct Sample {
     pub(super) paths: BTreeMap<u32, PathCounts>,
     /// The canary's slow requests that counted as good, since their endpoint was warming up.
     pub(super) forgiven: u64,
+    /// The canary's requests that went to the baseline unasked, since the canary kept failing.
+    pub(super) held_back: u64,
+    /// How the baseline did with those, and with the requests that it rescued.
+    pub(super) stand_ins: Counts,
     /// The status of one of the canary's refusals, as an example.
     pub(super) refusal: Option<u16>,
     /// The limits in force at a replica that has counted a request of the canary.
@@ -162,6 +167,8 @@ impl AddAssign<&Self> for Sample {
             .iter()
             .for_each(|(shape, counts)| *self.paths.entry(*shape).or_default() += counts);
         self.forgiven = self.forgiven.saturating_add(other.forgiven);
+        self.held_back = self.held_back.saturating_add(other.held_back);
+        self.stand_ins += other.stand_ins;
         (self.refusal, self.limits) =
             (other.refusal.or(self.refusal), other.limits.or(self.limits));
     }

@@ -2,11 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Answer;
 use super::fleet::Sizing;
+use super::{Answer, Given};
 use crate::model::{Name, Percent};
 
 const MOST_DECISIONS: usize = 20;
+/// What a promoted canary keeps while it is compared with the baseline again.
+const WHILE_COMPARING: Percent = Percent::whole(75);
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub(crate) struct State {
@@ -42,6 +44,27 @@ pub(crate) struct State {
     /// `Some` exactly if the rollout is a workload's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) sizing: Option<Sizing>,
+    /// `Some` for `bake` after the verdict, while the side that lost still stands by.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) bake: Option<Bake>,
+    /// What `baseline` replaced when it was promoted, unless that has been undone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) previous: Option<Name>,
+    /// The run whose verdict this one shares, which may be its own. A run that began before verdicts
+    /// were shared has none, and ends by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) joined: Option<u32>,
+    /// The most recent orders that this run obeyed, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) orders: Vec<Given>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub(crate) struct Bake {
+    /// The baseline's requests in the last step, for a judge that takes over during the bake.
+    pub(super) record: Seen,
+    /// The promoted canary looks broken, and the baseline has some traffic to show whether it is.
+    pub(super) is_comparing: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
@@ -76,6 +99,8 @@ pub(crate) enum Cause {
     /// A wait outlasted the deadline, which says nothing against the canary.
     Deadline,
     Aborted,
+    /// A person said `undo`.
+    Undone,
     /// The workload was changed again, which says nothing against the canary.
     Superseded,
 }
@@ -113,12 +138,15 @@ pub(crate) enum Kind {
 pub(crate) struct Progress {
     /// Seconds that count against the deadline. They are counted, so no two clocks need agree.
     pub(crate) waited: u64,
-    /// Seconds that count towards `min_step`.
+    /// Seconds that count towards `min_step`, or towards `bake`.
     pub(crate) observed: u64,
     /// What the rollout waits for, as words that follow "waiting for".
     pub(crate) waiting: Option<String>,
     pub(crate) stuck: bool,
     pub(crate) evidence: Evidence,
+    /// The seconds that the bake still lasts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) bake_left: Option<u64>,
 }
 
 /// The requests of the present step, over all replicas.
@@ -145,6 +173,10 @@ impl Stage {
     /// True while the rollout has not ended in a promotion, a rollback or a removal.
     pub(crate) fn is_open(self) -> bool {
         !matches!(self, Self::Promoted | Self::RolledBack(_) | Self::Removing)
+    }
+
+    pub(crate) fn is_rolled_back(self) -> bool {
+        matches!(self, Self::RolledBack(_))
     }
 }
 
@@ -179,6 +211,7 @@ impl State {
     pub(crate) fn weight(&self) -> Percent {
         let between = self.sizing.and_then(|sizing| sizing.between);
         match self.stage {
+            Stage::Promoted if self.is_comparing() => WHILE_COMPARING,
             Stage::Promoting | Stage::Promoted => Percent::ALL,
             Stage::Removing => Percent::NONE,
             Stage::RolledBack(_) => between.unwrap_or_default(),
@@ -191,15 +224,90 @@ impl State {
         self.weight().max(self.sizing.unwrap_or_default().confirmed) > Percent::NONE
     }
 
-    /// True if traffic may yet shift without an order or an edit, so that replicas must report.
+    /// True while requests are judged: until the verdict, and through the bake of a promotion.
+    pub(crate) fn is_judged(&self) -> bool {
+        self.stage.is_open() || self.stage == Stage::Promoted && self.bake.is_some()
+    }
+
+    /// True while the baseline has traffic again, in the bake.
+    pub(crate) fn is_comparing(&self) -> bool {
+        self.bake.is_some_and(|bake| bake.is_comparing)
+    }
+
+    /// True if traffic may yet shift without an order or an edit, so that replicas must count it.
     pub(crate) fn is_moving(&self) -> bool {
-        self.stage.is_open()
-            || matches!(self.stage, Stage::RolledBack(_)) && self.may_have_canary_traffic()
+        self.is_judged() || self.stage.is_rolled_back() && self.may_have_canary_traffic()
+    }
+
+    /// True until every replica has been seen to apply the rollback.
+    pub(crate) fn is_rolling_back(&self) -> bool {
+        self.stage.is_rolled_back() && self.progress.waiting.is_some()
+    }
+
+    /// The rollouts of one tenant that have the same key are one release, with one verdict.
+    pub(crate) fn release_key(&self) -> u32 {
+        self.joined.unwrap_or(self.run)
+    }
+
+    /// Whether this state is outdated by a `rollback` that was not stored, or not yet.
+    pub(crate) fn yields_to(&self, rollback: &Self) -> bool {
+        let Stage::RolledBack(cause) = rollback.stage else { return false };
+        self.run == rollback.run
+            && match self.stage {
+                Stage::RolledBack(own) => cause == Cause::Undone && own != cause,
+                Stage::Removing => false,
+                // A replica that was cut off must not undo a promotion whose bake is over.
+                Stage::Promoted => self.bake.is_some() || cause == Cause::Undone,
+                // A workload's old pods are already going.
+                Stage::Promoting => self.sizing.is_none(),
+                _ => true,
+            }
     }
 
     /// Whether the two differ in more than progress.
     pub(crate) fn differs_from(&self, other: &Self) -> bool {
-        *self != Self { progress: self.progress.clone(), ..other.clone() }
+        self.without_progress() != other.without_progress()
+    }
+
+    fn without_progress(&self) -> impl PartialEq {
+        let Self {
+            id,
+            run,
+            epoch,
+            from,
+            baseline,
+            canary,
+            former,
+            stage,
+            steps,
+            step,
+            since,
+            paused,
+            forced,
+            notified,
+            answer,
+            decisions,
+            progress: _,
+            sizing,
+            bake,
+            previous,
+            joined,
+            orders,
+        } = self;
+        (
+            (id, run, epoch, from, baseline, canary, former, stage, steps, step, since),
+            (paused, forced, notified, answer, decisions, sizing, bake, previous, joined, orders),
+        )
+    }
+
+    /// The decision that rolled it back.
+    pub(super) fn rollback(&self) -> Option<&Decision> {
+        self.decisions.iter().rfind(|decision| decision.kind == Kind::RolledBack)
+    }
+
+    pub(super) fn note_order(&mut self, order: Given) {
+        self.orders.push(order);
+        self.orders.drain(..self.orders.len().saturating_sub(MOST_DECISIONS));
     }
 
     pub(super) fn record(&mut self, decision: Decision) {

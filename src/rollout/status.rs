@@ -29,6 +29,9 @@ pub(crate) struct Status {
     pub(crate) waiting: Option<String>,
     /// The rollout has waited for long, and not for a person or for `min_step`.
     pub(crate) stuck: bool,
+    /// The seconds for which a promoted release is still judged. `None` outside the bake.
+    #[serde(default)]
+    pub(crate) bake_left: Option<u64>,
     /// What a person can do next.
     pub(crate) advice: Option<String>,
     pub(crate) evidence: Evidence,
@@ -78,7 +81,8 @@ impl Phase {
 }
 
 impl Status {
-    pub(crate) fn new(name: &str, state: &State) -> Self {
+    /// `flags` are those with which a command finds this proxy.
+    pub(crate) fn new(name: &str, state: &State, flags: &str) -> Self {
         let (phase, cause) = match state.stage {
             Stage::Promoted => (Phase::Promoted, None),
             Stage::RolledBack(cause) => (Phase::RolledBack, Some(cause)),
@@ -104,7 +108,9 @@ impl Status {
             reason: state.decisions.last().map(|decision| decision.sentence.clone()),
             waiting: state.progress.waiting.clone().or_else(not_taken_up),
             stuck: state.progress.stuck,
-            advice: advice(name, state, phase),
+            bake_left: (phase == Phase::Promoted && state.is_judged())
+                .then(|| state.progress.bake_left.unwrap_or_default()),
+            advice: advice(name, state, phase, flags),
             evidence: state.progress.evidence,
             decisions: state.decisions.clone(),
             answer: state.answer.clone(),
@@ -132,34 +138,43 @@ impl Status {
     /// The next order for this run.
     pub(crate) fn order(&self, verb: Verb) -> Order {
         let last = self.answer.as_ref().map_or(0, |answer| answer.order.serial);
-        Order { verb, run: self.run, serial: last.saturating_add(1) }
+        Order { verb, run: self.run, serial: last.saturating_add(1), by: None }
     }
 }
 
-fn advice(name: &str, state: &State, phase: Phase) -> Option<String> {
-    let State { id, from, canary, .. } = state;
+fn advice(name: &str, state: &State, phase: Phase, flags: &str) -> Option<String> {
+    let State { id, from, baseline, canary, .. } = state;
+    let run = |verb| format!("run `splitway rollout {verb} {name} {flags}`");
     let commit = |serving| format!("replace `{from}` with `{serving}` in the route");
-    let retry =
-        format!("To try again, change `to` or `revision`, or run `splitway rollout retry {name}`.");
+    let retry = || format!("To try again, change `to` or `revision`, or {}.", run("retry"));
     Some(match phase {
         Phase::Promoted if state.sizing.is_some() => return None,
         Phase::RolledBack if state.sizing.is_some() => format!(
-            "The workload is held at `{}` until its template changes. Apply the previous template to \
-             go back, or a new one to go on, or run `splitway rollout retry {name}`.",
-            state.baseline
+            "The workload is held at `{baseline}` until its template changes. Apply the previous \
+             template to go back, or a new one to go on, or {}.",
+            run("retry")
         ),
-        Phase::Promoted if from == canary => "The rollout can now be removed.".to_owned(),
-        Phase::Promoted => format!("To commit it, {} and remove the rollout.", commit(canary)),
-        Phase::RolledBack if *from == state.baseline => retry,
-        Phase::RolledBack => {
-            format!("{retry} Before removing the rollout, {}.", commit(&state.baseline))
+        Phase::Promoted => {
+            let keep = state
+                .bake
+                .map(|_| format!("Keep `{baseline}` and the rollout until the bake ends. "));
+            let undo =
+                state.undo_target().map(|it| format!(" To go back to `{it}`, {}.", run("undo")));
+            let commit = match from == canary {
+                true if keep.is_some() => "Then the rollout can be removed.".to_owned(),
+                true => "The rollout can now be removed.".to_owned(),
+                false => format!("To commit it, {} and remove the rollout.", commit(canary)),
+            };
+            [keep.unwrap_or_default(), commit, undo.unwrap_or_default()].concat()
         }
-        Phase::Paused => format!("To go on, run `splitway rollout resume {name}`."),
+        Phase::RolledBack if from == baseline => retry(),
+        Phase::RolledBack => {
+            format!("{} Before removing the rollout, {}.", retry(), commit(baseline))
+        }
+        Phase::Paused => format!("To go on, {}.", run("resume")),
         Phase::AwaitingApproval => {
             let approval = Approval { id: id.clone(), weight: state.weight() };
-            format!(
-                "To approve, run `splitway rollout resume {name}`, or set `approved` to \"{approval}\"."
-            )
+            format!("To approve, {}, or set `approved` to \"{approval}\".", run("resume"))
         }
         _ => return None,
     })

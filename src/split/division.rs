@@ -1,7 +1,7 @@
 //! Rollouts: each divides the users of one variant between a baseline and a canary.
 
 use super::{Assigner, Cohort, Key, RequestView};
-use crate::model::{self, Audience, Name, Percent, StandIn};
+use crate::model::{self, Audience, Ending, Name, Percent, StandIn};
 
 /// A route's rollout, and then a workload's.
 const DEEPEST: usize = 2;
@@ -16,6 +16,7 @@ pub(crate) struct Division {
     pub(crate) weight: Percent,
     pub(crate) audience: Audience,
     stand_in: StandIn,
+    ending: Option<Ending>,
     cohort: Cohort,
 }
 
@@ -65,6 +66,7 @@ impl Divisions {
                     StandIn::ByFailover if rule.policy.no_failover => StandIn::Never,
                     stand_in => stand_in,
                 },
+                ending: division.ending,
                 cohort: assigner.cohort(&division.id),
             })
         });
@@ -87,7 +89,19 @@ impl Divisions {
     }
 
     pub(super) fn sends_to_a_canary(&self) -> bool {
-        self.0.iter().any(|it| it.has_sides() && it.weight > Percent::NONE)
+        self.0.iter().any(|it| it.settled_on().is_none() && it.weight > Percent::NONE)
+    }
+
+    pub(super) fn is_baking(&self) -> bool {
+        self.0.iter().any(|it| it.has_sides() && it.ending == Some(Ending::Promoted))
+    }
+
+    /// Whether `variant` is the canary of a rollout whose audience the user is not in.
+    pub(super) fn excludes(&self, user: User, variant: usize) -> bool {
+        let mut all = self.0.iter().enumerate();
+        all.any(|(index, it)| {
+            user.outside >> index & 1 == 1 && it.has_sides() && it.canary == variant
+        })
     }
 
     /// Where the user of `variant` ends up, by the divisions from `first` on, among the `usable` variants.
@@ -131,6 +145,12 @@ impl Divisions {
 }
 
 impl Division {
+    /// The variant that gets everyone, where the rollout has ended or has only one side.
+    pub(crate) fn settled_on(&self) -> Option<usize> {
+        let is_settled = !self.has_sides() || self.ending.is_some() && !self.draws();
+        is_settled.then_some(if self.weight == Percent::ALL { self.canary } else { self.baseline })
+    }
+
     pub(super) fn draws(&self) -> bool {
         self.has_sides() && Percent::NONE < self.weight && self.weight < Percent::ALL
     }

@@ -1,12 +1,16 @@
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Instant;
 
 use arc_swap::ArcSwap;
+use tokio::sync::Notify;
 
 use super::{Clients, GuardState};
 use crate::model::{Aliases, Guards, Match, Name, ObjectRef, Policy, Rollout, Treatment};
 use crate::rollout::RunCounters;
-use crate::split::{Choice, RequestView, Splitter};
-use crate::telemetry::RequestStats;
+use crate::split::{Choice, RequestView, Side, Splitter};
+use crate::telemetry::{Detour, RequestStats};
 use crate::upstream::Backend;
 
 #[derive(Debug)]
@@ -25,6 +29,30 @@ pub(crate) struct Route {
 pub(crate) struct Series {
     pub(crate) variant: Name,
     pub(crate) stats: RequestStats,
+    /// A rollback has taken all of its traffic. `withdrawal` wakes those who wait for that.
+    is_withdrawn: AtomicBool,
+    withdrawal: Notify,
+}
+
+impl Series {
+    pub(crate) fn new(variant: Name) -> Self {
+        let (stats, is_withdrawn, withdrawal) = Default::default();
+        Self { variant, stats, is_withdrawn, withdrawal }
+    }
+
+    pub(crate) fn set_withdrawn(&self, is_withdrawn: bool) {
+        if !self.is_withdrawn.swap(is_withdrawn, SeqCst) && is_withdrawn {
+            self.withdrawal.notify_waiters();
+        }
+    }
+
+    /// Returns once a rollback has taken all of the variant's traffic.
+    pub(crate) async fn withdrawn(&self) {
+        let withdrawal = self.withdrawal.notified();
+        if !self.is_withdrawn.load(SeqCst) {
+            withdrawal.await;
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -54,7 +82,7 @@ pub(crate) struct Plan {
 }
 
 /// Where a rollout's requests are counted, and its settings.
-type Judged = (Arc<RunCounters>, Arc<Rollout>);
+pub(crate) type Judged = (Arc<RunCounters>, Arc<Rollout>);
 
 #[derive(Debug)]
 pub(crate) struct Variant {
@@ -69,6 +97,15 @@ pub(crate) struct Variant {
     pub(crate) treatment: Option<Arc<Treatment>>,
     /// Its count of requests when the shares last changed; observed shares start there.
     pub(crate) requests_before: u64,
+    pub(crate) tabs: Tabs,
+}
+
+/// Whether browsers may have a variant's pages open, so that it is asked for files that others lack.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Tabs {
+    None,
+    Open,
+    Until(Instant),
 }
 
 impl Plan {
@@ -124,9 +161,48 @@ impl Plan {
         }
         self.splitter.fail_over(choice, usable)
     }
+
+    /// The judged rollouts whose canary this choice is, innermost first, each with its index in `parts`.
+    #[inline]
+    pub(crate) fn canaries(&self, choice: &Choice) -> impl Iterator<Item = (usize, &Judged)> {
+        choice.parts.into_iter().enumerate().rev().filter_map(|(depth, part)| {
+            let part = part.filter(|part| part.side == Side::Canary)?;
+            Some((depth, self.counters.get(usize::from(part.division))?.as_ref()?))
+        })
+    }
+
+    /// The baseline of one of [`Self::canaries`], if that is usable and the route lets users move.
+    pub(crate) fn baseline(&self, choice: &Choice, depth: usize, detour: Detour) -> Option<Choice> {
+        let usable = |variant: usize| self.variants[variant].can_stand_in();
+        self.splitter
+            .to_baseline(choice, depth, detour, usable)
+            .filter(|_| !self.policy.no_failover)
+    }
+
+    /// The other variants that may have a file which this choice lacks, the heaviest first.
+    pub(crate) fn others_with_files(&self, choice: &Choice) -> Vec<Choice> {
+        let has_tabs = |variant: &Variant| match variant.tabs {
+            Tabs::None => false,
+            Tabs::Open => true,
+            Tabs::Until(end) => Instant::now() < end,
+        };
+        let others =
+            self.variants.iter().enumerate().filter(|(_, it)| has_tabs(it) && it.can_stand_in());
+        let mut others =
+            Vec::from_iter(others.filter_map(|(index, _)| self.splitter.for_file(choice, index)));
+        others.sort_by(|a, b| {
+            self.variants[b.variant].share.total_cmp(&self.variants[a.variant].share)
+        });
+        others
+    }
 }
 
 impl Variant {
+    fn can_stand_in(&self) -> bool {
+        self.backend.has_usable_endpoint()
+            && self.treatment.as_ref().is_none_or(|it| !it.is_refused)
+    }
+
     pub(crate) fn name(&self) -> &Name {
         &self.series.variant
     }

@@ -5,7 +5,7 @@ use std::iter;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use super::{Counter, PerWorker, Reason, WorkerId};
+use super::{Counter, Detour, PerWorker, Reason, WorkerId};
 
 /// The upper bounds of the duration histogram, in microseconds.
 pub(crate) const DURATION_BOUNDS: [u64; 15] = [
@@ -22,7 +22,7 @@ struct Shard {
     micros: Counter,
     codes: Tally,
     buckets: [Counter; DURATION_BOUNDS.len() + 1],
-    failovers: Counter,
+    detours: [Counter; Detour::ALL.len()],
     errors: Reasons,
 }
 
@@ -34,7 +34,8 @@ pub(crate) struct RequestTotals {
     /// Not cumulative. The last one is for durations past every bound.
     pub(crate) buckets: [u64; DURATION_BOUNDS.len() + 1],
     pub(crate) micros: u64,
-    pub(crate) failovers: u64,
+    /// By [`Detour`].
+    pub(crate) detours: [u64; Detour::ALL.len()],
     pub(crate) errors: BTreeMap<Reason, u64>,
 }
 
@@ -53,13 +54,19 @@ impl RequestStats {
         shard.codes.count(code);
     }
 
+    /// A whole request, whose answer the client did not get.
+    pub(crate) fn count(&self, worker: WorkerId, code: u16, took: Duration) {
+        self.start(worker);
+        self.finish(worker, code, took);
+    }
+
     /// Takes back a `start`, since the request goes to another variant after all.
     pub(crate) fn withdraw(&self, worker: WorkerId) {
         self.0.get(worker).in_flight.decrement();
     }
 
-    pub(crate) fn count_failover(&self, worker: WorkerId) {
-        self.0.get(worker).failovers.increment();
+    pub(crate) fn count_detour(&self, worker: WorkerId, detour: Detour) {
+        self.0.get(worker).detours[detour as usize].increment();
     }
 
     pub(crate) fn errors(&self, worker: WorkerId) -> &Reasons {
@@ -80,7 +87,8 @@ impl RequestStats {
     pub(crate) fn add_to(&self, totals: &mut RequestTotals) {
         for shard in self.0.iter() {
             totals.in_flight += shard.in_flight.get();
-            totals.failovers += shard.failovers.get();
+            iter::zip(&mut totals.detours, &shard.detours)
+                .for_each(|(total, it)| *total += it.get());
             shard.errors.add_to(&mut totals.errors);
             totals.micros += shard.micros.get();
             for (total, bucket) in iter::zip(&mut totals.buckets, &shard.buckets) {

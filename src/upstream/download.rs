@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -82,6 +82,17 @@ impl Download {
     /// For how long in all the backend has kept the body waiting.
     pub(crate) fn waited(&self) -> Duration {
         self.waited + self.silent_for().unwrap_or_default()
+    }
+
+    /// Drops an answer that nobody wants. A short one has already arrived, and is read to its end
+    /// so that its connection can be used again.
+    pub(crate) fn discard(mut self) {
+        let mut cx = Context::from_waker(Waker::noop());
+        for _ in 0..4 {
+            if !matches!(Pin::new(&mut self).poll_frame(&mut cx), Poll::Ready(Some(Ok(_)))) {
+                break;
+            }
+        }
     }
 
     /// After a 101: the connection, and what was read from it past the head. The endpoint counts

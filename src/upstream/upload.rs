@@ -72,6 +72,11 @@ impl Upload {
         self.0.as_ref().is_none_or(|shared| shared.borrow().replay.is_some())
     }
 
+    /// Whether the whole body is at hand, after an attempt that is over.
+    pub(crate) fn can_repeat(&self) -> bool {
+        self.can_restart() && !self.is_unfinished()
+    }
+
     /// The body for one attempt. It takes over from that of the attempt before.
     pub(super) fn start(&self) -> Outgoing {
         let Some(shared) = &self.0 else { return Outgoing::default() };

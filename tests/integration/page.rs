@@ -1,7 +1,7 @@
 //! The page at the admin port's `/`, most of it in a real Chromium.
 
 mod answers;
-mod browser;
+pub mod browser;
 mod looks;
 mod outages;
 mod rollouts;

@@ -19,15 +19,21 @@ macro_rules! side_by_side {
     };
 }
 
+mod bake;
 mod checks;
 mod credentials;
 mod defaults;
+mod going_back;
+mod joint;
 mod judging;
+mod notify;
+mod open_tabs;
 mod orders;
 mod outages;
 mod reach;
 mod releases;
 mod removal;
+mod rescue;
 mod rig;
 mod sessions;
 mod shared_directory;

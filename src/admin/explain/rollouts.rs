@@ -16,6 +16,9 @@ pub(super) fn of_choice(plan: &Plan, choice: &Choice) -> Vec<String> {
         variant = if side == Some(Side::Canary) { division.canary } else { division.baseline };
         let name = plan.variants[variant].name();
         clauses.extend(match side {
+            _ if division.settled_on().is_some() && choice.instead_of.is_none() => {
+                replacement(plan, division)
+            }
             Some(Side::Canary) => {
                 Some(format!("rollout `{rollout}`, at {weight}, picks its canary `{name}`"))
             }
@@ -34,7 +37,7 @@ pub(super) fn of_choice(plan: &Plan, choice: &Choice) -> Vec<String> {
 /// What each rollout does with anyone, for where chance decides.
 pub(super) fn in_general(plan: &Plan) -> Vec<String> {
     let clause = |division: &Division| {
-        if division.baseline == division.canary {
+        if division.settled_on().is_some() {
             return replacement(plan, division);
         }
         let Division { rollout, weight, audience, .. } = division;
@@ -49,8 +52,8 @@ pub(super) fn in_general(plan: &Plan) -> Vec<String> {
 }
 
 /// After a promotion or a rollback, a route can serve something other than it declares.
-fn replacement(plan: &Plan, Division { rollout, of, baseline, .. }: &Division) -> Option<String> {
-    let [declared, serving] = [of, baseline].map(|&it| plan.variants[it].name());
-    (of != baseline)
-        .then(|| format!("rollout `{rollout}` has put `{serving}` in place of `{declared}`"))
+fn replacement(plan: &Plan, division @ Division { rollout, of, .. }: &Division) -> Option<String> {
+    let serving = division.settled_on().filter(|serving| serving != of)?;
+    let [declared, serving] = [*of, serving].map(|it| plan.variants[it].name());
+    Some(format!("rollout `{rollout}` has put `{serving}` in place of `{declared}`"))
 }

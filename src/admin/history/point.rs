@@ -2,7 +2,7 @@
 
 use std::array;
 
-use crate::telemetry::{DURATION_BOUNDS, RequestTotals};
+use crate::telemetry::{DURATION_BOUNDS, Detour, RequestTotals};
 
 type Buckets = [u32; DURATION_BOUNDS.len() + 1];
 
@@ -58,7 +58,7 @@ impl Counts {
         let now = Self {
             buckets: totals.buckets.map(|count| count as u32),
             errors: totals.server_errors() as u32,
-            failovers: totals.failovers as u32,
+            failovers: totals.detours[Detour::Failover as usize] as u32,
             micros: totals.micros,
         };
         let buckets: Buckets = array::from_fn(|at| now.buckets[at].wrapping_sub(self.buckets[at]));

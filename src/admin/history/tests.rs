@@ -13,7 +13,7 @@ struct Rig {
 
 impl Rig {
     fn new() -> Self {
-        let series = Arc::new(Series { variant: Name::none(), stats: Default::default() });
+        let series = Arc::new(Series::new(Name::none()));
         let route = Route {
             name: Name::none(),
             object: None,

@@ -27,7 +27,7 @@ pub(super) fn full(status: &Status) -> Vec<Row> {
 
     // What matters most comes first, since a short terminal loses the last rows.
     let problem = status.reason.clone().filter(|_| status.phase == Phase::Blocked);
-    let now = [problem, words::waiting(status), status.advice.clone()];
+    let now = [problem, words::waiting(status), words::bake(status), status.advice.clone()];
     let latest = decisions.iter().rev().take(DECISIONS).rev().map(|decision| {
         Row::Labelled(format!("  {}  ", words::clock(decision.at)), decision.sentence.clone())
     });

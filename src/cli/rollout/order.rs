@@ -1,4 +1,4 @@
-//! `splitway rollout pause`, `resume`, `promote`, `abort` and `retry`
+//! `splitway rollout pause`, `resume`, `promote`, `abort`, `retry` and `undo`
 
 use std::time::Duration;
 
@@ -8,11 +8,11 @@ use tokio::time::{Instant, sleep};
 use super::place::{self, Place};
 use super::words;
 use crate::cli::output::{print, print_json};
-use crate::model::Period;
-use crate::rollout::{Order, Phase, Status, Verb};
+use crate::model::{ObjectRef, Period};
+use crate::rollout::{Fate, History, Order, PastRelease, Phase, Status, Verb};
 
-/// A promotion that waits for nothing takes a few ticks of the rollout.
-const PROMOTION_TAKES: Duration = Duration::from_secs(5);
+/// A promotion or a rollback that waits for nothing reaches every replica in a few ticks.
+const APPLYING_TAKES: Duration = Duration::from_secs(5);
 
 #[derive(Debug, clap::Args)]
 pub(in crate::cli) struct Args {
@@ -32,22 +32,51 @@ pub(in crate::cli) struct Args {
 pub(super) async fn run(verb: Verb, args: &Args) -> miette::Result<()> {
     let mut place = Place::to_steer(&args.place).await?;
     let deadline = Instant::now() + args.timeout.0;
+    if verb == Verb::Undo {
+        check_undo(&mut place, &args.rollout).await?;
+    }
     let before =
         taken_up(&mut place, &args.rollout, deadline).await.wrap_err("no order was given")?;
     let order = before.order(verb);
-    place.send(&before.name, order).await?;
-    let mut after = answered(&mut place, &before.name, order, deadline).await?;
-    if verb == Verb::Promote {
-        let deadline = deadline.min(Instant::now() + PROMOTION_TAKES);
-        after = promoted(&mut place, after, deadline).await;
+    place.send(&before.name, order.clone()).await?;
+    let mut after = answered(&mut place, &before.name, &order, deadline).await?;
+    if matches!(verb, Verb::Promote | Verb::Abort | Verb::Undo) {
+        let deadline = deadline.min(Instant::now() + APPLYING_TAKES);
+        after = applied(&mut place, after, deadline).await;
     }
     if args.json { print_json(&after) } else { print(&words::summary(&after)) }
 }
 
-/// The status once it is over, or else at the deadline, when it says what is waited for.
-async fn promoted(place: &mut Place, mut status: Status, deadline: Instant) -> Status {
-    while !matches!(status.phase, Phase::Promoted | Phase::RolledBack) && Instant::now() < deadline
-    {
+/// Once its rollout is removed a route means what it says, so going back is an edit of the route.
+async fn check_undo(place: &mut Place, name: &str) -> miette::Result<()> {
+    let status = place.find(name).await.ok().flatten();
+    if place.declared(name).is_some() || status.is_some_and(|it| it.phase != Phase::Removing) {
+        return Ok(());
+    }
+    let Ok(History { rollout, releases, .. }) = place.history_of(name).await else { return Ok(()) };
+    let last = releases.iter().rfind(|it| it.verdict == Fate::Promoted && it.baseline != it.canary);
+    let is_route = !rollout.parse::<ObjectRef>().is_ok_and(|it| it.kind.is_workload());
+    let Some((PastRelease { baseline, canary, .. }, flags)) =
+        last.zip(place.flags_outside_rollouts()).filter(|_| is_route)
+    else {
+        return Ok(());
+    };
+    bail!(
+        help = format!(
+            "to give `{baseline}` all of its traffic, run `splitway split {rollout} {baseline}=100 {flags}`"
+        ),
+        "{rollout} has had no rollout since `{canary}` replaced `{baseline}`, so nothing was moved"
+    )
+}
+
+/// The status once every replica has applied the verdict, or else at the deadline, when it says
+/// what is waited for.
+async fn applied(place: &mut Place, mut status: Status, deadline: Instant) -> Status {
+    let is_applied = |status: &Status| match status.phase {
+        Phase::RolledBack => status.waiting.is_none(),
+        phase => phase == Phase::Promoted,
+    };
+    while !is_applied(&status) && Instant::now() < deadline {
         sleep(place.poll()).await;
         match place.find(&status.name).await {
             Ok(Some(now)) if now.run == status.run => status = now,
@@ -81,7 +110,7 @@ async fn taken_up(place: &mut Place, name: &str, deadline: Instant) -> miette::R
 async fn answered(
     place: &mut Place,
     name: &str,
-    order: Order,
+    order: &Order,
     deadline: Instant,
 ) -> miette::Result<Status> {
     loop {
@@ -89,7 +118,16 @@ async fn answered(
             Ok(None) => bail!("the rollout of {name} was removed before it answered"),
             Ok(Some(status)) if !status.has_revision() => None,
             Ok(Some(status)) => match &status.answer {
-                Some(answer) if answer.order == order => match &answer.refusal {
+                Some(answer) if answer.order.is(order) => match &answer.refusal {
+                    Some(refusal)
+                        if status.phase == Phase::Promoted && order.verb != Verb::Undo =>
+                    {
+                        let help = format!(
+                            "to go back, run `splitway rollout undo {name} {}`",
+                            place.flags
+                        );
+                        bail!(help = help, "{name} refused the order: {refusal}")
+                    }
                     Some(refusal) => bail!("{name} refused the order: {refusal}"),
                     None => return Ok(status),
                 },
@@ -105,7 +143,7 @@ async fn answered(
         };
         if Instant::now() >= deadline {
             let help = failure.map_or_else(
-                || "`splitway status` shows whether the state can be stored".to_owned(),
+                || format!("{} shows whether the state can be stored", place.problems()),
                 |failure| failure.to_string(),
             );
             return Err(miette!(help = help, "{name} has not answered, and may yet obey"));

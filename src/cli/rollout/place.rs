@@ -1,6 +1,7 @@
 //! Where rollouts are read, and where orders go.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::env;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,17 +10,18 @@ use miette::{Report, bail, miette};
 
 use crate::admin::Client;
 use crate::cli::cluster::Cluster;
-use crate::config::{Flags, Startup, parse_listen};
+use crate::cli::target::{USUAL_FILE, usual_admin};
+use crate::config::{Flags, command_flags, parse_listen};
 use crate::inspect::remote::Remote;
 use crate::model::did_you_mean;
-use crate::rollout::{Order, Status};
+use crate::rollout::{History, Order, Status};
 use crate::source::file;
 use crate::source::rollouts::socket::Sockets;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub(super) struct Args {
-    /// The proxy's admin address, which only reads [default for status: 127.0.0.1:9900]
+    /// The proxy's admin address, which only reads [default for status: that of splitway.toml, if there is one, or 127.0.0.1:9900]
     #[arg(long, value_name = "ADDR", value_parser = parse_listen)]
     admin: Option<SocketAddr>,
     /// The file that the proxy serves [default for an order: splitway.toml]
@@ -38,6 +40,8 @@ pub(super) struct Place {
     declared: Option<BTreeMap<String, String>>,
     /// A typo in the declaration must not keep anyone from stopping what runs.
     is_steering: bool,
+    /// The flags with which another command finds the same proxy.
+    pub(super) flags: String,
 }
 
 enum Channel {
@@ -52,18 +56,62 @@ enum Channel {
 
 impl Place {
     pub(super) async fn to_read(args: &Args) -> miette::Result<Self> {
-        let channel = match (&args.config, &args.state_dir) {
-            _ if args.cluster.kubernetes => Channel::Cluster(args.cluster.find().await?.into()),
+        let (channel, flags) = match (&args.config, &args.state_dir) {
+            _ if args.cluster.kubernetes => {
+                let remote = args.cluster.find().await?;
+                let flags = remote.flags().to_owned();
+                (Channel::Cluster(remote.into()), flags)
+            }
             (Some(config), state_dir) => return Self::of_file(config, state_dir.as_deref()),
-            (None, Some(dir)) => Channel::Socket {
-                sockets: Sockets { state_dir: dir.clone(), file: None },
-                otherwise: None,
-            },
+            (None, Some(dir)) => {
+                let sockets = Sockets { state_dir: dir.clone(), file: None };
+                (Channel::Socket { sockets, otherwise: None }, command_flags(None, Some(dir)))
+            }
             (None, None) => {
-                Channel::Admin(Client::new(args.admin.unwrap_or(Startup::default().admin)))
+                let client = Client::new(args.admin.unwrap_or_else(usual_admin));
+                (Channel::Admin(client), format!("--admin {}", client.address()))
             }
         };
-        Ok(Self { channel, declared: None, is_steering: false })
+        Ok(Self { channel, declared: None, is_steering: false, flags })
+    }
+
+    /// A history is kept with the state, which the admin port does not serve.
+    pub(super) async fn history(args: &Args, name: &str) -> miette::Result<History> {
+        let place = match args.admin.is_some()
+            || args.cluster.kubernetes
+            || args.state_dir.is_some()
+        {
+            true => Self::to_read(args).await?,
+            false => Self::of_file(args.config.as_deref().unwrap_or(USUAL_FILE.as_ref()), None)?,
+        };
+        place.history_of(name).await
+    }
+
+    pub(super) async fn history_of(&self, name: &str) -> miette::Result<History> {
+        match &self.channel {
+            Channel::Admin(_) => bail!(
+                help = "ask with `--config`, `--state-dir` or `--kubernetes`",
+                "the admin port has no history"
+            ),
+            Channel::Socket { sockets, .. } => sockets.history(name).map_err(Report::msg),
+            Channel::Cluster(remote) => remote.history(name).await,
+        }
+    }
+
+    /// [`Self::flags`] for the commands that take no `--state-dir`. `None` if only that is known.
+    pub(super) fn flags_outside_rollouts(&self) -> Option<String> {
+        match &self.channel {
+            Channel::Socket { sockets, .. } => {
+                Some(command_flags(Some(sockets.file.as_ref()?.path()), None))
+            }
+            _ => Some(self.flags.clone()),
+        }
+    }
+
+    /// Where a person can see the proxy's problems, as the subject of "shows".
+    pub(super) fn problems(&self) -> String {
+        self.flags_outside_rollouts()
+            .map_or("the proxy's log".to_owned(), |flags| format!("`splitway status {flags}`"))
     }
 
     pub(super) async fn to_steer(args: &Args) -> miette::Result<Self> {
@@ -72,12 +120,10 @@ impl Place {
         }
         let mut place = match args.cluster.kubernetes || args.state_dir.is_some() {
             true => Self::to_read(args).await?,
-            false => {
-                Self::of_file(args.config.as_deref().unwrap_or("splitway.toml".as_ref()), None)
-                    .map_err(|error| {
-                        error.wrap_err("no order was given; `--state-dir` needs no file")
-                    })?
-            }
+            false => Self::of_file(args.config.as_deref().unwrap_or(USUAL_FILE.as_ref()), None)
+                .map_err(|error| {
+                    error.wrap_err("no order was given; `--state-dir` needs no file")
+                })?,
         };
         if let Channel::Socket { otherwise, .. } = &mut place.channel {
             *otherwise = None;
@@ -90,12 +136,13 @@ impl Place {
         let routes = loaded.document.routes.iter();
         let declared =
             routes.filter_map(|it| Some((it.name.to_string(), it.release.as_ref()?.id.clone())));
+        let flags = command_flags(Some(path), state_dir);
         let state_dir = state_dir.map_or_else(|| loaded.state_dir(), Path::to_owned);
         let channel = Channel::Socket {
             sockets: Sockets { state_dir, file: Some(loaded.outline(&Flags::default()).into()) },
             otherwise: Some(Client::new(loaded.document.startup.admin)),
         };
-        Ok(Self { channel, declared: Some(declared.collect()), is_steering: false })
+        Ok(Self { channel, declared: Some(declared.collect()), is_steering: false, flags })
     }
 
     /// The id that the file gives this rollout. The proxy may not have read it yet.
@@ -163,7 +210,11 @@ impl Place {
     pub(super) async fn send(&self, name: &str, order: Order) -> miette::Result<()> {
         match &self.channel {
             Channel::Admin(_) => Err(read_only()),
-            Channel::Socket { sockets, .. } => sockets.send(name, order).map_err(Report::msg),
+            Channel::Socket { sockets, .. } => {
+                let by =
+                    ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|it| env::var(it).ok());
+                sockets.send(name, Order { by, ..order }).map_err(Report::msg)
+            }
             Channel::Cluster(remote) => remote.order(name, order).await,
         }
     }

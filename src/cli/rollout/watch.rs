@@ -6,9 +6,9 @@ use miette::{IntoDiagnostic, Report, bail, miette};
 use tokio::signal::ctrl_c;
 use tokio::time::{Instant, sleep};
 
-use super::drawing;
 use super::journal::Journal;
 use super::place::{Place, unknown};
+use super::{StatusArgs, drawing};
 use crate::cli::frame::{Frame, Row};
 use crate::cli::output::{note, print};
 use crate::cli::overview::list;
@@ -24,17 +24,12 @@ struct Watched {
     id: Option<String>,
 }
 
-pub(super) async fn run(
-    place: &mut Place,
-    name: Option<&str>,
-    patience: Duration,
-    json: bool,
-) -> miette::Result<()> {
-    let subject = Watched::choose(place, name).await?;
+pub(super) async fn run(place: &mut Place, args: &StatusArgs) -> miette::Result<()> {
+    let (subject, json) = (Watched::choose(place, args.rollout.as_deref()).await?, args.json);
     let frame = if json { None } else { Frame::open() };
     let mut view = View { frame, json, journal: Journal::default(), last: None, trouble: None };
     tokio::select! {
-        outcome = follow(place, subject, patience, &mut view) => outcome,
+        outcome = follow(place, subject, args, &mut view) => outcome,
         // Caught, so that the prompt comes below the drawing.
         Ok(()) = ctrl_c() => bail!("stopped watching; the rollout goes on"),
     }
@@ -73,9 +68,10 @@ fn only(names: &[String]) -> miette::Result<String> {
 async fn follow(
     place: &mut Place,
     Watched { name, id: mut known }: Watched,
-    patience: Duration,
+    args: &StatusArgs,
     view: &mut View,
 ) -> miette::Result<()> {
+    let patience = args.patience.0;
     let mut has_appeared = place.declared(&name).is_none();
     let mut last_heard = Instant::now();
     loop {
@@ -96,6 +92,7 @@ async fn follow(
                 (has_appeared, last_heard) = (true, Instant::now());
                 view.show(&it)?;
                 match it.phase {
+                    Phase::Promoted if args.bake && it.bake_left.is_some() => None,
                     Phase::Promoted => return Ok(()),
                     Phase::RolledBack => bail!("{name}: `{id}` was rolled back"),
                     Phase::Removing => bail!("{name}: the rollout of `{id}` was removed"),
@@ -104,7 +101,7 @@ async fn follow(
                 }
             }
             Ok(_) if !has_appeared => Some(miette!(
-                help = "`splitway status` shows whether the proxy has refused the file",
+                help = format!("{} shows whether the proxy has refused the file", place.problems()),
                 "the proxy has not taken up `{id}` for {name}"
             )),
             Ok(Some(other)) => bail!("{name}: `{id}` was superseded by `{}`", other.id),

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use crate::cli::overview::list;
+use crate::rollout::words::span;
 use crate::rollout::{Phase, Seen, Status};
 
 /// All that there is to say.
@@ -47,7 +48,15 @@ pub(super) fn phase(status: &Status) -> String {
 
 /// Why it stands there, what it waits for, and what a person can do.
 pub(in crate::cli) fn situation(status: &Status) -> Vec<String> {
-    [status.reason.clone(), waiting(status), status.advice.clone()].into_iter().flatten().collect()
+    [status.reason.clone(), waiting(status), bake(status), status.advice.clone()]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+pub(super) fn bake(status: &Status) -> Option<String> {
+    let left = span(status.bake_left? as f64);
+    Some(format!("It is judged for {left} more, and undone if it breaks."))
 }
 
 pub(super) fn waiting(status: &Status) -> Option<String> {

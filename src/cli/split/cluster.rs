@@ -45,12 +45,16 @@ pub(super) async fn run(
         let behind = list(behind.map(|(pod, _)| pod));
         if behind.is_empty() {
             failure.inspect(|cause| note(&format!("Not every replica could be asked: {cause}")));
-            return print(&[format!("Live on {} of {running} replicas.", by_pod.len())]);
+            let rollout = remote.live().rollouts.load().get(&*written.route).cloned();
+            let divided = split.as_served(&written.shares, rollout.as_deref(), remote.flags())?;
+            return print(&[format!("Live on {} of {running} replicas{divided}.", by_pod.len())]);
         }
         if start.elapsed() >= wait {
             return Err(miette!(
-                help =
-                    "`splitway status --kubernetes` shows whether another edit has replaced them",
+                help = format!(
+                    "`splitway status {}` shows whether another edit has replaced them",
+                    remote.flags()
+                ),
                 "the weights were written, and after {wait:?} are not live on {behind}"
             ));
         }

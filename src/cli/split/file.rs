@@ -13,9 +13,9 @@ use tokio::time::{Instant, sleep};
 
 use super::{Split, edit};
 use crate::admin::Client;
-use crate::admin::api::Status;
+use crate::admin::api::{Rule, Status};
 use crate::cli::output::{note, print};
-use crate::config::Document;
+use crate::config::{Document, command_flags};
 use crate::source::file;
 
 const POLL: Duration = Duration::from_millis(25);
@@ -44,7 +44,7 @@ pub(super) async fn run(
 
     let Some(wait) = wait else { return Ok(()) };
     let client = Client::new(admin.unwrap_or(document.startup.admin));
-    until_live(client, route, split, wait).await
+    until_live(client, route, split, wait, &command_flags(Some(path), None)).await
 }
 
 /// A reader sees the old file or the new one, never a part. A symbolic link stays one.
@@ -70,6 +70,7 @@ async fn until_live(
     route: &str,
     split: &Split,
     wait: Duration,
+    flags: &str,
 ) -> miette::Result<()> {
     let (address, start) = (client.address(), Instant::now());
     loop {
@@ -82,8 +83,13 @@ async fn until_live(
             }
             status => status.wrap_err("the weights were written, and could not be confirmed")?,
         };
-        if is_live(&status, route, split) {
-            return print(&[format!("Live at {address}.")]);
+        if let Some(rule) = taken_up(&status, route, split) {
+            let actual = rule.variants.iter().map(|it| (it.name.clone(), it.wanted.0)).collect();
+            let rollout = client.rollouts().await?.into_iter().find(|it| it.name == route);
+            return print(&[format!(
+                "Live at {address}{}.",
+                split.as_served(&actual, rollout.as_ref(), flags)?
+            )]);
         }
         if start.elapsed() >= wait {
             let help = status.problems.first().map_or_else(
@@ -99,9 +105,10 @@ async fn until_live(
     }
 }
 
-fn is_live(status: &Status, route: &str, split: &Split) -> bool {
+/// The route's rule, once it declares these weights.
+fn taken_up<'a>(status: &'a Status, route: &str, split: &Split) -> Option<&'a Rule> {
     let mut rules = status.routes.iter().filter(|it| it.name == route).flat_map(|it| &it.rules);
-    rules.any(|rule| {
+    rules.find(|rule| {
         split.shares().all(|(name, share)| {
             let variant = rule.variants.iter().find(|variant| variant.name == name);
             let declared = variant.map(|variant| variant.declared.unwrap_or(variant.wanted));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Workload;
 use super::counting::Counting;
 use crate::model::{self, Name, Release, Rollout};
-use crate::rollout::{Order, Routing, State, Status};
+use crate::rollout::{Order, Phase, Routing, State, Status};
 
 #[derive(Default)]
 pub(super) struct Entry {
@@ -17,6 +17,8 @@ pub(super) struct Entry {
     /// The last stored state that could be read.
     pub(super) stored: Option<State>,
     pub(super) unreadable: Option<String>,
+    /// The state after a rollback, which counts before it is stored.
+    pub(super) rollback: Option<State>,
     pub(super) order: Option<Order>,
     /// What the table was built from.
     pub(super) applied: Option<Applied>,
@@ -41,6 +43,12 @@ pub(in crate::control) enum Desired {
 }
 
 impl Entry {
+    /// The stored state, or the rollback that outdates it.
+    pub(super) fn latest(&self) -> Option<&State> {
+        let stored = self.stored.as_ref()?;
+        Some(self.rollback.as_ref().filter(|rollback| stored.yields_to(rollback)).unwrap_or(stored))
+    }
+
     /// A workload's pairs of stable and canary backends.
     pub(super) fn backends(&self) -> &[[Name; 2]] {
         match self.workload.as_ref() {
@@ -79,18 +87,26 @@ impl Entry {
     /// The state to route by: the stored one, adjusted to the present declaration.
     pub(super) fn state(&self, defaults: &Rollout) -> Option<State> {
         match self.desired(defaults) {
-            Desired::Release(release) => Some(State::under(self.stored.as_ref(), &release)),
-            Desired::Plain(variant) => Some(self.stored.as_ref()?.removed(&variant)),
+            Desired::Release(release) => Some(State::under(self.latest(), &release)),
+            Desired::Plain(variant) => Some(self.latest()?.removed(&variant)),
             Desired::Unrelated | Desired::NoRoute => None,
         }
     }
 
     /// Recomputes the routing. True if it changed, so that the rollout's routes must be rebuilt.
-    pub(super) fn refresh(&mut self, name: &Name, defaults: &Rollout) -> bool {
+    pub(super) fn refresh(&mut self, name: &Name, defaults: &Rollout, turn: u32) -> bool {
         let state = self.state(defaults);
         let run = state.as_ref().filter(|it| it.run != 0 && it.is_moving()).map(|it| it.run);
         if self.counting.as_ref().map(|counting| counting.counters.run) != run {
             self.counting = run.map(Counting::new);
+            self.counting.iter().for_each(|counting| counting.counters.set_turn(turn));
+        }
+        // The users whose bad requests began a comparison must be heard again in it.
+        if let Some((state, counting)) = state.as_ref().zip(self.counting.as_ref())
+            && state.is_comparing()
+            && self.applied.as_ref().is_some_and(|applied| applied.epoch != state.epoch)
+        {
+            counting.counters.unmute();
         }
         let release = self.release().filter(|_| self.unreadable.is_none());
         let settings = release.map(|release| Arc::new(release.settings.over(defaults)));
@@ -102,8 +118,13 @@ impl Entry {
         std::mem::replace(&mut self.applied, applied) != self.applied
     }
 
-    pub(super) fn status(&self, name: &Name, defaults: &Rollout) -> Option<Status> {
-        let status = Status::new(name, &self.state(defaults)?);
+    pub(super) fn status(&self, name: &Name, defaults: &Rollout, flags: &str) -> Option<Status> {
+        let mut status = Status::new(name, &self.state(defaults)?, flags);
+        let is_stored =
+            |stored: &State| self.rollback.as_ref().is_none_or(|it| !stored.yields_to(it));
+        if status.phase == Phase::RolledBack && !self.stored.as_ref().is_some_and(is_stored) {
+            status.waiting = Some("the rollback to be stored".to_owned());
+        }
         Some(match &self.unreadable {
             Some(problem) => status.blocked(problem),
             None => status,

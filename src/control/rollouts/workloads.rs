@@ -99,9 +99,9 @@ impl Control {
 
     /// Rebuilds the routes that use the workload, if its routing or its backends have changed.
     pub(super) fn reconcile_workload(&mut self, name: &Name) {
-        let Registry { entries, workloads, defaults, .. } = &mut self.rollouts;
+        let Registry { entries, workloads, defaults, turn, .. } = &mut self.rollouts;
         let Some(entry) = entries.get_mut(name) else { return };
-        let has_moved = entry.refresh(name, defaults);
+        let has_moved = entry.refresh(name, defaults, *turn);
         let before = workloads.by_backend.extract_if(|_, [rollout, _]| rollout == name);
         let before: BTreeMap<_, _> = before.collect();
         let now = entry

@@ -1,10 +1,13 @@
 //! One rollout's machine, and what of it has been stored.
 
-use std::mem::take;
+use std::mem::{replace, take};
+use std::sync::Arc;
 
+use super::notify::Event;
 use crate::control::rollouts::{Desired, RunnerInput};
-use crate::model::Name;
-use crate::rollout::{Call, Decision, Facts, Machine, Stage, State, Verdict};
+use crate::model::{Name, Release};
+use crate::rollout::joint::Member;
+use crate::rollout::{Call, Decision, Facts, Machine, Order, PastRelease, Stage, State, Verdict};
 
 /// How many ticks the state of a vanished route is kept: GitOps tools delete and create again.
 const KEPT_WITHOUT_ROUTE: u32 = 20;
@@ -14,6 +17,10 @@ const LOST_AFTER: u32 = 3;
 
 pub(super) struct ActiveRollout {
     desired: Desired,
+    pub(super) tenant: Option<Arc<str>>,
+    order: Option<Order>,
+    /// The order waits for a probe.
+    pub(super) is_checking_order: bool,
     /// The last write failed.
     pub(super) is_failing: bool,
     machine: Machine,
@@ -31,6 +38,15 @@ pub(super) struct ActiveRollout {
     is_finished: bool,
     /// The decisions that the write under way, or a failed one, was to put on record.
     unannounced: Vec<Decision>,
+    /// The decisions since that write began.
+    unwritten: Vec<Decision>,
+    /// The messages that wait for the state to be stored.
+    untold: Vec<(Event, String)>,
+    was_stuck: bool,
+    /// The present run, as the history last heard of it.
+    recorded: Option<PastRelease>,
+    /// The machine has moved since then.
+    has_moved: bool,
 }
 
 /// The state to store. `None` deletes the stored one.
@@ -39,23 +55,23 @@ pub(super) type Write = Option<State>;
 impl ActiveRollout {
     /// Brings `active`, or a new rollout, up to date with the registry.
     pub(super) fn follow(active: Option<Self>, input: RunnerInput, now: i64) -> Option<Self> {
-        let RunnerInput { desired, stored, order, .. } = input;
+        let RunnerInput { name, desired, stored, rollback, order } = input;
         let is_declared = matches!(desired, Desired::Release(_));
         let mut active = match active {
             // Declared again after its state was deleted, which the registry may not show yet.
             Some(old)
                 if old.is_finished && is_declared && !old.is_writing && old.stored.is_none() =>
             {
-                Self::new(None, &desired)?
+                Self::new(&name, None, &desired)?
             }
             Some(active) => active,
-            None => Self::new(stored.clone(), &desired)?,
+            None => Self::new(&name, stored.clone(), &desired)?,
         };
         match &desired {
             _ if active.is_finished => {}
             Desired::Release(release) => {
                 active.machine.declare(release, now);
-                order.inspect(|order| active.machine.obey(*order, release));
+                rollback.inspect(|rollback| active.machine.adopt_rollback(rollback));
             }
             Desired::Plain(variant) => active.machine.remove(variant, now),
             Desired::Unrelated => active.is_finished = true,
@@ -63,17 +79,25 @@ impl ActiveRollout {
         }
         let both = stored.as_ref().zip(active.stored.as_ref());
         active.is_registered = both.is_some_and(|(listed, written)| !listed.differs_from(written));
-        active.desired = desired;
+        (active.desired, active.order, active.has_moved) = (desired, order, true);
         Some(active)
     }
 
-    fn new(stored: Option<State>, desired: &Desired) -> Option<Self> {
+    fn new(name: &Name, stored: Option<State>, desired: &Desired) -> Option<Self> {
         let state = match (stored.clone(), desired) {
             (None, Desired::Release(release)) => State::under(None, release),
             (stored, _) => stored?,
         };
         Some(Self {
             desired: Desired::NoRoute,
+            tenant: name.tenant(),
+            order: None,
+            is_checking_order: false,
+            was_stuck: state.progress.stuck,
+            recorded: PastRelease::of(&state),
+            has_moved: false,
+            unwritten: Vec::new(),
+            untold: Vec::new(),
             is_failing: false,
             machine: Machine::new(state, rand::random()),
             stored,
@@ -92,10 +116,61 @@ impl ActiveRollout {
         self.machine.state()
     }
 
+    fn release(&self) -> Option<&Release> {
+        match &self.desired {
+            Desired::Release(release) if !self.is_finished => Some(release),
+            _ => None,
+        }
+    }
+
+    pub(super) fn group(&self) -> Option<&Name> {
+        self.release()?.settings.group.as_ref()
+    }
+
+    pub(super) fn member<'a>(&'a mut self, name: &'a Name) -> Option<Member<'a>> {
+        let Self {
+            desired: Desired::Release(release), is_finished: false, tenant, machine, ..
+        } = self
+        else {
+            return None;
+        };
+        Some(Member {
+            name,
+            tenant: tenant.as_deref(),
+            group: release.settings.group.as_ref(),
+            machine,
+        })
+    }
+
+    /// The order that is to be answered now.
+    pub(super) fn order(&self) -> Option<&Order> {
+        self.release()?;
+        self.order.as_ref().filter(|order| !self.is_checking_order && self.machine.awaits(order))
+    }
+
+    /// Returns whether the order was obeyed.
+    pub(super) fn obey(&mut self, order: &Order) -> bool {
+        self.has_moved = true;
+        self.release().cloned().is_some_and(|release| self.machine.obey(order, &release))
+    }
+
+    pub(super) fn refuse(&mut self, order: &Order, why: String) {
+        self.machine.answer(order, Some(why));
+    }
+
+    /// An order that does not fit this rollout's stage leaves it as it is.
+    pub(super) fn follow_partners_order(&mut self, order: &Order) {
+        self.has_moved = true;
+        let _ = self.release().cloned().map(|release| self.machine.follow(order, &release));
+    }
+
     /// Runs one second. A change in progress alone is stored only every `progress_every` ticks.
     pub(super) fn tick(&mut self, mut facts: Facts, progress_every: u32) {
         self.age = self.age.saturating_add(1);
-        self.is_progress_due = self.age >= progress_every;
+        // After the verdict, progress is only the bake's countdown.
+        let slowness =
+            if self.state().stage.is_open() || self.state().bake.is_none() { 1 } else { 5 };
+        self.is_progress_due = self.age >= progress_every.saturating_mul(slowness);
         if self.state().stage == Stage::Removing {
             self.machine.tick_removal();
             // Nothing stands by, so there is nothing to wait for.
@@ -109,6 +184,13 @@ impl ActiveRollout {
         if let (Desired::Release(release), false) = (&self.desired, self.is_finished) {
             facts.is_out_of_reach = !take(&mut self.is_reachable);
             self.machine.tick(&release.settings, &facts);
+            // A command waits to hear that a rollback has reached every replica.
+            let waiting = |state: &State| (state.progress.waiting.is_some(), state.progress.stuck);
+            self.is_progress_due |= !self.state().stage.is_open()
+                && self
+                    .stored
+                    .as_ref()
+                    .is_some_and(|stored| waiting(stored) != waiting(self.state()));
             // Deleting the state must not undo a rollback. This forces a write, which
             // restores the state or finds that the store holds another.
             self.stored.take_if(|_| !self.is_registered && self.age >= LOST_AFTER);
@@ -140,11 +222,55 @@ impl ActiveRollout {
         self.stored.as_ref().is_some_and(|stored| !self.state().differs_from(stored))
     }
 
-    /// True if a rollback is decided but not stored, and a write is still under way.
-    pub(super) fn is_rollback_stalled(&self) -> bool {
-        matches!(self.state().stage, Stage::RolledBack(_)) && self.is_writing && !self.is_stored()
+    /// The state, if it is a rollback that the store, or some replica, may not have yet.
+    pub(super) fn rollback_to_apply(&mut self, has_peers: bool) -> Option<&State> {
+        let state = self.state();
+        if !state.stage.is_rolled_back() || self.is_stored() && !state.is_rolling_back() {
+            return None;
+        } else if !has_peers {
+            self.machine.confirm_rollback(&Facts::default());
+        }
+        Some(self.state())
     }
 
+    /// For how many ticks the write under way has lasted.
+    pub(super) fn writing_for(&self) -> Option<u32> {
+        self.is_writing.then_some(self.age)
+    }
+
+    /// The runs that the history must hear of. A new run brings the last one along, in case the
+    /// last runner did not get to record its end.
+    pub(super) fn runs_to_record(&mut self) -> Vec<PastRelease> {
+        let now = take(&mut self.has_moved).then(|| PastRelease::of(self.state())).flatten();
+        let Some(now) = now.filter(|now| self.recorded.as_ref() != Some(now)) else {
+            return Vec::new();
+        };
+        let last = self.recorded.replace(now.clone()).filter(|last| last.run != now.run);
+        last.into_iter().chain([now]).collect()
+    }
+
+    /// What to tell people. A restart could undo what is not stored, so only bad news does not wait.
+    pub(super) fn news(&mut self) -> Vec<(Event, String)> {
+        let decisions = self.machine.take_decisions();
+        let State { baseline, canary, progress, .. } = self.machine.state();
+        for Decision { kind, sentence, .. } in &decisions {
+            let event =
+                Event::of(*kind).filter(|event| *event != Event::Promoted || baseline != canary);
+            self.untold.extend(event.map(|event| (event, sentence.clone())));
+        }
+        self.unwritten.extend(decisions);
+        if !replace(&mut self.was_stuck, progress.stuck) && progress.stuck {
+            let what = progress.waiting.as_deref().unwrap_or_default();
+            self.untold.push((Event::Stuck, format!("Stuck, waiting for {what}.")));
+        }
+        let is_bad =
+            |(event, _): &(Event, String)| matches!(event, Event::RolledBack | Event::Stuck);
+        let is_due =
+            !self.untold.is_empty() && (self.untold.iter().any(is_bad) || self.is_stored());
+        if is_due { take(&mut self.untold) } else { Vec::new() }
+    }
+
+    /// Call [`Self::news`] first.
     pub(super) fn next_write(&mut self) -> Option<Write> {
         let is_due = match &self.stored {
             stored if self.is_finished => stored.is_some(),
@@ -155,7 +281,7 @@ impl ActiveRollout {
             return None;
         }
         (self.is_writing, self.age, self.is_progress_due) = (true, 0, false);
-        self.unannounced.extend(self.machine.take_decisions());
+        self.unannounced.append(&mut self.unwritten);
         Some((!self.is_finished).then(|| self.state().clone()))
     }
 

@@ -5,11 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Store;
 use crate::model::{Access, Check, Credentials, Moment, Name, Otherwise, Target};
+use crate::rollout::words::printable;
 use crate::rollout::{Question, Status, Verdict};
 use crate::upstream::call::Call;
-
-/// How much of the other side's words reaches a status or a log, in characters.
-const MOST_QUOTED: usize = 200;
 
 #[derive(Serialize)]
 struct Notice<'a> {
@@ -161,14 +159,6 @@ fn weigh(values: &[f64], min: Option<f64>, max: Option<f64>) -> Verdict {
 fn answered(code: StatusCode) -> String {
     let reason = code.canonical_reason().map(|reason| format!(" {reason}")).unwrap_or_default();
     format!("it answered {}{reason}", code.as_u16())
-}
-
-/// The other side chooses a part of this text, and it ends up on terminals.
-fn printable(text: &str) -> String {
-    let mut chars = text.chars().map(|c| if c.is_control() { ' ' } else { c });
-    let mut kept: String = chars.by_ref().take(MOST_QUOTED).collect();
-    kept.extend(chars.next().map(|_| '…'));
-    kept
 }
 
 #[cfg(test)]

@@ -14,10 +14,10 @@ use crate::telemetry::WorkerId;
 
 /// Left alone, both rollouts rise to 25% and wait there. No test connects to an endpoint.
 const FILE: &str = "
-    backends = { v1.endpoints = '127.0.0.1:1', v2.endpoints = '127.0.0.1:2' }
-    routes.cart = { host = 'cart.test', backend = 'v1', rollout = { SETTINGS } }
-    routes.shop = { host = 'shop.test', backend = 'v1', rollout = { SETTINGS, HOOKS } }";
-const SETTINGS: &str = "to = 'v2', min_step = '5s', advance_when_quiet = true, \
+    backends = { v1.endpoints = '127.0.0.1:1', v2.endpoints = '127.0.0.1:2', v3.endpoints = '127.0.0.1:3' }
+    routes.cart = { host = 'cart.test', backend = 'v1', rollout = { to = 'v3', SETTINGS } }
+    routes.shop = { host = 'shop.test', backend = 'v1', rollout = { to = 'v2', SETTINGS, HOOKS } }";
+const SETTINGS: &str = "min_step = '5s', advance_when_quiet = true, \
                         steps = [5, { weight = 25, approve = true }, 50]";
 const HOOKS: &str = "webhooks = [{ url = 'http://hook.test', on = 'end' }]";
 
@@ -67,12 +67,16 @@ impl<const SHARED: bool> Store for FakeStore<'_, SHARED> {
         self.0.announced.borrow_mut().extend((&**rollout == "shop").then_some(decision.kind));
     }
 
+    async fn record(&self, _: &Name, _: &[PastRelease]) -> Result<(), String> {
+        Ok(())
+    }
+
     async fn peers(&self) -> Result<Vec<Peer>, String> {
         match self.0.trouble.get() {
             Some(PeersUnknown) => Err("no Leases".to_owned()),
             Some(PeerHangs) => {
                 sleep(Duration::from_millis(650)).await;
-                Ok(vec![Peer { name: "replica-2".to_owned(), reports: None }])
+                Ok(vec![Peer { name: "replica-2".to_owned(), reports: None, is_cut_off: false }])
             }
             _ => Ok(Vec::new()),
         }
@@ -91,7 +95,7 @@ impl Fake {
 
     /// The percentage of the route's requests that the live table sends to the canary.
     fn weight(&self, route: &str) -> f64 {
-        let share = self.plan(route).variants.iter().find(|it| &*it.key == "v2").map(|it| it.share);
+        let share = self.plan(route).variants.iter().find(|it| &*it.key != "v1").map(|it| it.share);
         (share.unwrap_or(0.0) * 100.0).round()
     }
 
@@ -111,6 +115,7 @@ impl Fake {
                     worker,
                     &counters.begin(worker, side, None, &Method::GET, "/"),
                     outcome,
+                    std::time::Instant::now(),
                 );
             }
             self.wait(1, Some(trouble)).await;

@@ -84,7 +84,10 @@ impl Remote {
         let known: BTreeSet<_> =
             ingresses.chain(table.routes.iter().map(|it| it.name.to_string())).collect();
         if known.contains(&*route.name()) {
-            return Err(format!("{route} serves no path: `splitway status --kubernetes` says why"));
+            return Err(format!(
+                "{route} serves no path: `splitway status {}` says why",
+                self.flags()
+            ));
         }
         let advice = did_you_mean(&route.name(), known.iter().map(String::as_str));
         Err(format!("Splitway serves no {} {key}: {advice}", route.kind.name()))

@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{DynamicObject, ListParams, Patch};
+use kube::api::{DynamicObject, ListParams, Patch, PostParams};
 use kube::{Api, ResourceExt};
 use miette::{Report, bail, miette};
 use serde_json::json;
@@ -19,10 +20,11 @@ use crate::k8s::api::object::Handle;
 use crate::k8s::api::watch;
 use crate::k8s::objects::ORDER_ANNOTATION;
 use crate::k8s::objects::workloads::ROLLOUT;
+use crate::k8s::store::history;
 use crate::k8s::store::rollouts::{decode, object_name, selector};
 use crate::k8s::translate::parse_rollout;
 use crate::model::{Key, Kind, Name, ObjectRef, Origin, Release};
-use crate::rollout::{Order, Stage, State, Status};
+use crate::rollout::{History, Order, Stage, State, Status};
 
 const AT_ONCE: usize = 8;
 
@@ -40,11 +42,11 @@ impl Remote {
             let declared = match name.parse::<ObjectRef>() {
                 Ok(id) if id.kind.is_workload() => self.workload_rollout(&id).await.ok(),
                 Ok(id) => {
-                    self.get(&id).await.and_then(|it| of_route(&id, it.as_ref(), &stored)).ok()
+                    self.get(&id).await.and_then(|it| self.of_route(&id, it.as_ref(), &stored)).ok()
                 }
                 Err(_) => None,
             };
-            declared.unwrap_or_else(|| status(&name, &stored, |state| state.cloned()))
+            declared.unwrap_or_else(|| status(self.flags(), &name, &stored, |state| state.cloned()))
         });
         Ok(statuses.buffered(AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten().collect())
     }
@@ -56,14 +58,15 @@ impl Remote {
             return self.workload_rollout(&id).await;
         }
         if name.parse::<Name>().is_ok()
-            && let Some(status) = status(name, &self.stored(name).await?, |it| it.cloned())
+            && let Some(status) =
+                status(self.flags(), name, &self.stored(name).await?, |it| it.cloned())
         {
             return Ok(Some(status));
         }
         let route = route::parse_in(self.client.default_namespace(), name).map_err(Report::msg)?;
         let name = route.name();
         let (object, stored) = tokio::try_join!(self.get(&route), self.stored(&name))?;
-        let status = of_route(&route, object.as_ref(), &stored)?;
+        let status = self.of_route(&route, object.as_ref(), &stored)?;
         if stored.as_ref().is_none_or(Result::is_ok)
             && status.as_ref().is_some_and(|status| status.run == 0)
         {
@@ -82,11 +85,14 @@ impl Remote {
         let Some(name) = self.workload_meant(name).await.or_else(route).map(|it| it.name()) else {
             return Err(error);
         };
-        status(&name, &self.stored(&name).await?, |it| it.cloned()).map(Some).ok_or(error)
+        status(self.flags(), &name, &self.stored(&name).await?, |it| it.cloned())
+            .map(Some)
+            .ok_or(error)
     }
 
     /// Leaves an order in an annotation. `name` is that of the rollout's [`Status`].
     pub(crate) async fn order(&self, name: &str, order: Order) -> miette::Result<()> {
+        let order = Order { by: self.user().await, ..order };
         let patch = Patch::Merge(json!({
             "metadata": { "annotations": { ORDER_ANNOTATION: json!(order).to_string() } }
         }));
@@ -98,6 +104,28 @@ impl Remote {
         });
         let Handle { api, plural, name } = Handle::new(&self.client, &object);
         ask(api.patch(name, &patch_params(), &patch), "patch", &plural).await.map(drop)
+    }
+
+    /// Who the API server takes this command's user to be.
+    async fn user(&self) -> Option<String> {
+        let (api, params) =
+            (Api::<SelfSubjectReview>::all(self.client.clone()), PostParams::default());
+        let review =
+            ask(api.create(&params, &Default::default()), "create", "selfsubjectreviews").await;
+        review.ok()?.status?.user_info?.username
+    }
+
+    /// `name` is as for [`Self::rollout`].
+    pub(crate) async fn history(&self, name: &str) -> miette::Result<History> {
+        let route = || route::parse_in(self.client.default_namespace(), name).ok();
+        let of_object = self.workload_meant(name).await.or_else(route).map(|it| it.name());
+        for name in name.parse::<Name>().into_iter().chain(of_object) {
+            let map = history::object_name(&self.options.name, &name);
+            if let Some(map) = ask(self.states().get_opt(&map), "get", "configmaps").await? {
+                return History::decode(&name, history::text_of(&map)).map_err(Report::msg);
+            }
+        }
+        History::decode(name, None).map_err(Report::msg)
     }
 
     fn workload_named(&self, name: &str) -> Option<ObjectRef> {
@@ -153,26 +181,29 @@ impl Remote {
         ask(api.get_opt(name), "get", &plural).await
     }
 
+    fn of_route(
+        &self,
+        route: &ObjectRef,
+        object: Option<&DynamicObject>,
+        stored: &Stored,
+    ) -> miette::Result<Option<Status>> {
+        let name = route.name();
+        let mut annotations = object.into_iter().flat_map(ResourceExt::annotations);
+        let declaration = annotations.find(|(name, _)| name.eq_ignore_ascii_case(ROLLOUT));
+        let Some((object, (_, text))) = object.zip(declaration) else {
+            return Ok(status(self.flags(), &name, stored, |state| {
+                state.map(|state| state.removed(&state.from))
+            }));
+        };
+        let state = stored.as_ref().and_then(|stored| stored.as_ref().ok());
+        let release = release(route::services(route, object), text, state)
+            .map_err(|error| miette!("{route}: {ROLLOUT}: {error}"))?;
+        Ok(status(self.flags(), &name, stored, |state| Some(State::under(state, &release))))
+    }
+
     fn states(&self) -> Api<ConfigMap> {
         Api::namespaced(self.client.clone(), &self.options.own_namespace(&self.client))
     }
-}
-
-fn of_route(
-    route: &ObjectRef,
-    object: Option<&DynamicObject>,
-    stored: &Stored,
-) -> miette::Result<Option<Status>> {
-    let name = route.name();
-    let mut annotations = object.into_iter().flat_map(ResourceExt::annotations);
-    let declaration = annotations.find(|(name, _)| name.eq_ignore_ascii_case(ROLLOUT));
-    let Some((object, (_, text))) = object.zip(declaration) else {
-        return Ok(status(&name, stored, |state| state.map(|state| state.removed(&state.from))));
-    };
-    let state = stored.as_ref().and_then(|stored| stored.as_ref().ok());
-    let release = release(route::services(route, object), text, state)
-        .map_err(|error| miette!("{route}: {ROLLOUT}: {error}"))?;
-    Ok(status(&name, stored, |state| Some(State::under(state, &release))))
 }
 
 /// The release that an annotation declares. Its `from` depends on more than the route's object, so
@@ -190,12 +221,13 @@ fn release(services: Vec<Name>, text: &str, state: Option<&State>) -> Result<Rel
 
 /// `in_force` gives the state that counts, from the stored one if that can be read.
 pub(super) fn status(
+    flags: &str,
     name: &str,
     stored: &Stored,
     in_force: impl FnOnce(Option<&State>) -> Option<State>,
 ) -> Option<Status> {
     let state = in_force(stored.as_ref().and_then(|stored| stored.as_ref().ok()));
-    let status = state.map(|state| Status::new(name, &state));
+    let status = state.map(|state| Status::new(name, &state, flags));
     match stored {
         Some(Err(problem)) => Some(status.unwrap_or_else(|| unknown(name)).blocked(problem)),
         _ => status,
@@ -207,5 +239,5 @@ fn unknown(name: &str) -> Status {
     let (from, to) = (Name::none(), Name::none());
     let release =
         Release { settings: Arc::default(), id: String::new(), from, to, origin: Origin::Route };
-    Status { steps: Vec::new(), ..Status::new(name, &State::under(None, &release)) }
+    Status { steps: Vec::new(), ..Status::new(name, &State::under(None, &release), "") }
 }

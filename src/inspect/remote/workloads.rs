@@ -57,7 +57,7 @@ impl Remote {
                 bail!("Splitway does not watch the namespace {}", id.key.namespace);
             }
         }
-        Ok(standing(id, declared, &stored))
+        Ok(standing(self.flags(), id, declared, &stored))
     }
 
     /// Reads a workload's declaration. `None` if the workload is gone, or has no annotation.
@@ -129,10 +129,15 @@ fn wanted_revision(object: &ObjectRef, workload: &Workload, sets: &[ReplicaSet])
 }
 
 /// The stored state counts only if it is the template's. Any other release is still pending.
-fn standing(id: &ObjectRef, declared: Option<Declared>, stored: &Stored) -> Option<Status> {
+fn standing(
+    flags: &str,
+    id: &ObjectRef,
+    declared: Option<Declared>,
+    stored: &Stored,
+) -> Option<Status> {
     let name = id.name();
     let Some(Declared { settings, revision, is_paused_by_user }) = declared else {
-        return status(&name, stored, |state| state.map(|state| state.removed(&state.from)));
+        return status(flags, &name, stored, |state| state.map(|state| state.removed(&state.from)));
     };
     let state = stored.as_ref().and_then(|stored| stored.as_ref().ok());
     let state = state.filter(|state| state.stage != Stage::Removing);
@@ -152,7 +157,7 @@ fn standing(id: &ObjectRef, declared: Option<Declared>, stored: &Stored) -> Opti
     let from = own.map(|own| &own.baseline).or(other.map(State::serving)).unwrap_or(&to).clone();
     let settings = Arc::new(settings);
     let release = Release { settings, id: release_id, from, to, origin: Origin::Workload };
-    status(&name, stored, |state| {
+    status(flags, &name, stored, |state| {
         let mut state = State::under(state, &release);
         state.progress.waiting = waiting.or(state.progress.waiting);
         Some(state)
@@ -194,7 +199,7 @@ mod tests {
             let (settings, revision) = (Rollout::default(), revision.map(Name::of_object));
             let declared = Declared { settings, revision, is_paused_by_user: false };
             let status =
-                standing(&parse("deploy/shop", "a").unwrap(), Some(declared), &stored).unwrap();
+                standing("", &parse("deploy/shop", "a").unwrap(), Some(declared), &stored).unwrap();
             (status.phase, status.has_revision())
         };
         assert_eq!(read(Some("v1")), (Phase::Promoted, true));

@@ -58,12 +58,4 @@ impl Cluster {
         backends.reconcile(Sources { workloads, credentials }, control);
         has_declared
     }
-
-    /// Makes `control` forget any state of a rollout that the store does not hold.
-    pub(crate) fn restate_rollouts(&self, control: &mut Control) {
-        for record in self.rollouts.iter() {
-            control.set_rollout_state(&record.rollout, Some(record.state.clone()));
-        }
-        control.publish();
-    }
 }

@@ -70,7 +70,7 @@ impl Rollouts {
             // Only a rollout of the file takes orders from its state: any other takes them from its
             // own object.
             if object.is_none() {
-                control.order(&rollout, record.and_then(|record| record.order));
+                control.order(&rollout, record.and_then(|record| record.order.clone()));
             }
             let unreadable = record.and_then(|StoredRollout { uid, state, .. }| {
                 let why = state.as_ref().err()?.clone();
@@ -81,6 +81,9 @@ impl Rollouts {
     }
 }
 
-fn read_by_route(record: &StoredRollout) -> Result<[&Name; 3], &String> {
-    record.state.as_ref().map(|state| [&state.from, &state.baseline, &state.canary])
+fn read_by_route(record: &StoredRollout) -> Result<([&Name; 3], &Option<Name>), &String> {
+    record
+        .state
+        .as_ref()
+        .map(|state| ([&state.from, &state.baseline, &state.canary], &state.previous))
 }

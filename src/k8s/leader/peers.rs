@@ -1,4 +1,4 @@
-//! The other replicas, and how the leader collects what they have counted.
+//! The other replicas: how the leader collects what they have counted, and how a rollback reaches them.
 //!
 //! Each replica keeps a Lease with its address and a public key. So whoever may write Leases in
 //! Splitway's namespace is a replica, and no secret is stored anywhere.
@@ -7,6 +7,7 @@ mod address;
 mod client;
 mod members;
 mod membership;
+mod rollbacks;
 mod server;
 mod signing;
 
@@ -33,8 +34,6 @@ use crate::k8s::options::Options;
 /// Marks the Lease of a replica. Its value is the installation's name.
 pub(crate) const LABEL: &str = "splitway.io/replica-of";
 
-/// How long a replica has to answer. The judge, which ticks each second, waits for it.
-const LONGEST_ANSWER: Duration = Duration::from_millis(650);
 const LONGEST_JOINING: Duration = Duration::from_secs(3);
 const LONGEST_LEAVING: Duration = Duration::from_millis(1900);
 
@@ -54,6 +53,8 @@ struct Replica {
     members: RefCell<MemberList>,
     /// Notified to have the Leases listed again soon.
     list_is_wanted: Notify,
+    /// Ticks after each list.
+    listed: watch::Sender<()>,
     control: SharedControl,
 }
 
@@ -77,6 +78,7 @@ impl Peers {
             signer,
             members: RefCell::default(),
             list_is_wanted: Notify::new(),
+            listed: watch::Sender::default(),
             control,
         });
         let api = Api::<Lease>::namespaced(client, &namespace);
@@ -84,6 +86,7 @@ impl Peers {
         let (joined, has_joined) = watch::channel(false);
         spawn_local(server::serve(listener, replica.clone()));
         spawn_local(membership.clone().follow());
+        spawn_local(rollbacks::pass_on(replica.clone()));
         let renewing = Cell::new(Some(spawn_local(membership.clone().renew(joined))));
         Ok(Self(Rc::new(Inner { replica, membership, has_joined, renewing })))
     }
@@ -96,20 +99,19 @@ impl Peers {
         }
     }
 
-    /// Takes the reports of every other replica whose Lease is fresh.
+    /// Takes the reports of every other replica whose Lease is fresh, or that answers anyway.
     pub(crate) async fn ask(&self) -> Result<Vec<Peer>, String> {
         let replica = &self.0.replica;
         replica.list_is_wanted.notify_one();
-        let members = replica.members.borrow().fresh()?;
+        let (fresh, all) = (replica.members.borrow().fresh()?, replica.members.borrow().everyone());
         let ask = async |member: Member| {
-            let answer = timeout(LONGEST_ANSWER, client::ask(&replica.signer, &member)).await;
-            let answer = answer.unwrap_or_else(|_| Err("no answer in time".into()));
+            let answer = client::ask(&replica.signer, &member).await;
             if let Err(error) = &answer {
                 tracing::debug!(replica = member.name, %error, "cannot ask a replica");
             }
-            Peer { name: member.name, reports: answer.ok() }
+            Peer { is_cut_off: !fresh.contains(&member), name: member.name, reports: answer.ok() }
         };
-        Ok(join_all(members.into_iter().map(ask)).await)
+        Ok(join_all(all.into_iter().map(ask)).await)
     }
 
     /// Deletes this replica's Lease, so that no rollout waits for it to expire.

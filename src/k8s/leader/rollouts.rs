@@ -1,6 +1,7 @@
 //! Runs the rollouts during a term, with the cluster as their store.
 
 mod event_recorder;
+mod history;
 mod store;
 
 use std::cell::RefCell;
@@ -8,10 +9,12 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
+use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use tokio::time::sleep;
 
 use self::event_recorder::EventRecorder;
+use self::history::HistoryWriter;
 use self::store::StateWriter;
 use super::Context;
 use super::peers::Peers;
@@ -23,19 +26,22 @@ use crate::k8s::destinations::Resolution;
 use crate::k8s::objects::{SecretData, secret_data};
 use crate::k8s::resolver::Destinations;
 use crate::k8s::workloads::Inventory;
-use crate::model::{Key, Name, ObjectRef, Target};
-use crate::rollout::{Decision, State};
+use crate::model::{Key, Name, Notify, ObjectRef, Target};
+use crate::rollout::{Decision, PastRelease, State};
 
 /// How long the watch is given to bring what another writer has stored.
 const CATCH_UP: Duration = Duration::from_secs(1);
 /// A Secret with this label agrees to be sent to webhooks and checks.
 const CREDENTIALS_LABEL: &str = "splitway.io/credentials";
+/// A Secret with this label says where its namespace is told of its rollouts.
+const NOTIFY_LABEL: &str = "splitway.io/notify";
 
 struct InCluster<'a> {
     client: &'a Client,
     cluster: &'a RefCell<Cluster>,
     control: &'a SharedControl,
     writer: StateWriter<'a>,
+    history: HistoryWriter<'a>,
     recorder: &'a EventRecorder<'a>,
     peers: &'a Peers,
     destinations: Destinations,
@@ -48,9 +54,6 @@ pub(super) async fn run(context: &Context, identity: &str) {
     let recorder = EventRecorder::new(client.clone(), identity);
     let rollouts = async {
         loop {
-            // An earlier runner may have applied a rollback that it could not store. No other
-            // replica knows of that one, so it must be decided again.
-            cluster.borrow().restate_rollouts(&mut control.borrow_mut());
             let writer =
                 StateWriter::open(client.clone(), namespace, &options.name, &cluster.borrow());
             let store = InCluster {
@@ -58,6 +61,7 @@ pub(super) async fn run(context: &Context, identity: &str) {
                 cluster,
                 control,
                 writer,
+                history: HistoryWriter::new(client.clone(), namespace, &options.name),
                 recorder: &recorder,
                 peers,
                 destinations: Destinations::new(&options.scope.allowed_destinations),
@@ -65,6 +69,7 @@ pub(super) async fn run(context: &Context, identity: &str) {
             tokio::select! {
                 _ = runner::run(&store, control) => {}
                 () = store.writer.overtaken() => {}
+                () = store.history.sweep(|rollout| store.exists(rollout)) => {}
             }
             tracing::warn!("a rollout's state has another writer: going on from what is stored");
             sleep(CATCH_UP).await;
@@ -77,6 +82,10 @@ pub(super) async fn run(context: &Context, identity: &str) {
 }
 
 impl InCluster<'_> {
+    fn exists(&self, rollout: &Name) -> bool {
+        self.object_of(rollout).is_some() || self.control.borrow().route(rollout).is_some()
+    }
+
     /// The object that declares a rollout, or last did. `None`: it is a route of the file, or is gone.
     fn object_of(&self, rollout: &Name) -> Option<ObjectRef> {
         let (cluster, control) = (self.cluster.borrow(), self.control.borrow());
@@ -102,6 +111,19 @@ impl Store for InCluster<'_> {
         if let Some((object, uid)) = own.or_else(|| self.writer.object(rollout)) {
             self.recorder.record(&object, &uid, decision);
         }
+    }
+
+    async fn record(&self, rollout: &Name, runs: &[PastRelease]) -> Result<(), String> {
+        self.history.record(rollout, runs).await
+    }
+
+    async fn notify_secrets(&self, namespace: &str) -> Result<Vec<(String, SecretData)>, String> {
+        let labelled = ListParams::default()
+            .labels(&format!("{NOTIFY_LABEL}=true"))
+            .limit(Notify::MOST as u32);
+        let api = Api::<Secret>::namespaced(self.client.clone(), namespace);
+        let secrets = send("list", "secrets", api.list(&labelled)).await?;
+        Ok(secrets.iter().map(|it| (it.name_any(), secret_data(it).unwrap_or_default())).collect())
     }
 
     async fn peers(&self) -> Result<Vec<Peer>, String> {
@@ -131,7 +153,7 @@ impl Store for InCluster<'_> {
     ) -> Result<Vec<SocketAddr>, String> {
         let (url, object) = (target.url, self.object_of(rollout));
         // Only the calls in the operator's file, its defaults too, are exempt from the destination policy.
-        if object.is_none() && self.control.borrow().route(rollout).is_none() {
+        if !self.exists(rollout) {
             return Err("its route is gone".to_owned());
         }
         // An ExternalName Service has no pods.

@@ -121,7 +121,7 @@ impl Snapshot<'_> {
             return actions;
         }
         // Each write to the workload needs the version that the last one left.
-        let shown = declared.map(|(state, _)| Status::new(self.name, &state));
+        let shown = declared.map(|(state, _)| Status::new(self.name, &state, ""));
         let shown = shown.map(|it| (it.phase.label().to_owned(), it.reason.unwrap_or_default()));
         if actions.is_empty() && shown != self.workload.published {
             actions.push(Action::Publish(shown));

@@ -42,6 +42,11 @@ pub(crate) struct Credentials {
 }
 
 impl Credentials {
+    /// None, for a call that the operator's file declares.
+    pub(crate) fn of_operator() -> Self {
+        Self { loaded: Some(Access::default()), ..Self::default() }
+    }
+
     /// Each file that is named: its key here, the field of [`Access::new`] that it gives, and its path.
     pub(crate) fn files(&self) -> impl Iterator<Item = (&'static str, String, &str)> {
         let single = [

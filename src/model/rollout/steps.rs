@@ -53,6 +53,14 @@ impl Steps {
         self.iter().rfind(|step| step.weight <= weight)
     }
 
+    pub(super) fn with(&self, weights: impl IntoIterator<Item = Percent>) -> Self {
+        let mut all =
+            Vec::from_iter(self.iter().copied().chain(weights.into_iter().map(Step::from)));
+        all.sort_by_key(|step| step.weight);
+        all.dedup_by_key(|step| step.weight);
+        Self(all.into())
+    }
+
     pub(crate) fn after(&self, weight: Option<Percent>) -> Option<&Step> {
         self.iter().find(|step| Some(step.weight) > weight)
     }

@@ -36,8 +36,17 @@ fn stem(path: &str) -> Option<&str> {
     is_asset.then(|| path[..dot].rsplit('/').next())?
 }
 
-pub(super) fn is_asset(path: &str) -> bool {
+pub(in crate::proxy) fn is_asset(path: &str) -> bool {
     stem(path).is_some()
+}
+
+/// An asset, or any other file where bundlers put theirs. Elsewhere `.json` is more likely an API's.
+pub(in crate::proxy) fn is_static(path: &str) -> bool {
+    const DIRECTORIES: [&str; 7] =
+        ["assets", "static", "_next", "_nuxt", "_app", "_astro", "page-data"];
+    let (directories, name) = path.rsplit_once('/').unwrap_or_default();
+    is_asset(path)
+        || name.contains('.') && directories.split('/').any(|it| DIRECTORIES.contains(&it))
 }
 
 pub(in crate::proxy) fn is_named_by_content(path: &str) -> bool {

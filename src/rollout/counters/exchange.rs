@@ -1,11 +1,12 @@
 //! One request on one side of a run, from its start to its end.
 
 use std::num::NonZeroU32;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::{Method, StatusCode};
 
-use super::latency::{HANG, milliseconds};
+use super::breaker::Fault;
+use super::latency::milliseconds;
 use super::{RunCounters, Shard};
 use crate::rollout::shape::{self, Shapes};
 use crate::rollout::{Measure, Side};
@@ -52,8 +53,10 @@ pub(crate) struct Exchange {
 #[derive(Clone, Copy, Debug)]
 struct Detail {
     shapes: Shapes,
-    /// The release adds or mends this path, so nothing says how quick or full its answer should be.
-    is_new: bool,
+    /// The shape that the release adds or mends. Nothing says how quick or full its answer should be.
+    new: Option<u32>,
+    /// For each of `shapes`, whether the request was slow by that shape's own latency.
+    is_unusual: [bool; 3],
     /// Its endpoint is within `warm_up`.
     is_warming: bool,
     /// How many of [`Measure::SPEEDS`] have been counted, and how many of those as slow.
@@ -71,9 +74,20 @@ impl Exchange {
         self.detail.iter_mut().for_each(|detail| detail.is_warming = true);
     }
 
+    /// Whether the release adds or mends its path.
+    pub(crate) fn is_new(&self) -> bool {
+        self.detail.is_some_and(|detail| detail.new.is_some())
+    }
+
+    /// Whether it is on the canary, and has passed every limit of latency.
+    pub(crate) fn hangs_on_canary(&self) -> bool {
+        self.side == Side::Canary
+            && self.detail.is_some_and(|it| usize::from(it.slow) == Measure::SPEEDS.len())
+    }
+
     /// The index in [`Measure::SPEEDS`] of the next limit that it may pass.
     fn next_speed(&self) -> Option<usize> {
-        let detail = self.detail.as_ref().filter(|detail| !detail.is_new)?;
+        let detail = self.detail.as_ref().filter(|detail| detail.new.is_none())?;
         Some(detail.timed.into()).filter(|speed| *speed < Measure::SPEEDS.len())
     }
 }
@@ -88,7 +102,7 @@ impl RunCounters {
         method: &Method,
         path: &str,
     ) -> Exchange {
-        let user = user.and_then(|key| NonZeroU32::new(key.pseudonym(self.run.into()) | 1));
+        let user = self.pseudonym(user);
         let shard = self.shards.get(worker);
         let is_in_detail = side == Side::Canary || {
             shard.begun.increment();
@@ -97,11 +111,18 @@ impl RunCounters {
         Exchange {
             side,
             user,
-            detail: is_in_detail.then(|| self.detail(shard, side, method, path)),
+            detail: is_in_detail.then(|| self.detail(shard, side, user, method, path)),
         }
     }
 
-    fn detail(&self, shard: &Shard, side: Side, method: &Method, path: &str) -> Detail {
+    fn detail(
+        &self,
+        shard: &Shard,
+        side: Side,
+        user: Option<NonZeroU32>,
+        method: &Method,
+        path: &str,
+    ) -> Detail {
         let shapes = shape::shapes(method, path);
         if side == Side::Canary
             && let Ok(mut paths) = shard.paths.lock()
@@ -110,16 +131,11 @@ impl RunCounters {
                 paths.name(hash, || shape::name(method, path, index));
             }
         }
-        let is_new = side == Side::Canary && self.is_new(shapes);
-        Detail { shapes, is_new, is_warming: false, timed: 0, slow: 0 }
-    }
-
-    /// Whether the canary keeps being asked for a shape that the baseline has never served. One
-    /// request is not enough: where paths are made of names, each may be the first of its kind.
-    fn is_new(&self, shapes: Shapes) -> bool {
-        let unknown =
-            shape::distinct(shapes).filter(|(_, it)| self.shapes.contains(*it) == Some(false));
-        unknown.filter(|(_, shape)| !self.asked.insert(*shape)).count() > 0
+        let unknown = shape::distinct(shapes)
+            .map(|(_, it)| it)
+            .filter(|it| side == Side::Canary && self.served.lacks(*it));
+        let new = unknown.filter(|shape| self.unknown.is_new(*shape, user.map(u32::from))).min();
+        Detail { shapes, new, is_unusual: [false; 3], is_warming: false, timed: 0, slow: 0 }
     }
 
     /// After how many milliseconds of waiting to call [`Self::waited`].
@@ -129,9 +145,22 @@ impl RunCounters {
     }
 
     /// The request has waited this long for the backend, and still does.
-    pub(crate) fn waited(&self, worker: WorkerId, request: &mut Exchange, time: Duration) {
+    pub(crate) fn waited(
+        &self,
+        worker: WorkerId,
+        request: &mut Exchange,
+        time: Duration,
+        now: Instant,
+    ) {
         while self.due_after(request).is_some_and(|due| due <= milliseconds(time)) {
             self.time(self.shards.get(worker), request, true);
+            match request.side {
+                _ if request.next_speed().is_some() => {}
+                Side::Baseline => self.note_baseline(true, now),
+                Side::Canary => {
+                    self.breaker.canary_was_bad(request.user.map(u32::from), Fault::Hangs, now);
+                }
+            }
         }
     }
 
@@ -143,16 +172,23 @@ impl RunCounters {
         took: Duration,
         outcome: Outcome,
     ) {
-        let Some(Detail { shapes, is_new, is_warming, .. }) = request.detail else { return };
-        let (shard, took, side) = (self.shards.get(worker), milliseconds(took), request.side);
+        let Some(Detail { shapes, new, is_warming, is_unusual, .. }) = &mut request.detail else {
+            return;
+        };
+        let (shard, took, side, is_warming) =
+            (self.shards.get(worker), milliseconds(took), request.side, *is_warming);
         // Errors and refusals tend to be quick, and would make every real answer look slow.
-        if !matches!(outcome, Outcome::Failed | Outcome::Refused(_)) {
-            if side == Side::Baseline {
-                shard.baseline_latency.record(took);
-                shape::distinct(shapes).for_each(|(_, shape)| _ = self.shapes.insert(shape));
-            } else if is_new {
-                self.added.insert(shapes[0]);
+        let is_real = !matches!(outcome, Outcome::Failed | Outcome::Refused(_));
+        for (index, shape) in shape::distinct(*shapes).filter(|_| new.is_none() && !is_warming) {
+            is_unusual[index] = self.served.is_slow(shape, side, took);
+            if is_real && side == Side::Baseline {
+                self.served.record(shape, took);
             }
+        }
+        match *new {
+            Some(shape) if outcome == Outcome::Served => self.unknown.answered(shape),
+            None if is_real && side == Side::Baseline => shard.baseline_latency.record(took),
+            _ => {}
         }
         while let Some(speed) = request.next_speed() {
             let is_over = took > self.latency.limit(speed, side);
@@ -172,34 +208,61 @@ impl RunCounters {
         self.count(shard, measure, request, is_slow);
     }
 
-    /// Whether a client that has waited this long for the head or the rest of an answer, and leaves,
-    /// was failed. A new path may be a long poll, so it fails only while it has never answered.
-    pub(crate) fn is_too_long(&self, request: &Exchange, wait: Duration) -> bool {
-        let wait = milliseconds(wait);
-        match request.detail {
-            Some(Detail { is_new: true, shapes, .. }) => {
-                wait >= HANG && self.added.contains(shapes[0]) != Some(true)
-            }
-            _ => wait >= self.latency.patience(),
-        }
+    /// A client has left after this wait for the head or the rest of an answer. Returns whether it was failed.
+    pub(crate) fn left(&self, request: &Exchange, wait: Duration, now: Instant) -> bool {
+        let new = request.detail.and_then(|detail| detail.new);
+        milliseconds(wait) >= self.latency.patience()
+            && new.is_none_or(|shape| self.unknown.given_up(shape, wait, now))
     }
 
-    /// The client has left after `took`, with no answer. One that leaves early counts for nothing.
-    pub(crate) fn given_up(&self, worker: WorkerId, request: &mut Exchange, took: Duration) {
-        if self.is_too_long(request, took) {
+    /// The client has left after `took`, with no answer. Returns the outcome to [end](Self::end)
+    /// it with, or `None` if it left so early that it counts for nothing.
+    pub(crate) fn given_up(
+        &self,
+        worker: WorkerId,
+        request: &mut Exchange,
+        took: Duration,
+        now: Instant,
+    ) -> Option<Outcome> {
+        self.left(request, took, now).then(|| {
             while request.next_speed().is_some() {
                 self.time(self.shards.get(worker), request, true);
             }
-            self.end(worker, request, Outcome::Failed);
-        }
+            Outcome::Failed
+        })
     }
 
-    pub(crate) fn end(&self, worker: WorkerId, request: &Exchange, outcome: Outcome) {
-        let shard = self.shards.get(worker);
-        let outcome = match outcome {
-            Outcome::Redirected | Outcome::Empty if request.detail.is_some_and(|it| it.is_new) => {
-                Outcome::Served
+    /// Returns whether this replica may now have a [verdict](Self::verdict) of its own.
+    #[inline]
+    pub(crate) fn end(
+        &self,
+        worker: WorkerId,
+        request: &Exchange,
+        outcome: Outcome,
+        now: Instant,
+    ) -> bool {
+        let (shard, has_failed) = (self.shards.get(worker), outcome == Outcome::Failed);
+        self.count_outcome(shard, request, outcome);
+        match request.side {
+            Side::Canary if has_failed => {
+                return self.breaker.canary_was_bad(
+                    request.user.map(u32::from),
+                    Fault::Failed,
+                    now,
+                );
             }
+            Side::Canary => self.breaker.canary_served(),
+            Side::Baseline => {
+                shard.baseline_record[usize::from(has_failed)].increment();
+                self.note_baseline(has_failed, now);
+            }
+        }
+        false
+    }
+
+    fn count_outcome(&self, shard: &Shard, request: &Exchange, outcome: Outcome) {
+        let outcome = match outcome {
+            Outcome::Redirected | Outcome::Empty if request.is_new() => Outcome::Served,
             outcome => outcome,
         };
         let (has_failed, is_refused) =
@@ -210,16 +273,18 @@ impl RunCounters {
             self.count(shard, Measure::Redirected, request, outcome == Outcome::Redirected);
             self.count(shard, Measure::Empty, request, outcome == Outcome::Empty);
         }
-        let Some(Detail { shapes, slow, .. }) = request.detail else { return };
+        let Some(Detail { shapes, slow, is_unusual, .. }) = request.detail else { return };
         if let (Outcome::Refused(Some(status)), Side::Canary) = (outcome, request.side)
             && let Ok(mut sample) = shard.bad.lock()
         {
             sample.refusal = Some(status.as_u16());
         }
         let Ok(mut paths) = shard.paths.lock() else { return };
-        let are_bad = [has_failed, is_refused, outcome == Outcome::Empty, slow >= 2, slow >= 3];
+
         let user = request.user.map_or(0, u32::from);
-        for (_, shape) in shape::distinct(shapes) {
+        for (index, shape) in shape::distinct(shapes) {
+            let are_bad =
+                [has_failed, is_refused, outcome == Outcome::Empty, is_unusual[index], slow >= 3];
             paths.count(shape, request.side, user, are_bad);
         }
     }
@@ -237,7 +302,7 @@ mod tests {
             for side in Side::BOTH.repeat(3000) {
                 let mut request = counters.begin(worker, side, None, &Method::GET, "/");
                 counters.answered(worker, &mut request, Duration::ZERO, Outcome::Served);
-                counters.end(worker, &request, Outcome::Served);
+                counters.end(worker, &request, Outcome::Served, Instant::now());
             }
             let sample = counters.take();
             let counted = |measure| Side::BOTH.map(|side| sample[(measure, side)].all);

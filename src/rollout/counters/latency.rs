@@ -25,8 +25,8 @@ const LEAST_KNOWN: f64 = 10.0;
 /// With more requests than this on record, the older ones fade, by half in about a minute.
 const REMEMBERED: f64 = 1000.0;
 const FADE: f64 = 0.99;
-/// A wait of this many milliseconds is a hang, even where slowness is forgiven.
-pub(super) const HANG: u32 = 5000;
+/// An endpoint that is warming up hangs, and is not forgiven, from this many milliseconds on.
+const HANG: u32 = 5000;
 
 /// Eight for each doubling, up to an hour.
 const BUCKETS: usize = 8 * 20;

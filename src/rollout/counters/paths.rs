@@ -2,9 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
 
@@ -18,7 +15,6 @@ const ROOM_FOR_FAILURES: usize = 32;
 const KEPT_AFTER_FAILURE: u32 = 120;
 /// The most users that a sample lists for each worker, shape and measure.
 const MOST_USERS: usize = 8;
-const SLOTS: usize = 4096;
 
 #[derive(Debug, Default)]
 pub(super) struct PathTable(FxHashMap<u32, Box<Entry>>);
@@ -99,25 +95,6 @@ pub(super) fn keep_the_main(all: &mut BTreeMap<u32, PathCounts>) {
         let mut shapes = Vec::from_iter(std::mem::take(all));
         shapes.sort_by_key(|(_, it)| Reverse((it.bad[0][1], it.requests[0] + it.requests[1])));
         all.extend(shapes.into_iter().take(ROOM + ROOM_FOR_FAILURES));
-    }
-}
-
-/// A set of hashes, in which a newer one takes the slot of an older one.
-#[derive(Debug, Default)]
-pub(super) struct Hashes(OnceLock<Box<[AtomicU32]>>);
-
-impl Hashes {
-    /// Returns whether the hash was absent.
-    pub(super) fn insert(&self, hash: u32) -> bool {
-        let slots = self.0.get_or_init(|| (0..SLOTS).map(|_| 0.into()).collect());
-        let slot = &slots[hash as usize % SLOTS];
-        // Reading first keeps the cache line shared among workers.
-        slot.load(Relaxed) != hash && slot.swap(hash, Relaxed) != hash
-    }
-
-    /// `None` while the set is empty.
-    pub(super) fn contains(&self, hash: u32) -> Option<bool> {
-        Some(self.0.get()?[hash as usize % SLOTS].load(Relaxed) == hash)
     }
 }
 

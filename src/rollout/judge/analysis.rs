@@ -57,6 +57,12 @@ impl Analysis {
         (self.step, self.step_test) = Default::default();
     }
 
+    pub(super) fn reopen(&mut self) {
+        (self.rollback_test, self.trend, self.collapse, self.discount) = Default::default();
+        (self.case, self.carried, self.muted) = Default::default();
+        self.streak.end();
+    }
+
     /// The baseline has lost its last traffic in good health, so its last seconds are usual too.
     pub(super) fn retire_baseline(&mut self) {
         self.usual += self.recent[0].last(WINDOW);

@@ -46,6 +46,15 @@ impl Lines {
         Self { measure, times, margin: margin + leeway, ceiling }
     }
 
+    /// Lowers the ceiling towards the baseline's `record`. It stays well over that, since traffic
+    /// drifts, and no baseline shows that it has.
+    pub(super) fn by_record(self, record: Counts) -> Self {
+        let drift = if self.measure == Measure::Errors { 0.005 } else { 0.05 };
+        // The added requests allow for a record that is short.
+        let line = self.gross(Some(Counts { bad: record.bad.saturating_add(2), ..record }));
+        Self { ceiling: self.ceiling.min(line + drift), ..self }
+    }
+
     /// The line for a rollback. With no baseline it is the ceiling.
     pub(super) fn too_bad(&self, baseline: Option<impl Into<Reference>>) -> Line {
         let Self { times, margin, ceiling, .. } = *self;

@@ -39,19 +39,25 @@ impl Paths {
         lines: &[Lines; MEASURES],
     ) -> Option<Case> {
         self.now += 1;
-        // Without a healthy baseline, nothing says how one path should be answered.
-        if comparison.mode != Mode::Compared {
-            self.by_shape.values_mut().flat_map(|path| &mut path.streaks).for_each(Streak::end);
+        // Without a healthy baseline, only its record says how one path should be answered.
+        let is_by_record = comparison.is_baking && comparison.mode == Mode::Alone;
+        if comparison.mode != Mode::Compared && !is_by_record {
+            self.end_streaks();
             return None;
         }
         for (shape, counts) in second {
             self.by_shape.entry(*shape).or_default().take_in(self.now, counts);
         }
         self.forget_the_rarest();
-        let convicted = self
-            .streaks()
-            .filter(|(_, measure, streak)| streak.convicts(&lines[*measure as usize], false));
+        let convicted = self.streaks().filter(|(_, measure, streak)| match is_by_record {
+            true => streak.is_beyond_chance(&lines[*measure as usize], false),
+            false => streak.convicts(&lines[*measure as usize], false),
+        });
         convicted.max_by_key(rank).map(case)
+    }
+
+    pub(super) fn end_streaks(&mut self) {
+        self.by_shape.values_mut().flat_map(|path| &mut path.streaks).for_each(Streak::end);
     }
 
     fn forget_the_rarest(&mut self) {

@@ -13,7 +13,7 @@ use crate::rollout::Measure;
 use crate::rollout::sample::Counts;
 
 /// The chance of the streak, going by the baseline's whole record, that convicts.
-const CONVICTING: f64 = 1e-6;
+pub(super) const CONVICTING: f64 = 1e-6;
 /// The same by the baseline's requests during the streak alone, which rules out a shared outage.
 const CONFIRMING: f64 = 3e-3;
 /// A streak that is over in fewer seconds is a burst.
@@ -102,12 +102,17 @@ impl Streak {
 
     pub(super) fn convicts(&self, lines: &Lines, is_alone: bool) -> bool {
         let meanwhile = self.counts[0];
-        self.bad_seconds >= 3
-            && self.last - self.began >= SHORTEST
-            && self.chance(lines, is_alone, 0) <= CONVICTING
+        self.is_beyond_chance(lines, is_alone)
             && (is_alone
                 || chance(self.by_user(0), meanwhile.bad_share(), meanwhile.requests() as f64)
                     <= CONFIRMING)
+    }
+
+    /// As [`Self::convicts`], but the baseline need not have been well meanwhile.
+    pub(super) fn is_beyond_chance(&self, lines: &Lines, is_alone: bool) -> bool {
+        self.bad_seconds >= 3
+            && self.last - self.began >= SHORTEST
+            && self.chance(lines, is_alone, 0) <= CONVICTING
     }
 
     /// Also says about how many more bad requests would convict.

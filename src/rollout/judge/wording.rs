@@ -31,7 +31,12 @@ impl Wording {
         Case { measure, path, canary, baseline }: &Case,
         settings: &Rollout,
     ) -> String {
-        let limits = measure.speed().zip(self.limits).map(|(speed, limits)| limits[speed]);
+        let is_by_own = path.is_some() && *measure == Measure::SlowByP90;
+        let limits = measure
+            .speed()
+            .filter(|_| !is_by_own)
+            .zip(self.limits)
+            .map(|(speed, limits)| limits[speed]);
         let [on_baseline, on_canary] =
             limits.unwrap_or_default().map(|it| Duration::from_millis(it.into()));
         let were = if path.is_some() { "was" } else { "were" };
@@ -44,7 +49,8 @@ impl Wording {
             (Measure::Refused, _) => format!("{were} refused"),
             (Measure::Redirected, _) => format!("{were} redirected"),
             (Measure::Empty, _) => "got an empty or unfinished answer".to_owned(),
-            _ => format!("had no answer within {on_canary:?}"),
+            _ if is_by_own => "took over twice its usual time".to_owned(),
+            _ => format!("had no complete answer within {on_canary:?}"),
         };
         let within = if on_baseline < on_canary {
             format!(" within {on_baseline:?}")
@@ -78,12 +84,13 @@ impl Wording {
 pub(super) fn summary(Evidence { canary, baseline }: Evidence, is_compared: bool) -> String {
     let others =
         |it: Seen| [(it.refused, "refused"), (it.redirected, "redirected"), (it.empty, "empty")];
+    let were = |count| format!("{count} {}", if count == 1 { "was" } else { "were" });
     let tell = |seen: Seen| {
         let is_told = |index: usize| others(canary)[index].0 > 0 || others(baseline)[index].0 > 0;
         let told = others(seen).into_iter().enumerate().filter(|(index, _)| is_told(*index));
         let told =
-            String::from_iter(told.map(|(_, (count, what))| format!(", {count} were {what}")));
-        format!("{} failed{told} and {} were slow of {}", seen.errors, seen.slow, seen.requests)
+            String::from_iter(told.map(|(_, (count, what))| format!(", {} {what}", were(count))));
+        format!("{} failed{told} and {} slow of {}", seen.errors, were(seen.slow), seen.requests)
     };
     match is_compared {
         true => {

@@ -3,24 +3,54 @@
 use super::gates::{Stop, all};
 use super::{Facts, Machine};
 use crate::model::{Approval, Moment, Percent, Rollout};
+use crate::rollout::state::Bake;
 use crate::rollout::{Kind, Stage};
 
+/// A move of traffic to the canary. A later one is the greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::rollout) enum Rise {
+    Step(Percent),
+    Promotion,
+}
+
 impl Machine {
+    pub(in crate::rollout) fn ready_for(&self) -> Option<Rise> {
+        self.earned.as_ref().map(|(rise, _)| *rise)
+    }
+
+    /// Makes the rise that the last tick earned, if it earned one.
+    pub(crate) fn rise(&mut self) {
+        match self.earned.take() {
+            Some((Rise::Step(weight), why)) => self.step_to(weight, &why),
+            Some((Rise::Promotion, why)) => self.promote(why),
+            None => {}
+        }
+    }
+
+    /// Holds that rise instead. The partner's own deadline bounds the wait.
+    pub(in crate::rollout) fn wait_for(&mut self, partner: &str) {
+        self.earned = None;
+        let waiting = format!("`{partner}`, which is a part of the same release");
+        (self.state.progress.waiting, self.state.progress.stuck) = (Some(waiting), false);
+    }
+
     /// Advances until a gate stops the rollout, changing the traffic at most once.
     pub(super) fn advance(&mut self, settings: &Rollout, facts: &Facts) -> Result<(), Stop> {
         if self.state.stage == Stage::Promoting {
             self.applied(facts)?;
-            self.finish("");
+            self.finish(settings, "");
             return Ok(());
         }
         if self.state.forced {
             self.ready(settings, facts)?;
             self.answers(settings, facts)?;
             self.make_room(Percent::ALL, settings, facts)?;
-            return self.promote("a person said `promote`");
+            self.earned = Some((Rise::Promotion, "a person said `promote`".to_owned()));
+            return Ok(());
         }
         if let Some(weight) = self.lowered(settings) {
-            return self.step_to(weight, "the steps were edited");
+            self.step_to(weight, "the steps were edited");
+            return Err(Stop::Expected(format!("every replica to apply {weight}")));
         }
         if self.state.stage == Stage::Applying {
             self.applied(facts)?;
@@ -80,18 +110,21 @@ impl Machine {
             self.ready(settings, facts)?;
         }
         let why = self.grounds(settings, facts);
-        match settings.steps().after(self.state.step).filter(|_| !settings.skips_analysis()) {
-            Some(next) => {
-                self.make_room(next.weight, settings, facts)?;
-                self.step_to(next.weight, &why)
-            }
-            None => {
-                self.answers(settings, facts)?;
-                self.webhooks(settings, Moment::Promotion)?;
-                self.make_room(Percent::ALL, settings, facts)?;
-                self.promote(&why)
-            }
-        }
+        let rise =
+            match settings.steps().after(self.state.step).filter(|_| !settings.skips_analysis()) {
+                Some(next) => {
+                    self.make_room(next.weight, settings, facts)?;
+                    Rise::Step(next.weight)
+                }
+                None => {
+                    self.answers(settings, facts)?;
+                    self.webhooks(settings, Moment::Promotion)?;
+                    self.make_room(Percent::ALL, settings, facts)?;
+                    Rise::Promotion
+                }
+            };
+        self.earned = Some((rise, why));
+        Ok(())
     }
 
     /// Why the weight may rise, as a clause for the decision's sentence.
@@ -145,37 +178,41 @@ impl Machine {
         );
     }
 
-    fn step_to(&mut self, weight: Percent, why: &str) -> Result<(), Stop> {
+    fn step_to(&mut self, weight: Percent, why: &str) {
         self.state.step = Some(weight);
         self.state.sizing.iter_mut().for_each(|sizing| sizing.aim = weight);
         self.enter(Stage::Applying);
         self.begin_step();
         self.decide(Kind::Stepped, format!("`{}` now gets {weight}: {why}.", self.state.canary));
-        Err(Stop::Expected(format!("every replica to apply {weight}")))
+        self.state.progress.waiting = Some(format!("every replica to apply {weight}"));
     }
 
     /// Resets the step's evidence, both in the judge and in the status.
-    fn begin_step(&mut self) {
+    pub(super) fn begin_step(&mut self) {
         self.judge.begin_step();
         self.state.progress.evidence = self.judge.evidence();
     }
 
-    fn promote(&mut self, why: &str) -> Result<(), Stop> {
+    fn promote(&mut self, why: String) {
         self.state.paused = false;
-        self.promotion_grounds = Some(why.to_owned());
         self.enter(Stage::Promoting);
+        // A workload's old pods go with the promotion, so nothing of it can stand by.
+        let bake = Bake { record: self.state.progress.evidence.baseline, is_comparing: false };
+        self.state.bake = self.state.sizing.is_none().then_some(bake);
         self.decide(
             Kind::Promoting,
             format!("`{}` now gets all traffic: {why}.", self.state.canary),
         );
-        Err(Stop::Expected("every replica to apply the promotion".to_owned()))
+        self.promotion_grounds = Some(why);
+        self.state.progress.waiting = Some("every replica to apply the promotion".to_owned());
     }
 
-    pub(super) fn finish(&mut self, caveat: &str) {
+    pub(super) fn finish(&mut self, settings: &Rollout, caveat: &str) {
         let why = self.promotion_grounds.take().map(|why| format!(": {why}")).unwrap_or_default();
         let (canary, baseline) = (&self.state.canary, &self.state.baseline);
         let sentence = format!("Promoted `{canary}` in place of `{baseline}`{why}{caveat}.");
         self.enter(Stage::Promoted);
+        self.count_down(settings);
         self.decide(Kind::Promoted, sentence);
     }
 }

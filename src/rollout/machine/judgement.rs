@@ -22,6 +22,11 @@ impl Machine {
     /// The canary does not look worse. Before the last step only a strong suspicion holds it, since a
     /// heavier step settles a weak one far sooner.
     pub(super) fn unsuspected(&self, settings: &Rollout) -> Result<(), Stop> {
+        if self.judge.is_held_back() {
+            return Err(Stop::Wait(
+                "the canary to recover: it fails request after request, so its traffic is held back".to_owned(),
+            ));
+        }
         let least =
             if self.is_at_last_step(settings) { Suspicion::Fair } else { Suspicion::Strong };
         let doubt = self.judge.doubt(settings).filter(|doubt| doubt.suspicion >= least);

@@ -115,13 +115,13 @@ impl Machine {
             sizing.confirmed = Percent::NONE;
         }
         self.state.progress.waited += 1;
-        self.state.progress.waiting = (left > Percent::NONE).then(|| {
+        if left > Percent::NONE {
             let (ready, baseline) = (facts.baseline.ready, &self.state.baseline);
-            format!(
+            self.state.progress.waiting = Some(format!(
                 "pods to take back the last {left}: `{baseline}` has {ready} ready of {}",
                 fleet.replicas
-            )
-        });
+            ));
+        }
     }
 
     /// Records that the annotation is gone, so that the workload's own controller takes over.

@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::rollout::{Cause, Kind, Stage, State, Verb};
+use crate::rollout::{Cause, History, Kind, Stage, State, Verb};
 
 const VERSION_1: &str = include_str!("state-v1.json");
 
@@ -22,7 +22,7 @@ fn version_1_is_read_and_written_again_with_only_fields_added() {
 
 #[test]
 fn only_the_new_causes_are_written_as_version_2() {
-    for cause in ["refused", "redirected", "empty"] {
+    for cause in ["refused", "redirected", "empty", "undone"] {
         let text = VERSION_1
             .replace(r#""version": 1"#, r#""version": 2"#)
             .replace(r#""rolled_back": "errors""#, &format!(r#""rolled_back": "{cause}""#));
@@ -65,4 +65,14 @@ fn what_cannot_be_trusted_is_refused() {
         let error = State::decode(rollout, text.as_bytes()).unwrap_err();
         assert!(error.contains(reason), "{error}");
     }
+}
+
+#[test]
+fn version_1_of_the_history_is_read_and_kept_whole() {
+    const STORED: &str = include_str!("history-v1.json");
+    let history = History::decode("shop", Some(STORED.as_bytes())).unwrap();
+    assert_eq!(serde_json::to_value(&history).unwrap(), STORED.parse::<Value>().unwrap());
+    assert_eq!(History::update("shop", Some(STORED.as_bytes()), &history.releases), Ok(None));
+    let newer = History::update("shop", Some(br#"{"version": 2}"#), &history.releases);
+    assert!(newer.unwrap_err().contains("version 2"));
 }

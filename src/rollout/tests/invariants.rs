@@ -23,7 +23,15 @@ fn events() -> impl Strategy<Value = Vec<Event>> {
     use Traffic::{BothFail, CanaryFails, Good};
     let traffic = &[Good, Good, Good, Traffic::None, CanaryFails, BothFail];
     let peers = &[Peer::Current, Peer::Current, Peer::Lagging, Peer::Silent, Peer::OnAnotherRun];
-    let verbs = &[Verb::Pause, Verb::Resume, Verb::Resume, Verb::Promote, Verb::Abort, Verb::Retry];
+    let verbs = &[
+        Verb::Pause,
+        Verb::Resume,
+        Verb::Resume,
+        Verb::Promote,
+        Verb::Abort,
+        Verb::Retry,
+        Verb::Undo,
+    ];
     let edits = &[
         "steps = [1, 2, 5, 10, 25, 50]",
         "steps = [0, 100]",
@@ -68,14 +76,15 @@ fn check(before: &State, event: &Event, rig: &Rig) -> Result<(), TestCaseError> 
         prop_assert!(is_serving_already || (after.stage, rig.weight()) == (Stage::Starting, 0.0));
         return Ok(());
     }
-    if !before.stage.is_open() {
+    let may_be_undone = before.is_judged() || matches!(event, Event::Say(Verb::Undo));
+    if !(before.stage.is_open() || may_be_undone && after.stage.is_rolled_back()) {
         prop_assert_eq!(after.stage, before.stage, "an outcome is final");
     }
     if after.weight() != before.weight() {
         prop_assert_ne!(after.epoch, before.epoch, "replicas can say that they have applied it");
         prop_assert_ne!(after.decisions.last(), before.decisions.last(), "it has a reason");
     }
-    if after.weight() > before.weight() {
+    if after.weight() > before.weight() && !before.is_comparing() {
         prop_assert!(rig.canary.ready > 0 && !before.paused);
         // A person's `promote` waits for no replica.
         prop_assert!(rig.peer == Peer::Current || before.step.is_none() || before.forced);

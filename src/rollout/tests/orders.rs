@@ -96,14 +96,14 @@ fn a_retry_forgets_the_case_against_the_canary() {
 fn an_order_is_obeyed_once_and_only_by_its_run() {
     let mut rig = Rig::observing("");
     let pause = rig.status().order(Verb::Pause);
-    rig.machine.obey(pause, &rig.release);
+    rig.machine.obey(&pause, &rig.release);
     rig.say(Verb::Resume);
     rig.restart();
-    rig.machine.obey(pause, &rig.release);
+    rig.machine.obey(&pause, &rig.release);
     assert!(!rig.state().paused);
 
     let abort = rig.status().order(Verb::Abort);
     rig.edit("revision = 2");
-    rig.machine.obey(abort, &rig.release);
+    rig.machine.obey(&abort, &rig.release);
     assert_eq!(rig.stage(), Stage::Starting);
 }

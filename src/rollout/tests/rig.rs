@@ -100,7 +100,7 @@ impl Rig {
     /// Returns the refusal, if there is one.
     pub(super) fn say(&mut self, verb: Verb) -> Option<String> {
         let order = self.status().order(verb);
-        self.machine.obey(order, &self.release);
+        self.machine.obey(&order, &self.release);
         let answer = self.state().answer.clone().unwrap();
         assert_eq!(answer.order, order);
         answer.refusal
@@ -111,6 +111,7 @@ impl Rig {
             self.now += 1;
             self.machine.declare(&self.release, self.now);
             self.machine.tick(&self.release.settings, &self.facts());
+            self.machine.rise();
         }
     }
 
@@ -166,7 +167,7 @@ impl Rig {
     }
 
     pub(super) fn status(&self) -> Status {
-        Status::new("shop", self.state())
+        Status::new("shop", self.state(), "--config splitway.toml")
     }
 
     pub(super) fn stage(&self) -> Stage {

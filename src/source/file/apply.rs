@@ -28,6 +28,7 @@ impl Applied {
         );
 
         control.set_rollout_defaults(&document.rollout_defaults);
+        control.set_notify(&loaded.notify);
         document.routes.iter().for_each(|route| control.set_route(route));
         old.routes.difference(&self.routes).for_each(|name| control.remove_route(name));
         control.set_certificates(&loaded.certificates);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::Inputs;
 use crate::config::{Document, Error, TlsFiles};
 use crate::guard::Passwords;
-use crate::model::{Access, Credentials, Guards, Host, Name, Protocol, Rollout, Route};
+use crate::model::{Access, Credentials, Guards, Host, Name, Notify, Protocol, Rollout, Route};
 use crate::tls::{self, Authority, Certificate, Identity, IdentityError};
 use crate::upstream::Transport;
 
@@ -20,6 +20,7 @@ pub(crate) struct Loaded {
     pub(crate) document: Document,
     pub(crate) certificates: Vec<Certificate>,
     pub(super) transports: Vec<(Name, Transport)>,
+    pub(super) notify: Vec<Notify>,
     pub(super) inputs: Inputs,
 }
 
@@ -77,6 +78,7 @@ fn read(path: &Path, check: Check, inputs: &mut Inputs) -> Result<Loaded, Error>
     let directory = path.parent().unwrap_or(path);
     let mut files = Files { document: &document, directory, inputs, checked: HashSet::new() };
     let (certificates, transports) = (files.certificates()?, files.transports()?);
+    let notify = files.notify()?;
     let rollout_defaults = files.rollout(&["rollout_defaults"], &document.rollout_defaults)?;
     let rollouts = document.routes.iter().filter_map(|route| {
         Some(files.rollout(&["routes", &route.name, "rollout"], &route.release.as_ref()?.settings))
@@ -99,6 +101,7 @@ fn read(path: &Path, check: Check, inputs: &mut Inputs) -> Result<Loaded, Error>
         document,
         certificates,
         transports,
+        notify,
         inputs: inputs.clone(),
     })
 }
@@ -136,6 +139,19 @@ impl Files<'_> {
             Ok((name.clone(), Transport { http2: options.protocol == Protocol::Http2, tls }))
         });
         transports.collect()
+    }
+
+    fn notify(&mut self) -> Result<Vec<Notify>, Error> {
+        let targets = self.document.notify.iter().enumerate().map(|(index, written)| {
+            if let Some(url) = &written.url {
+                return Ok(Notify::new(url.clone(), written.format));
+            }
+            let table = ["notify", &index.to_string()];
+            let path = Path::new(written.url_file.as_deref().unwrap_or_default().trim());
+            Notify::of_secret(&self.read(&table, "url_file", path)?, written.format)
+                .map_err(|message| self.error(&table, "url_file", path, &message))
+        });
+        targets.collect()
     }
 
     /// The route's guards, with what their files hold.

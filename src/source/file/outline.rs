@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::net::SocketAddr;
 use std::os::unix::fs::MetadataExt;
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
 
 use super::Loaded;
 use crate::config::{Flags, Startup};
@@ -27,6 +27,12 @@ pub(crate) struct Outline {
     /// For each route, whether it has a rollout.
     pub(in crate::source) routes: BTreeMap<Name, bool>,
     pub(in crate::source) backends: BTreeSet<Name>,
+}
+
+impl Outline {
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
 }
 
 impl Loaded {

@@ -7,8 +7,10 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::model::Name;
+use crate::rollout::{History, PastRelease};
 
 const STATES: &str = "rollouts";
+const HISTORY: &str = "history";
 const LOCK: &str = "lock";
 const TEMPORARY: &str = ".tmp";
 /// A state is a few kilobytes. What is cut off here fails to parse.
@@ -22,6 +24,10 @@ pub(super) struct Lock {
 
 pub(super) fn state_file(directory: &Path, rollout: &Name) -> PathBuf {
     directory.join(STATES).join(format!("{rollout}.json"))
+}
+
+pub(super) fn history_file(directory: &Path, rollout: &Name) -> PathBuf {
+    directory.join(HISTORY).join(format!("{rollout}.json"))
 }
 
 /// `None` if there is no such file.
@@ -101,10 +107,23 @@ impl Lock {
         File::open(states)?.sync_all()
     }
 
+    pub(super) fn record(&self, rollout: &Name, runs: &[PastRelease]) -> io::Result<()> {
+        let path = history_file(&self.directory, rollout);
+        let text = History::update(rollout, read_file(&path)?.as_deref(), runs)
+            .map_err(io::Error::other)?;
+        create_durably(&self.directory.join(HISTORY))?;
+        text.map_or(Ok(()), |text| write_durably(&path, (text + "\n").as_bytes()))
+    }
+
     pub(super) fn move_states(&self, rollouts: &[Name], to: &Path) -> io::Result<()> {
         create_durably(&to.join(STATES))?;
         for rollout in rollouts {
             fs::rename(state_file(&self.directory, rollout), state_file(to, rollout))?;
+            create_durably(&to.join(HISTORY))?;
+            if_there(fs::rename(
+                history_file(&self.directory, rollout),
+                history_file(to, rollout),
+            ))?;
         }
         File::open(to.join(STATES))?.sync_all()?;
         File::open(self.directory.join(STATES))?.sync_all()

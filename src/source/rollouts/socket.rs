@@ -15,10 +15,10 @@ use tokio::net::{UnixListener, UnixSocket, UnixStream};
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
-use super::layout;
+use super::{directory, layout};
 use crate::control::SharedControl;
-use crate::model::did_you_mean;
-use crate::rollout::{Order, Phase, Status};
+use crate::model::{Name, did_you_mean};
+use crate::rollout::{History, Order, Phase, Status};
 use crate::source::file::Outline;
 use crate::table::Live;
 
@@ -62,15 +62,34 @@ impl Sockets {
         ask(directory, &Request::Order { rollout: name.to_owned(), order }).map(drop)
     }
 
-    /// Each proxy that answers, by its directory. If none does, the first failure.
-    fn by_proxy(&self) -> Result<Vec<(PathBuf, Vec<Status>)>, String> {
+    /// Reads the file, so no proxy need be running.
+    pub(crate) fn history(&self, name: &str) -> Result<History, String> {
+        let rollout: Name = name.parse()?;
+        for path in self.directories()?.iter().map(|it| directory::history_file(it, &rollout)) {
+            let found = directory::read_file(&path).map_err(|error| error.to_string());
+            let history =
+                found.and_then(|text| text.map(|it| History::decode(name, Some(&it))).transpose());
+            if let Some(history) =
+                history.map_err(|error| format!("{}: {error}", path.display()))?
+            {
+                return Ok(history);
+            }
+        }
+        History::decode(name, None)
+    }
+
+    fn directories(&self) -> Result<Vec<PathBuf>, String> {
         let directories = match &self.file {
             Some(file) => layout::locate_for_command(&self.state_dir, file).map(|part| vec![part]),
             None => layout::parts(&self.state_dir),
         };
-        let directories = directories.map_err(|error| describe(&error, &self.state_dir))?;
+        directories.map_err(|error| describe(&error, &self.state_dir))
+    }
+
+    /// Each proxy that answers, by its directory. If none does, the first failure.
+    fn by_proxy(&self) -> Result<Vec<(PathBuf, Vec<Status>)>, String> {
         let (mut proxies, mut failure) = (Vec::new(), None);
-        for directory in directories {
+        for directory in self.directories()? {
             match ask(&directory, &Request::Status {}) {
                 Ok(reply) => proxies.push((directory, reply.rollouts.unwrap_or_default())),
                 Err(error) => failure = failure.or(Some(error)),
@@ -136,12 +155,12 @@ async fn converse(
 ) -> io::Result<()> {
     let mut request = Vec::new();
     BufReader::new((&mut stream).take(LONGEST_REQUEST)).read_until(b'\n', &mut request).await?;
-    let reply = answer(&request, &control, &live)
+    let reply = answer(&request, stream.peer_cred()?.uid(), &control, &live)
         .unwrap_or_else(|error| Reply { error: Some(error), ..Reply::default() });
     stream.write_all(&line(&reply)?).await
 }
 
-fn answer(request: &[u8], control: &SharedControl, live: &Live) -> Result<Reply, String> {
+fn answer(request: &[u8], uid: u32, control: &SharedControl, live: &Live) -> Result<Reply, String> {
     let rollouts = live.rollouts.load();
     match serde_json::from_slice(request).map_err(|error| format!("not a request: {error}"))? {
         Request::Status {} => {
@@ -153,7 +172,10 @@ fn answer(request: &[u8], control: &SharedControl, live: &Live) -> Result<Reply,
                 Err(format!("rollout `{name}` is blocked: mend or delete its state first"))
             }
             Some((name, _)) => {
-                control.borrow_mut().order(name, Some(order));
+                // The name is the sender's own word, and the number is the kernel's.
+                let by =
+                    order.by.map_or(format!("uid {uid}"), |name| format!("uid {uid} ({name})"));
+                control.borrow_mut().order(name, Some(Order { by: Some(by), ..order }));
                 Ok(Reply::default())
             }
             None => {

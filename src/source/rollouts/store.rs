@@ -17,7 +17,7 @@ use super::owner::Owner;
 use crate::control::SharedControl;
 use crate::control::runner::{Peer, Store};
 use crate::model::{Name, Target};
-use crate::rollout::{Decision, State};
+use crate::rollout::{Decision, PastRelease, State};
 use crate::source::file::Outline;
 use crate::table::Live;
 
@@ -227,6 +227,18 @@ impl Store for DiskStore {
             None => known.remove(rollout),
         };
         Ok(())
+    }
+
+    async fn record(&self, rollout: &Name, runs: &[PastRelease]) -> Result<(), String> {
+        let (lock, name, runs) = (
+            self.lock().ok_or("the state directory cannot be locked")?,
+            rollout.clone(),
+            runs.to_vec(),
+        );
+        let written = off_thread(move || lock.record(&name, &runs)).await;
+        written.map_err(|error| {
+            format!("{}: {error}", directory::history_file(&self.directory(), rollout).display())
+        })
     }
 
     async fn announce(&self, _: &Name, _: &Decision) {}

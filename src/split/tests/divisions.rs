@@ -28,6 +28,8 @@ fn rule(percent: u16) -> Rule {
         stand_in: StandIn::ByFailover,
         labels: None,
         judged_by: None,
+        ending: None,
+        has_open_tabs: false,
     };
     Rule {
         variants: [("bystander", 30.0), ("new", 0.0), ("old", 70.0)].map(variant).into(),

@@ -1,5 +1,6 @@
 //! The API server throttles, fails, goes silent, loses its history or stands behind a proxy.
 
+mod cut_off;
 mod lists;
 mod proxies;
 mod relay;

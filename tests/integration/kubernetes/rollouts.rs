@@ -1,7 +1,9 @@
 //! Rollouts that several replicas carry out together. All of them run under the chart's RBAC.
 
 pub(super) mod fleet;
+mod going_back;
 mod orders;
+mod outages;
 mod peers;
 mod readiness;
 mod releases;

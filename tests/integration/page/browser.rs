@@ -70,6 +70,10 @@ impl Browser {
         browser
     }
 
+    pub async fn reload(&self) {
+        self.call("refresh", json!({})).await;
+    }
+
     /// Follows a link within the page.
     pub async fn go(&self, fragment: &str) {
         self.call("url", json!({ "url": format!("{}{fragment}", self.base) })).await;

@@ -3,6 +3,7 @@
 mod load;
 mod server;
 
+use std::process::Command;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -104,6 +105,14 @@ impl Rig {
         run(splitway(&["rollout", verb, "shop", "--config"]).arg(file)).await
     }
 
+    /// Runs the first `splitway` command that this text quotes, in a shell and in another directory.
+    pub async fn run_as_printed(&self, text: &str) -> Output {
+        let command = text.split('`').find(|part| part.starts_with("splitway ")).expect(text);
+        let line = command.replacen("splitway", "\"$0\"", 1);
+        run(Command::new("sh").args(["-c", &line, env!("CARGO_BIN_EXE_splitway")]).current_dir("/"))
+            .await
+    }
+
     pub async fn order(&self, verb: &str) {
         self.command(verb).await.success();
     }
@@ -152,7 +161,8 @@ impl Rig {
     }
 
     pub async fn rolls_back(&self, cause: &str) -> Value {
-        let status = self.reaches("rolled_back").await;
+        self.reaches("rolled_back").await;
+        let status = self.until("the rollback to be stored", |it| it["waiting"].is_null()).await;
         assert!(status["cause"] == cause && status["weight"] == 0.0, "{status:#}");
         status
     }

@@ -16,8 +16,9 @@ side_by_side!(
         it_leaves_its_answers_unfinished,
         it_is_three_times_slower,
         its_pages_trickle,
-        its_new_path_hangs,
-        one_of_its_paths_leads_to_an_error_page,
+        its_bodies_hang_and_nobody_leaves,
+        one_of_its_paths_is_slow_beside_long_polls,
+        one_of_its_paths_redirects_to_no_good,
         one_of_its_paths_fails,
         it_is_dead_behind_a_health_checker,
     ]
@@ -98,7 +99,7 @@ async fn it_is_three_times_slower() {
     servers.v1.reply(|_| Reply::Late(Duration::from_millis(600)));
     let rig = release(servers, 40, "warm_up = '3s'").await;
     let _load = rig.load_at(40);
-    assert_says(&rig.rolls_back("slow").await, "had no answer within");
+    rig.rolls_back("slow").await;
 }
 
 async fn its_pages_trickle() {
@@ -108,23 +109,36 @@ async fn its_pages_trickle() {
     rig.rolls_back("slow").await;
 }
 
-async fn its_new_path_hangs() {
-    let by_parity = |reply| move |user| if user % 2 == 0 { reply } else { Reply::OK };
-    let servers = canary_that(by_parity(Reply::Hang)).await;
-    servers.v1.reply(by_parity(Reply::Status(404)));
-    let rig = release(servers, 40, "").await;
-    let call = |user| page(["/reports", "/"][user % 2], user);
-    let patience = Duration::from_secs(6);
-    let _load = Load::start(&rig.proxy, Habit { call, per_second: 30, patience });
-    rig.rolls_back("errors").await;
+async fn its_bodies_hang_and_nobody_leaves() {
+    let rig = release(canary_that(|_| Reply::Unfinished).await, 40, "").await;
+    let _load = rig.load_at(20);
+    rig.rolls_back("slow").await;
 }
 
-async fn one_of_its_paths_leads_to_an_error_page() {
+async fn one_of_its_paths_is_slow_beside_long_polls() {
+    let late = |seconds| Reply::Late(Duration::from_secs(seconds));
+    let servers =
+        canary_that(move |user| [late(3), late(1)].get(user % 10).copied().unwrap_or(Reply::OK))
+            .await;
+    servers.v1.reply(move |user| if user % 10 == 0 { late(3) } else { Reply::OK });
+    let rig = release(servers, 40, "warm_up = '4s'").await;
+    let _load = rig.load_of(|user| page(["/poll", "/pay"].get(user % 10).unwrap_or(&"/"), user));
+    assert_says(&rig.rolls_back("slow").await, "`GET /pay`");
+}
+
+async fn one_of_its_paths_redirects_to_no_good() {
     const REPORTS: fn(usize) -> bool = |user| user % 30 == 0;
-    let reply = |user| if REPORTS(user) { Reply::Redirect("/Home/Error?id=1") } else { Reply::OK };
-    let rig = release(canary_that(reply).await, 40, "").await;
-    let _load = rig.load_of(|user| page(if REPORTS(user) { "/report" } else { "/" }, user));
-    assert_says(&rig.rolls_back("errors").await, "`GET /report` failed");
+    let is_rolled_back = async |to, cause| {
+        let reply = move |user| if REPORTS(user) { Reply::Redirect(to) } else { Reply::OK };
+        let rig = release(canary_that(reply).await, 40, "").await;
+        let _load = rig.load_of(|user| page(if REPORTS(user) { "/report" } else { "/" }, user));
+        assert_says(&rig.rolls_back(cause).await, "`GET /report`");
+    };
+    tokio::join!(
+        is_rolled_back("/Home/Error?id=1", "errors"),
+        is_rolled_back("/report", "errors"),
+        is_rolled_back("/session/new", "refused"),
+    );
 }
 
 async fn one_of_its_paths_fails() {

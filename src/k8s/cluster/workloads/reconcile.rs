@@ -35,7 +35,7 @@ impl Workloads {
             let workload = self.declare(id, backends, rollouts);
             control.set_workload(&name, workload);
             let entry = self.entries.get(id);
-            control.order(&name, entry.and_then(|entry| entry.reading.order));
+            control.order(&name, entry.and_then(|entry| entry.reading.order.clone()));
 
             let has_state = rollouts.get(&name) != (None, None);
             match entry.is_some_and(|entry| has_state || !entry.manifest.annotations.is_empty()) {

@@ -63,6 +63,16 @@ impl MemberList {
         }
     }
 
+    /// With those whose Lease has expired, which may have lost only the API server.
+    pub(super) fn everyone(&self) -> Vec<Member> {
+        self.of_age(|_| true)
+    }
+
+    /// How many of the members that count come before the one with this Lease.
+    pub(super) fn before(&self, lease: &str) -> usize {
+        self.all().filter(|(member, age)| *age < FRESH && *member.lease < *lease).count()
+    }
+
     /// The members whose Leases are old enough to delete.
     pub(super) fn abandoned(&self) -> Vec<Member> {
         self.of_age(|age| age >= ABANDONED)

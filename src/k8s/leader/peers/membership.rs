@@ -9,12 +9,13 @@ use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::{DeleteParams, ListParams, PostParams, Preconditions};
 use kube::{Api, ResourceExt};
+use rand::seq::IndexedRandom;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::address::Advertised;
 use super::members::{LEASE_SECONDS, Member};
-use super::{LABEL, Replica};
+use super::{LABEL, Replica, client};
 use crate::k8s::api::request::{FailureLog, send, send_if_present};
 use crate::k8s::leader::{identity, mark_as_ours};
 
@@ -136,13 +137,21 @@ impl Membership {
         let params = ListParams::default().labels(&format!("{LABEL}={}", self.installation));
         let leases = send("list", RESOURCE, self.api.list(&params)).await?;
         let others = leases.iter().map(member).filter(|member| member.lease != self.name);
-        self.replica.members.borrow_mut().listed(others, Instant::now());
+        let mut members = self.replica.members.borrow_mut();
+        members.listed(others, Instant::now());
+        self.replica.control.borrow_mut().set_turn(members.before(&self.name) as u32);
+        self.replica.listed.send_replace(());
         Ok(())
     }
 
     /// Deletes a Lease that a crash left behind. One at a time, so that no list is much delayed.
     async fn sweep(&self) {
-        let Some(member) = self.replica.members.borrow().abandoned().pop() else { return };
+        let abandoned = self.replica.members.borrow().abandoned();
+        let Some(member) = abandoned.choose(&mut rand::rng()).cloned() else { return };
+        // One that still serves must go on hearing of rollbacks.
+        if client::tell(&self.replica.signer, &member, &Default::default()).await.is_ok() {
+            return;
+        }
         let unchanged = Preconditions { resource_version: Some(member.version), uid: None };
         let params = DeleteParams::default().preconditions(unchanged);
         let request = self.api.delete(&member.lease, &params);

@@ -1,15 +1,16 @@
-//! Answers the leader. Reports can be taken only once, so nobody else may have them.
+//! Answers the other replicas, and nobody else: reports can be taken only once, and a rollback moves traffic.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::future::ready;
 use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
-use http_body_util::Full;
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -18,10 +19,14 @@ use tokio::task::{JoinHandle, spawn_local, yield_now};
 use tokio::time::{sleep, timeout};
 
 use super::Replica;
+use super::client::Rollbacks;
 use super::signing::Ticket;
+use crate::model::Name;
 
-pub(super) const PATH: &str = "/v1/reports";
-/// The header with the answer's signature.
+pub(super) const REPORTS: &str = "/v1/reports";
+pub(super) const ROLLBACKS: &str = "/v1/rollbacks";
+pub(super) const LARGEST_BODY: usize = 16 << 20;
+/// The header with the signature of a body.
 pub(super) const SEAL: &str = "splitway-signature";
 
 const MOST_CONNECTIONS: usize = 64;
@@ -50,7 +55,7 @@ pub(super) async fn serve(listener: TcpListener, replica: Rc<Replica>) {
 }
 
 async fn converse(stream: TcpStream, replica: Rc<Replica>) {
-    let service = service_fn(|request| ready(Ok::<_, Infallible>(answer(&replica, &request))));
+    let service = service_fn(|request| answer(&replica, request).map(Ok::<_, Infallible>));
     let connection = http1::Builder::new()
         .keep_alive(false)
         .max_buf_size(LARGEST_HEAD)
@@ -60,32 +65,46 @@ async fn converse(stream: TcpStream, replica: Rc<Replica>) {
     }
 }
 
-fn answer<B>(replica: &Replica, request: &Request<B>) -> Response<Full<Bytes>> {
-    let Some(ticket) = admit(replica, request) else {
+async fn answer(replica: &Replica, request: Request<Incoming>) -> Response<Full<Bytes>> {
+    let Some(ticket) = admit(replica, &request) else {
         let mut refusal = empty(StatusCode::UNAUTHORIZED);
         refusal.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Splitway"));
         return refusal;
     };
-    reports(replica, &ticket).unwrap_or_else(|| empty(StatusCode::INTERNAL_SERVER_ERROR))
+    let body = match request.uri().path() {
+        REPORTS => serde_json::to_vec(&replica.control.borrow_mut().reports()).ok(),
+        _ => hear(replica, &ticket, request).await.map(|()| Vec::new()),
+    };
+    let sealed = |body: Vec<u8>| {
+        Response::builder()
+            .header(SEAL, replica.signer.seal(&ticket, &body)?)
+            .body(body.into())
+            .ok()
+    };
+    body.and_then(sealed).unwrap_or_else(|| empty(StatusCode::BAD_REQUEST))
 }
 
 fn admit<B>(replica: &Replica, request: &Request<B>) -> Option<Ticket> {
-    if request.method() != Method::POST || request.uri().path() != PATH {
+    if request.method() != Method::POST || ![REPORTS, ROLLBACKS].contains(&request.uri().path()) {
         return None;
     }
     let ticket = Ticket::parse(request.headers().get(AUTHORIZATION)?.to_str().ok()?)?;
     if !replica.members.borrow().knows(ticket.sender) {
-        // The sender may be a new leader, which will ask again in a second.
+        // The sender may be a new replica, which will call again.
         replica.list_is_wanted.notify_one();
         return None;
     }
     replica.signer.admits(&ticket).then_some(ticket)
 }
 
-fn reports(replica: &Replica, ticket: &Ticket) -> Option<Response<Full<Bytes>>> {
-    let body = serde_json::to_vec(&replica.control.borrow_mut().reports()).ok()?;
-    let seal = replica.signer.seal(ticket, &body)?;
-    Response::builder().header(SEAL, seal).body(body.into()).ok()
+async fn hear(replica: &Replica, ticket: &Ticket, request: Request<Incoming>) -> Option<()> {
+    let (head, body) = request.into_parts();
+    let body = Limited::new(body, LARGEST_BODY).collect().await.ok()?.to_bytes();
+    head.headers.get(SEAL).filter(|seal| ticket.sender.sealed(ticket, &body, seal.as_bytes()))?;
+    let rollbacks: Rollbacks = serde_json::from_slice(&body).ok()?;
+    let named = rollbacks.into_iter().map(|(name, state)| (Name::of_object(name), state));
+    replica.control.borrow_mut().hear_of_rollbacks(named);
+    Some(())
 }
 
 fn empty(status: StatusCode) -> Response<Full<Bytes>> {
@@ -124,6 +143,7 @@ mod tests {
             signer,
             members: RefCell::default(),
             list_is_wanted: Notify::new(),
+            listed: Default::default(),
             control: Rc::new(RefCell::new(Control::new(Arc::default()))),
         });
         replica.members.borrow_mut().listed([member(&leader)], Instant::now());

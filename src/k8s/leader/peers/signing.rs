@@ -1,8 +1,8 @@
 //! Signs and checks what replicas say to each other. There is no I/O here.
 //!
 //! A request's signature covers its recipient's key, which lasts as long as that process, and a
-//! serial that only rises. So it works once, on one replica, whatever the clocks say. An answer's
-//! signature covers the request's. Nothing is encrypted: answers hold only counts and hashes.
+//! serial that only rises. So it works once, on one replica, whatever the clocks say. The signature
+//! of a body covers the request's. Nothing is encrypted: bodies hold only counts, hashes and states.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;

@@ -99,7 +99,9 @@ pub(crate) fn read_release(
         });
     let release = release.flatten();
 
-    let stored_names = state.into_iter().flat_map(|state| [&state.baseline, &state.canary]);
+    let stored_names = state
+        .into_iter()
+        .flat_map(|state| [&state.baseline, &state.canary].into_iter().chain(&state.previous));
     let needed = release.iter().map(|it| &it.to).chain(stored_names).cloned().collect();
     (release.map(Box::new), needed)
 }

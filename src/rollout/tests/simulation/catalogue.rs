@@ -8,7 +8,7 @@ mod shop;
 use std::{env, thread};
 
 use self::kinds::{BAD, GOOD, Kind};
-use self::shop::Ending;
+use self::shop::{Course, Ending};
 use crate::rollout::Stage;
 
 /// Requests a second, and how many runs an ordinary test makes at that rate.
@@ -16,11 +16,18 @@ const RATES: [(f64, u64); 4] = [(0.3, 6), (3.0, 4), (30.0, 2), (300.0, 1)];
 const ON_TIME: f64 = 240.0;
 
 /// The endings of one kind, at each of [`RATES`].
-fn endings(kind: &Kind) -> [Vec<Ending>; 4] {
+fn endings(kind: &Kind, course: Course) -> [Vec<Ending>; 4] {
     let asked = env::var("SIMULATED_RUNS").ok().map(|runs| runs.parse().unwrap());
     RATES.map(|(rate, runs)| {
-        let seeds = |first| (first..asked.unwrap_or(runs)).step_by(2);
-        let half = |first| Vec::from_iter(seeds(first).map(|seed| shop::run(kind, rate, seed)));
+        let runs = match (course, asked) {
+            (Course::ToVerdict, _) => asked.unwrap_or(runs),
+            // A bake is long, so it gets a fifth of the runs, and ordinarily none at the highest rate.
+            (_, Some(asked)) => u64::div_ceil(asked, 5),
+            (_, None) => u64::from(rate < 300.0),
+        };
+        let seeds = |first| (first..runs).step_by(2);
+        let half =
+            |first| Vec::from_iter(seeds(first).map(|seed| shop::run(kind, course, rate, seed)));
         thread::scope(|scope| {
             let odd = scope.spawn(|| half(1));
             half(0).into_iter().chain(odd.join().unwrap()).collect()
@@ -47,20 +54,24 @@ fn is_on_time(ending: &Ending) -> bool {
     ending.stage == Stage::Promoted && ending.seconds <= ON_TIME
 }
 
-fn table(kinds: &[Kind], cell: fn(&[Ending]) -> String) -> Vec<[Vec<Ending>; 4]> {
+fn table<'a>(
+    kinds: impl IntoIterator<Item = &'a Kind>,
+    course: Course,
+    cell: fn(&[Ending]) -> String,
+) -> Vec<[Vec<Ending>; 4]> {
     let rates = RATES.map(|(rate, _)| format!("{rate}/s"));
     println!("\n| Release | {} |\n|---|---|---|---|---|", rates.join(" | "));
     let row = |kind: &Kind| {
-        let endings = endings(kind);
+        let endings = endings(kind, course);
         println!("| {} | {} |", kind.name, endings.each_ref().map(|it| cell(it)).join(" | "));
         endings
     };
-    kinds.iter().map(row).collect()
+    kinds.into_iter().map(row).collect()
 }
 
 #[test]
 fn good_releases_are_promoted_on_time() {
-    let all = table(&GOOD, |it| {
+    let all = table(&GOOD, Course::ToVerdict, |it| {
         let (on_time, wrong) = (percent(it, is_on_time), percent(it, is_rolled_back));
         format!("{on_time:.1}%, {wrong:.1}%, {:.0} s", median(it, |it| it.seconds))
     });
@@ -73,17 +84,42 @@ fn good_releases_are_promoted_on_time() {
     assert!(on_time >= 98.0 && wrong <= 1.0);
 }
 
+fn rollbacks(endings: &[Ending]) -> String {
+    let caught = Vec::from_iter(endings.iter().copied().filter(is_rolled_back));
+    let (seconds, hurt) =
+        (median(&caught, |it| it.seconds), median(&caught, |it| it.users_hurt as f64));
+    match percent(endings, is_rolled_back) {
+        0.0 => "0%".to_owned(),
+        right => format!("{right:.0}%, {seconds:.0} s, {hurt}"),
+    }
+}
+
+#[test]
+fn the_bake_leaves_good_releases_alone() {
+    let all = GOOD.iter().flat_map(|kind| endings(kind, Course::ThroughBake)).flatten();
+    let promoted = Vec::from_iter(all.filter(|it| it.was_promoted));
+    let (undone, compared) =
+        (percent(&promoted, is_rolled_back), percent(&promoted, |it| it.was_compared));
+    println!(
+        "\nOf {} bakes, {undone:.2}% were undone, and {compared:.2}% had a comparison.",
+        promoted.len()
+    );
+    assert!(undone <= 0.5 && compared <= 10.0);
+}
+
+#[test]
+fn the_bake_undoes_releases_that_break() {
+    let kinds = Vec::from_iter(BAD.iter().filter(|kind| kind.is_tried_in_bake));
+    for (kind, [_, _, busy, _]) in
+        kinds.iter().zip(table(kinds.clone(), Course::ChangingInBake, rollbacks))
+    {
+        assert!(kind.touches < 0.01 || percent(&busy, is_rolled_back) >= 95.0, "{}", kind.name);
+    }
+}
+
 #[test]
 fn bad_releases_are_rolled_back() {
-    let all = table(&BAD, |it| {
-        let caught = Vec::from_iter(it.iter().copied().filter(is_rolled_back));
-        let (seconds, hurt) =
-            (median(&caught, |it| it.seconds), median(&caught, |it| it.users_hurt as f64));
-        match percent(it, is_rolled_back) {
-            0.0 => "0%".to_owned(),
-            right => format!("{right:.0}%, {seconds:.0} s, {hurt}"),
-        }
-    });
+    let all = table(&BAD, Course::ToVerdict, rollbacks);
     for (kind, [quiet, _, busy @ ..]) in BAD.iter().zip(&all) {
         let must_be_caught =
             busy.iter().filter(|_| kind.touches >= 0.01).chain(kind.fails_all.then_some(quiet));

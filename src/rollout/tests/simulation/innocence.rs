@@ -30,6 +30,7 @@ fn ramps(seeds: Range<u64>) -> Vec<Stage> {
             });
             facts.replicas[0].1 = Some(Report { run, epoch, sample });
             machine.tick(&release.settings, &facts);
+            machine.rise();
         }
         machine.state().stage
     };

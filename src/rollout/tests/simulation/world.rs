@@ -143,7 +143,7 @@ impl Cluster {
         }
     }
 
-    /// Returns whether the side that the request was assigned to answered it well.
+    /// Returns false if the side that the request was assigned to got it, and did not answer it well.
     fn serve(&mut self, at: f64, user: Option<Key>, side: Side, health: [Health; 2]) -> bool {
         let Health { errors, hangs, is_down } = health[side as usize];
         let reply = if !is_down && hangs > 0.0 && self.dice.fraction() < hangs {
@@ -154,10 +154,23 @@ impl Cluster {
             (Some(Outcome::Served), 0.001)
         };
         let (replica, headers) = (self.dice.below(self.world.replicas), &HeaderMap::new());
-        self.proxy.serve(
-            &Request { at, replica, user, side, method: &Method::GET, path: "/", headers },
-            reply,
-        );
+        let on_baseline = health[0];
+        let fails_on_baseline = side == Side::Canary
+            && (on_baseline.is_down
+                || self.dice.fraction() < on_baseline.errors + on_baseline.hangs);
+        let request = Request {
+            at,
+            replica,
+            user,
+            side,
+            method: &Method::GET,
+            path: "/",
+            headers,
+            fails_on_baseline,
+        };
+        if !self.proxy.serve(&request, reply) {
+            return true;
+        }
         let other = Side::BOTH[1 - side as usize];
         if is_down && !health[other as usize].is_down {
             self.serve(at, user, other, health);

@@ -11,7 +11,7 @@ use crate::support::{echo, get, throughout, until};
 
 #[tokio::test]
 #[ignore = "needs a control plane; tests/run starts one"]
-async fn a_dead_canary_fails_at_most_fifty_requests_and_stays_rolled_back() {
+async fn a_dead_canary_fails_at_most_ten_requests_and_stays_rolled_back() {
     let cluster = Cluster::join().await;
     let _stable = cluster.service("v1", 1).await;
     let canary = cluster.service_with("v2", fail).await;
@@ -25,7 +25,7 @@ async fn a_dead_canary_fails_at_most_fifty_requests_and_stays_rolled_back() {
     load.settles_on("v1", 100).await;
     let failed = load.stop().await.failed.len();
     println!("The dead canary failed {failed} requests. {}", verdict["reason"]);
-    assert!(failed <= 50, "{failed} requests failed: {verdict:#}");
+    assert!(failed <= 10, "{failed} requests failed: {verdict:#}");
     assert!(verdict["cause"] == "errors" && verdict["step"] == 5.0, "{verdict:#}");
     assert_ne!(watch.finish().await.code, Some(0));
     let warning = cluster.warning("shop", "RolloutRolledBack").await;

@@ -133,6 +133,10 @@ impl Server {
         self.port.address
     }
 
+    pub fn requests(&self) -> usize {
+        self.backend.as_ref().unwrap().requests()
+    }
+
     /// Sets what each user is answered.
     pub fn reply(&self, reply: impl Fn(usize) -> Reply + Send + 'static) {
         *self.script.reply.lock().unwrap() = Box::new(reply);

@@ -58,7 +58,7 @@ impl World {
     pub(super) fn say(&mut self, verb: Verb) {
         let (release, order) = (self.snapshot().declare().unwrap().release, self.order(verb));
         let before = self.state().clone();
-        self.machine.as_mut().unwrap().obey(order, &release);
+        self.machine.as_mut().unwrap().obey(&order, &release);
         self.check_withdrawal(&before);
     }
 
@@ -106,7 +106,7 @@ impl World {
     }
 
     fn order(&self, verb: Verb) -> Order {
-        Status::new(&self.name, self.state()).order(verb)
+        Status::new(&self.name, self.state(), "").order(verb)
     }
 
     pub(super) fn snapshot(&self) -> Snapshot<'_> {
@@ -170,6 +170,7 @@ impl World {
         };
         let report = |&State { run, epoch, .. }| Report { run, epoch, ..Report::default() };
         let facts = Facts {
+            cut_off: Vec::new(),
             baseline: pods(&state.baseline),
             canary: pods(&state.canary),
             fleet: Some(fleet),
@@ -178,6 +179,7 @@ impl World {
         };
         let machine = self.machine.as_mut().unwrap();
         machine.tick(&release.settings, &facts);
+        machine.rise();
         let decisions = machine.take_decisions();
         // Another leader takes over.
         if self.rng.random_bool(0.05) {

@@ -9,6 +9,7 @@ pub(super) struct Kind {
     /// The share of the canary's requests that a bad release spoils.
     pub(super) touches: f64,
     pub(super) fails_all: bool,
+    pub(super) is_tried_in_bake: bool,
     pub(super) canary: Change,
     pub(super) baseline: Change,
     pub(super) both: Change,
@@ -40,6 +41,7 @@ const fn kind(name: &'static str, touches: f64, canary: Change) -> Kind {
         name,
         touches,
         fails_all: false,
+        is_tried_in_bake: false,
         canary,
         baseline: SAME,
         both: SAME,
@@ -51,6 +53,10 @@ const fn kind(name: &'static str, touches: f64, canary: Change) -> Kind {
 
 const fn good(name: &'static str, canary: Change) -> Kind {
     kind(name, 0.0, canary)
+}
+
+const fn in_bake_too(kind: Kind) -> Kind {
+    Kind { is_tried_in_bake: true, ..kind }
 }
 
 /// Gives the answer this status, if the fault `applies`.
@@ -71,8 +77,11 @@ fn log_out(visit: &mut Visit, answer: &mut Answer) {
     spoil(matches!(visit.page, Page::Cart | Page::Pay), answer, 400);
 }
 
-pub(super) static BAD: [Kind; 27] = [
-    Kind { fails_all: true, ..kind("Fails every request", 1.0, |_, it| it.status = 500) },
+pub(super) static BAD: [Kind; 28] = [
+    Kind {
+        fails_all: true,
+        ..in_bake_too(kind("Fails every request", 1.0, |_, it| it.status = 500))
+    },
     Kind {
         fails_all: true,
         extra: Extra::HealthChecker,
@@ -80,10 +89,13 @@ pub(super) static BAD: [Kind; 27] = [
             spoil(visit.page != Page::Probe, it, 500)
         })
     },
-    Kind { fails_all: true, ..kind("Hangs", 1.0, |_, it| it.takes = f64::INFINITY) },
-    Kind { fails_all: true, ..kind("Answers 404 to everything", 1.0, |_, it| it.status = 404) },
+    Kind { fails_all: true, ..in_bake_too(kind("Hangs", 1.0, |_, it| it.takes = f64::INFINITY)) },
+    Kind {
+        fails_all: true,
+        ..in_bake_too(kind("Answers 404 to everything", 1.0, |_, it| it.status = 404))
+    },
     kind("Answers 429 to 10%", 0.1, |visit, it| spoil(visit.dice.chance(0.1), it, 429)),
-    kind("Logs users out, and refuses their POSTs", 0.2, log_out),
+    in_bake_too(kind("Logs users out, and refuses their POSTs", 0.2, log_out)),
     kind("The same, until each has signed in again", 0.1, |visit, it| {
         if !visit.is_hurt {
             log_out(visit, it)
@@ -91,7 +103,7 @@ pub(super) static BAD: [Kind; 27] = [
     }),
     kind("Redirects everything", 1.0, |_, it| it.status = 302),
     kind("Answers empty 200s", 1.0, |_, it| it.is_empty = true),
-    kind("Is three times slower", 1.0, |_, it| it.takes *= 3.0),
+    in_bake_too(kind("Is three times slower", 1.0, |_, it| it.takes *= 3.0)),
     Kind {
         both: |_, it| it.takes *= 5.0,
         ..kind("The same on a slow route: 0.6 s to 1.8 s", 1.0, |_, it| it.takes *= 3.0)
@@ -99,7 +111,7 @@ pub(super) static BAD: [Kind; 27] = [
     kind("Takes 5 s longer for 2%", 0.02, |visit, it| delay(visit.dice.chance(0.02), it, 5.0)),
     kind("Hangs on 2%", 0.02, |visit, it| delay(visit.dice.chance(0.02), it, f64::INFINITY)),
     kind("Fails 20%", 0.2, |visit, it| spoil(visit.dice.chance(0.2), it, 500)),
-    kind("Fails 5%", 0.05, |visit, it| spoil(visit.dice.chance(0.05), it, 500)),
+    in_bake_too(kind("Fails 5%", 0.05, |visit, it| spoil(visit.dice.chance(0.05), it, 500))),
     Kind {
         users: Some(40.0),
         ..kind("Fails 5%, with only 40 users", 0.05, |visit, it| {
@@ -118,13 +130,19 @@ pub(super) static BAD: [Kind; 27] = [
         spoil(visit.weight >= 0.5 && visit.dice.chance(0.2), it, 503)
     }),
     kind("Fails for 5 s in every 30", 0.17, |visit, it| spoil(visit.now % 30.0 > 25.0, it, 502)),
-    kind("`POST /pay/{id}` fails: 1% of requests", 0.01, |visit, it| {
+    in_bake_too(kind("`POST /pay/{id}` fails: 1% of requests", 0.01, |visit, it| {
         spoil(visit.page == Page::Pay, it, 500)
-    }),
+    })),
     kind("The same path answers 404", 0.01, |visit, it| spoil(visit.page == Page::Pay, it, 404)),
     kind("The same path takes 3 s longer", 0.01, |visit, it| {
         delay(visit.page == Page::Pay, it, 3.0)
     }),
+    Kind {
+        both: |visit, it| delay(visit.page == Page::Search, it, 20.0),
+        ..kind("The same, beside 10% long polls", 0.01, |visit, it| {
+            delay(visit.page == Page::Pay, it, 3.0)
+        })
+    },
     Kind {
         baseline: |visit, it| spoil(visit.page == Page::Report, it, 404),
         ..kind("Adds a path that hangs: 2% of requests", 0.02, |visit, it| {
@@ -134,9 +152,9 @@ pub(super) static BAD: [Kind; 27] = [
     kind("One path fails: 0.3% of requests", 0.003, |visit, it| {
         spoil(visit.page == Page::Coupon, it, 500)
     }),
-    kind("One path fails: 0.1% of requests", 0.001, |visit, it| {
+    in_bake_too(kind("One path fails: 0.1% of requests", 0.001, |visit, it| {
         spoil(visit.page == Page::Refund, it, 500)
-    }),
+    })),
 ];
 
 pub(super) static GOOD: [Kind; 22] = [

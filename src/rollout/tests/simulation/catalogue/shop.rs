@@ -7,6 +7,7 @@ use http::header::USER_AGENT;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 
 use super::kinds::{Extra, Kind};
+use crate::model::Percent;
 use crate::rollout::tests::rig::UP;
 use crate::rollout::tests::simulation::dice::Dice;
 use crate::rollout::tests::simulation::proxy::{Proxy, Request};
@@ -75,9 +76,13 @@ pub(super) struct Answer {
 #[derive(Clone, Copy)]
 pub(super) struct Ending {
     pub(super) stage: Stage,
+    /// Since the canary began to differ.
     pub(super) seconds: f64,
     /// The users who got another answer than the baseline would have given.
     pub(super) users_hurt: usize,
+    pub(super) was_promoted: bool,
+    /// The baseline got traffic again during the bake.
+    pub(super) was_compared: bool,
 }
 
 struct Shop<'a> {
@@ -88,24 +93,49 @@ struct Shop<'a> {
     /// For each side, the start and the end of its present or next burst of failures.
     bursts: [(f64, f64); 2],
     first_request: f64,
+    /// When the canary begins to differ.
+    changed_from: f64,
     hurt: HashSet<u64>,
 }
 
-pub(super) fn run(kind: &Kind, rate: f64, seed: u64) -> Ending {
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Course {
+    ToVerdict,
+    ThroughBake,
+    /// The canary is like the baseline until a minute after its promotion.
+    ChangingInBake,
+}
+
+pub(super) fn run(kind: &Kind, course: Course, rate: f64, seed: u64) -> Ending {
     let mut dice =
         Dice(xxhash_rust::xxh3::xxh3_64(format!("{} {rate} {seed}", kind.name).as_bytes()));
     let (proxy, salt) = (Proxy::new("", REPLICAS, dice.bits() as u32), dice.bits());
     let (bursts, hurt) = Default::default();
-    let mut shop = Shop { kind, proxy, dice, salt, bursts, first_request: f64::INFINITY, hurt };
+    let changed_from = if course == Course::ChangingInBake { f64::INFINITY } else { 0.0 };
+    let mut shop =
+        Shop { kind, proxy, dice, salt, bursts, first_request: f64::INFINITY, changed_from, hurt };
     // A visit is one to three requests. The user of rank `r` makes visits in proportion to 1/(r + 5).
     let (population, mut next) =
         (kind.users.map_or(1000.0 * rate.max(1.0), |users| users + 5.0), shop.dice.gap(2.0 / rate));
-    let mut now = 0.0;
+    let (mut now, mut was_promoted, mut was_compared) = (0.0, false, false);
     loop {
         shop.proxy.tick(now, [UP; 2]);
-        let stage = shop.proxy.machine.state().stage;
-        if !stage.is_open() {
-            return Ending { stage, seconds: now, users_hurt: shop.hurt.len() };
+        let state = shop.proxy.machine.state();
+        let stage = state.stage;
+        if stage == Stage::Promoted {
+            shop.changed_from = shop.changed_from.min(now + 60.0);
+            was_promoted = true;
+            was_compared |= state.weight() < Percent::ALL;
+        }
+        if !state.is_judged() || course == Course::ToVerdict && !stage.is_open() {
+            let seconds = now - shop.changed_from;
+            return Ending {
+                stage,
+                seconds,
+                users_hurt: shop.hurt.len(),
+                was_promoted,
+                was_compared,
+            };
         }
         while next < now + 1.0 {
             let user = (5.0 * libm::pow(population / 5.0, shop.dice.fraction())) as u64;
@@ -231,11 +261,17 @@ impl Shop<'_> {
         };
         (self.kind.both)(&mut visit, &mut answer);
         let of_baseline = answer;
+        let mut on_baseline = answer;
+        (self.kind.baseline)(&mut visit, &mut on_baseline);
         match side {
-            Side::Baseline => (self.kind.baseline)(&mut visit, &mut answer),
-            Side::Canary => (self.kind.canary)(&mut visit, &mut answer),
+            Side::Baseline => answer = on_baseline,
+            Side::Canary if at >= self.changed_from => (self.kind.canary)(&mut visit, &mut answer),
+            Side::Canary => {}
         }
-        self.hurt.extend((side == Side::Canary && answer != of_baseline).then_some(user));
+        // The canary's own bursts do not reach the baseline.
+        let fails_on_baseline = side == Side::Canary
+            && (on_baseline.status >= 500 && status < 500
+                || self.is_in_burst(Side::Baseline, at) && self.dice.chance(0.3));
 
         let outcome = match answer {
             Answer { status: 200, is_empty: true, .. } => Outcome::Empty,
@@ -244,7 +280,23 @@ impl Shop<'_> {
         };
         let reply = ((answer.takes < PATIENCE).then_some(outcome), answer.takes.min(PATIENCE));
         let replica = self.dice.below(REPLICAS);
-        self.proxy
-            .serve(&Request { at, replica, user: Some(key), side, method, path, headers }, reply);
+        let request = Request {
+            at,
+            replica,
+            user: Some(key),
+            side,
+            method,
+            path,
+            headers,
+            fails_on_baseline,
+        };
+        let is_rescued = method.is_safe() && reply.0 == Some(Outcome::Failed) && !fails_on_baseline;
+        if self.proxy.serve(&request, reply)
+            && side == Side::Canary
+            && answer != of_baseline
+            && !is_rescued
+        {
+            self.hurt.insert(user);
+        }
     }
 }

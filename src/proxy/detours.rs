@@ -1,0 +1,175 @@
+//! Takes a request to another version than its own, so that its user does not see a bad release.
+
+use std::time::{Duration, Instant};
+
+use http::header::CONTENT_TYPE;
+use http::{Method, Response, StatusCode};
+use tokio::time::timeout;
+
+use super::cache::names;
+use super::connection::Connection;
+use super::forward::{Answer, send};
+use super::inbound::Inbound;
+use super::record::Record;
+use super::route::Routed;
+use crate::rollout::{RunCounters, is_ignored};
+use crate::split::{Choice, RequestView};
+use crate::table::Plan;
+use crate::telemetry::Detour;
+use crate::upstream::{self, Download};
+
+/// How many other variants are asked for a file, and for how long each: one may be a canary that hangs.
+const MOST_ASKED: usize = 3;
+const FILE_PATIENCE: Duration = Duration::from_secs(3);
+
+/// Repeating it does no harm, whatever a backend has done with it.
+fn is_safe(request: &Inbound) -> bool {
+    matches!(request.method, Method::GET | Method::HEAD | Method::OPTIONS)
+}
+
+/// The baseline, if this replica keeps the request from a canary that is failing.
+#[inline]
+pub(super) fn hold_back(
+    plan: &Plan,
+    choice: &Choice,
+    (request, view): (&Inbound, RequestView),
+    record: &Record,
+) -> Option<Choice> {
+    let mut failing = plan
+        .canaries(choice)
+        .filter(|(_, (counters, settings))| counters.is_holding_back() && settings.minds_errors());
+    failing.find_map(|(depth, (counters, settings))| {
+        let baseline = plan.baseline(choice, depth, Detour::HoldBack)?;
+        let (worker, now) = (record.connection.worker.id, record.started.into_std());
+        let is_safe = settings.rescues() && is_safe(request);
+        // A request that is not judged would waste a trial.
+        let is_held = is_ignored(settings, &request.method, request.path(), &view)
+            || counters.holds_back(worker, choice.sticky_key(), is_safe, now);
+        is_held.then_some(baseline)
+    })
+}
+
+/// The baseline that may serve this request if its canary fails it, with that rollout's index in the
+/// choice's parts and its counters.
+pub(super) fn rescuer(routed: &Routed) -> Option<(usize, Choice, &RunCounters)> {
+    let Routed { request, plan, choice, upload, waits, .. } = routed;
+    let is_repeatable = is_safe(request)
+        && upload.can_repeat()
+        && !upstream::signs_in(&request.headers)
+        && waits.deadline.is_none_or(|deadline| Instant::now() < deadline);
+    let mut rescuing =
+        plan.canaries(choice).filter(|(_, (_, settings))| is_repeatable && settings.rescues());
+    rescuing.find_map(|(depth, (counters, _))| {
+        Some((depth, plan.baseline(choice, depth, Detour::Rescue)?, &**counters))
+    })
+}
+
+#[inline]
+pub(super) fn may_help(routed: &Routed, answer: &Answer) -> bool {
+    has_failed(answer)
+        || answer.as_ref().is_ok_and(|response| lacks_file(&routed.request, response))
+}
+
+/// Returns a better answer than this one, or else this one.
+pub(super) async fn take(
+    connection: &Connection,
+    routed: &mut Routed,
+    answer: Answer,
+    record: &mut Record,
+) -> Answer {
+    let better = match has_failed(&answer) {
+        true => rescue(connection, routed, &answer, record).await,
+        false => find_file(connection, routed, record).await,
+    };
+    let Some((choice, better)) = better else { return answer };
+    answer.into_iter().for_each(|response| response.into_body().discard());
+    record.assign(&routed.plan, Some(&choice));
+    routed.choice = choice;
+    Ok(better)
+}
+
+async fn rescue(
+    connection: &Connection,
+    routed: &Routed,
+    failed: &Answer,
+    record: &mut Record,
+) -> Option<(Choice, Response<Download>)> {
+    let plan = &routed.plan;
+    let (depth, choice, counters) =
+        rescuer(routed).filter(|(.., counters)| counters.may_rescue())?;
+    // The judge hears of the failure now, since the client may leave during the rescue.
+    record.recorder.fail_from(plan, &connection.worker, depth);
+    let (began, second) = (Instant::now(), send(connection, routed, &choice, None).await);
+    let (worker, has_failed) = (connection.worker.id, has_failed(&second));
+    if second.as_ref().err().is_none_or(|failure| !failure.is_overload()) {
+        counters.stood_in(worker, has_failed, Instant::now());
+    }
+    let status = status_of(&second);
+    match second {
+        // The baseline's 404 for the canary's own script is no better than the canary's error.
+        Ok(response) if !has_failed && !lacks_file(&routed.request, &response) => {
+            record.rescued(status_of(failed), failed.as_ref().err());
+            Some((choice, response))
+        }
+        second => {
+            plan.variants[choice.variant].series.stats.count(worker, status, began.elapsed());
+            second.into_iter().for_each(|response| response.into_body().discard());
+            None
+        }
+    }
+}
+
+/// A page that one version served asks for that version's files, wherever its user is by now.
+async fn find_file(
+    connection: &Connection,
+    routed: &Routed,
+    record: &mut Record,
+) -> Option<(Choice, Response<Download>)> {
+    let others = routed.plan.others_with_files(&routed.choice);
+    let is_repeatable = routed.upload.can_repeat() && !upstream::signs_in(&routed.request.headers);
+    for choice in others.into_iter().take(MOST_ASKED).filter(|_| is_repeatable) {
+        let Ok(Ok(response)) =
+            timeout(FILE_PATIENCE, send(connection, routed, &choice, None)).await
+        else {
+            continue;
+        };
+        if matches!(response.status().as_u16(), 200 | 206 | 304)
+            && !lacks_file(&routed.request, &response)
+        {
+            record.recorder.forget();
+            return Some((choice, response));
+        }
+        response.into_body().discard();
+    }
+    None
+}
+
+fn has_failed(answer: &Answer) -> bool {
+    match answer {
+        Ok(response) => response.status().is_server_error(),
+        Err(failure) => failure.blames_endpoint() || failure.never_left(),
+    }
+}
+
+fn status_of(answer: &Answer) -> u16 {
+    answer.as_ref().map_or_else(|failure| failure.reason.status(), Response::status).as_u16()
+}
+
+/// A server for a single-page application answers with its front page for a file that it lacks.
+fn lacks_file(request: &Inbound, response: &Response<Download>) -> bool {
+    let is_page = || {
+        let start = response.headers().get(CONTENT_TYPE).and_then(|it| it.as_bytes().get(..9));
+        start.is_some_and(|start| start.eq_ignore_ascii_case(b"text/html"))
+    };
+    let wants_no_page = || {
+        let destination = request.headers.get("sec-fetch-dest").map(|it| it.as_bytes());
+        matches!(destination, Some(b"script" | b"style" | b"worker"))
+            || names::is_named_by_content(request.path())
+    };
+    matches!(request.method, Method::GET | Method::HEAD)
+        && match response.status() {
+            StatusCode::NOT_FOUND => names::is_static(request.path()),
+            StatusCode::OK => names::is_asset(request.path()) && is_page() && wants_no_page(),
+            _ => false,
+        }
+}

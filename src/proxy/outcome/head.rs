@@ -1,0 +1,87 @@
+//! What the head of an answer tells the judge.
+
+use http::header::{CONTENT_TYPE, LOCATION, SET_COOKIE};
+use http::{HeaderMap, Method, Response, StatusCode};
+use http_body::Body;
+
+use crate::proxy::inbound::Inbound;
+use crate::proxy::route::Routed;
+use crate::rollout::Outcome;
+use crate::upstream::Download;
+
+/// Applications for browsers say 401 and 500 by a redirect to a page with one of these names.
+const SIGN_IN: [&str; 12] = [
+    "login",
+    "logon",
+    "log_in",
+    "log-in",
+    "wp-login",
+    "signin",
+    "sign_in",
+    "sign-in",
+    "auth",
+    "authorize",
+    "authorization",
+    "sso",
+];
+const RAILS_SIGN_IN: [&str; 2] = ["/session/new", "/sessions/new"];
+const ERROR_PAGE: [&str; 3] = ["error", "oops", "maintenance"];
+
+pub(super) fn outcome(routed: &Routed, response: &Response<Download>) -> Outcome {
+    let (status, headers) = (response.status(), response.headers());
+    match Outcome::of(status) {
+        // A retry hid a failure from the client.
+        _ if response.body().stumbled => Outcome::Failed,
+        Outcome::Redirected if is_loop(routed, headers) => Outcome::Failed,
+        // A permanent redirect says nothing of this user or this moment.
+        Outcome::Redirected if !matches!(status.as_u16(), 301 | 308) => {
+            let place = location(headers).split('?').next().unwrap_or_default();
+            let names = |words: &[&str]| {
+                place
+                    .split(['/', '.', '#'])
+                    .any(|part| words.iter().any(|it| part.eq_ignore_ascii_case(it)))
+            };
+            if names(&SIGN_IN) || RAILS_SIGN_IN.iter().any(|it| place.ends_with(it)) {
+                Outcome::Refused(Some(status))
+            } else if names(&ERROR_PAGE) {
+                Outcome::Failed
+            } else {
+                Outcome::Redirected
+            }
+        }
+        _ if status == StatusCode::NO_CONTENT && routed.request.method == Method::GET => {
+            Outcome::Empty
+        }
+        outcome => outcome,
+    }
+}
+
+fn location(headers: &HeaderMap) -> &str {
+    headers.get(LOCATION).and_then(|it| it.to_str().ok()).unwrap_or_default()
+}
+
+/// Whether following the redirect would be the same request again.
+fn is_loop(Routed { request, origin, .. }: &Routed, headers: &HeaderMap) -> bool {
+    let scheme = if origin.https { "https://" } else { "http://" };
+    let on_this_host =
+        location(headers).strip_prefix(scheme).and_then(|it| it.strip_prefix(request.host()));
+    request.method == Method::GET
+        && !headers.contains_key(SET_COOKIE)
+        && request
+            .uri
+            .path_and_query()
+            .is_some_and(|own| own == on_this_host.unwrap_or(location(headers)))
+}
+
+/// Whether the body may last as long as the client likes, so that only the head can be timed.
+pub(super) fn is_stream(request: &Inbound, response: &Response<Download>) -> bool {
+    const TYPES: [&[u8]; 2] = [b"text/event-stream", b"multipart/x-mixed-replace"];
+    let has_such_a_type = || {
+        let own = response.headers().get(CONTENT_TYPE).map_or(&[][..], |it| it.as_bytes());
+        TYPES.iter().any(|it| own.get(..it.len()).is_some_and(|own| own.eq_ignore_ascii_case(it)))
+    };
+    request.is_grpc
+        || response.status() == StatusCode::SWITCHING_PROTOCOLS
+        || response.body().is_early()
+        || response.body().size_hint().exact().is_none() && has_such_a_type()
+}

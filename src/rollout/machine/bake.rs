@@ -1,0 +1,130 @@
+//! The time after a verdict, in which a promoted release is still judged.
+//!
+//! The baseline has no traffic then, so the canary is held against its record. That cannot tell a
+//! broken release from a broken dependency, which going back would not mend. So it only starts a
+//! comparison, and the promotion is undone only if the baseline does better at the same moment.
+
+use super::gates::Stop;
+use super::{Facts, Machine};
+use crate::model::Rollout;
+use crate::rollout::{Cause, Kind, Stage};
+
+/// The seconds of a comparison that do not count: the canary may still be recovering from an outage.
+const SETTLING: u32 = 5;
+const SHORTEST_COMPARISON: u32 = 25;
+const LONGEST_COMPARISON: u32 = 300;
+/// The seconds between the first two comparisons. Each later pause is twice as long.
+const FIRST_PAUSE: u32 = 30;
+/// For how many seconds the status tells of a fault that cannot be undone.
+const TOLD_FOR: u32 = 30;
+
+#[derive(Default)]
+pub(super) struct Watch {
+    /// The seconds that the present comparison has lasted, and how many have ended.
+    comparing_for: u32,
+    comparisons: u32,
+    pause_left: u32,
+    told_left: u32,
+}
+
+impl Machine {
+    /// Runs one second of the bake, if there is one.
+    pub(super) fn bake(&mut self, settings: &Rollout, facts: &Facts) {
+        let Some(bake) = self.state.bake else { return };
+        if self.state.stage == Stage::Promoted {
+            self.judge.begin_bake(bake.record);
+            let fault = match self.weigh(settings, facts) {
+                Err(Stop::Fail(cause, why)) => Some((cause, why)),
+                _ => None,
+            };
+            if bake.is_comparing {
+                return self.compare(fault, settings);
+            } else if self.watch(fault, facts) {
+                return;
+            }
+        }
+        self.state.progress.observed += 1;
+        self.count_down(settings);
+    }
+
+    /// Ends the bake once it has lasted long enough.
+    pub(super) fn count_down(&mut self, settings: &Rollout) {
+        let state = &mut self.state;
+        let left = settings.bake().as_secs().saturating_sub(state.progress.observed);
+        if state.bake.take_if(|_| left == 0).is_some() && state.stage == Stage::Promoted {
+            (state.progress.waiting, state.progress.stuck) = (None, false);
+        }
+        state.progress.bake_left = state.bake.map(|_| left);
+    }
+
+    /// Holds the canary against the baseline's record. Returns whether a comparison begins.
+    fn watch(&mut self, fault: Option<(Cause, String)>, facts: &Facts) -> bool {
+        self.watch.pause_left = self.watch.pause_left.saturating_sub(1);
+        self.watch.told_left = self.watch.told_left.saturating_sub(1);
+        if self.watch.told_left == 0 {
+            (self.state.progress.waiting, self.state.progress.stuck) = (None, false);
+        }
+        let Some((_, why)) = fault else { return false };
+        self.judge.reopen();
+        let (baseline, canary) = (self.state.baseline.clone(), self.state.canary.clone());
+        let obstacle = if facts.baseline.ready.min(facts.baseline.usable) == 0 {
+            "has no usable endpoint"
+        } else if self.judge.do_stand_ins_fail() {
+            "fails those requests too"
+        } else if self.watch.pause_left > 0 {
+            return false;
+        } else {
+            self.set_comparing(true);
+            let share = self.state.weight().rest();
+            let sentence = format!(
+                "`{baseline}` gets {share} for now, to show whether `{canary}` is at fault: {why}."
+            );
+            self.decide(Kind::Stepped, sentence);
+            return true;
+        };
+        self.watch.told_left = TOLD_FOR;
+        self.state.progress.waiting =
+            Some(format!("`{canary}` to recover, since `{baseline}` {obstacle}: {why}"));
+        self.state.progress.stuck = true;
+        false
+    }
+
+    fn compare(&mut self, fault: Option<(Cause, String)>, settings: &Rollout) {
+        self.watch.comparing_for += 1;
+        let (seconds, seen) = (self.watch.comparing_for, self.judge.evidence().baseline);
+        let has_served = seen.requests >= seen.errors + 3;
+        let conclusion = match fault {
+            _ if !self.judge.has_healthy_baseline() && seen.errors + seen.slow > 0 => {
+                "the baseline does no better"
+            }
+            Some((cause, why)) if seconds > SETTLING && has_served => {
+                return self.roll_back(cause, &why);
+            }
+            _ if seconds == SETTLING => return self.judge.reopen(),
+            _ if seconds >= LONGEST_COMPARISON => "it was not shown to be worse than the baseline",
+            None if seconds >= SHORTEST_COMPARISON && self.judge.doubt(settings).is_none() => {
+                "it does no worse than the baseline"
+            }
+            _ => return,
+        };
+        self.judge.reopen();
+        self.watch.pause_left = FIRST_PAUSE << self.watch.comparisons.min(10);
+        self.watch.comparisons += 1;
+        self.set_comparing(false);
+        self.decide(
+            Kind::Stepped,
+            format!("`{}` gets all traffic again: {conclusion}.", self.state.canary),
+        );
+    }
+
+    fn set_comparing(&mut self, is_comparing: bool) {
+        self.state.bake.iter_mut().for_each(|bake| bake.is_comparing = is_comparing);
+        self.state.epoch = self.state.epoch.wrapping_add(1);
+        (self.watch.comparing_for, self.watch.told_left) = (0, 0);
+        let waiting = is_comparing.then(|| "the comparison to end".to_owned());
+        (self.state.progress.waiting, self.state.progress.stuck) = (waiting, false);
+        if is_comparing {
+            self.begin_step();
+        }
+    }
+}
