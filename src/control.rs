@@ -2,6 +2,7 @@
 
 mod backend;
 mod guards;
+mod leftovers;
 mod rollouts;
 mod routes;
 pub(crate) mod runner;
@@ -98,7 +99,7 @@ impl Control {
 
     /// The backend's connections close once their requests in flight have finished.
     pub(crate) fn remove_backend(&mut self, name: &Name) {
-        self.backends.remove(name);
+        self.backends.remove(name).inspect(|managed| managed.backend.remove());
         self.forget_in_rollouts(name);
         self.set_problem(Subject::Backend(name.clone()), None);
     }

@@ -34,5 +34,5 @@ pub(crate) use machine::{Facts, Machine, Pods};
 pub(crate) use order::{Answer, Given, Order, Verb};
 pub(crate) use routing::Routing;
 pub(crate) use sample::{Measure, Report, Sample, Side};
-pub(crate) use state::{Cause, Decision, Evidence, Kind, Seen, Stage, State};
+pub(crate) use state::{Cause, Decision, Evidence, Kind, Promotion, Seen, Stage, State};
 pub(crate) use status::{Phase, Status};

@@ -2,22 +2,19 @@
 
 use std::iter::zip;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 
-use super::guards;
-use crate::model::{self, Ending, Name};
+use super::{guards, leftovers};
+use crate::model::{self, Name};
 use crate::rollout::RunCounters;
 use crate::split::Splitter;
-use crate::table::{GuardState, Plan, Route, Rule, Series, Tabs, Variant};
+use crate::table::{GuardState, Plan, Route, Rule, Series, Variant};
 use crate::upstream::Backend;
 
 /// How many former variants of a route keep their counters: enough that a scrape sees their last
 /// requests, and that one which comes back counts on.
 const RETIRED_SERIES: usize = 4;
-/// For how long a variant of a plain split is still asked for files, once its weight is 0.
-const TABS_STAY_OPEN: Duration = Duration::from_secs(600);
 
 /// Changes `old` in place if its matches stay the same. Otherwise returns its successor.
 pub(super) fn update(
@@ -51,13 +48,18 @@ pub(super) fn update(
                 backend: backend(&variant.backend),
                 requests_before: series.stats.totals().requests(),
                 series,
-                tabs: tabs(rule, variant, share, old_plans.get(index)),
+                tabs: leftovers::tabs(rule, &variant.name, share),
             }
         });
         let mut variants: Box<[Variant]> = variants.collect();
         if let Some(old) = old_plans.get(index) {
             keep_observing(&old.variants, &mut variants);
         }
+        let same_rule =
+            old.and_then(|old| old.rules.get(index)).filter(|old| old.matches == rule.matches);
+        let former = same_rule
+            .zip(old_plans.get(index))
+            .map(|(_, old)| leftovers::keep_tabs(old, declared, rule, &mut variants));
         if *last_policy != rule.policy {
             *last_policy = rule.policy.clone();
         }
@@ -82,6 +84,7 @@ pub(super) fn update(
             route,
             tenant: declared.tenant.clone(),
             variants,
+            former: former.unwrap_or_default(),
             splitter,
             counters: counters.collect(),
             policy,
@@ -92,14 +95,7 @@ pub(super) fn update(
         });
     }
     let series = series.finish();
-    let mut divisions = declared.rules.iter().flat_map(|rule| &rule.divisions);
-    let is_rolled_back = divisions.any(|it| it.ending == Some(Ending::RolledBack));
-    for series in series.iter() {
-        let mut variants = plans.iter().flat_map(|plan| &plan.variants);
-        series.set_withdrawn(
-            is_rolled_back && !variants.any(|it| it.share > 0.0 && Arc::ptr_eq(&it.series, series)),
-        );
-    }
+    leftovers::close_tunnels(declared, &series, &old_plans, &plans);
 
     let matches = declared.rules.iter().map(|rule| &rule.matches);
     // The table also lists the hosts that ask for client certificates, and the paths with guards.
@@ -126,24 +122,6 @@ pub(super) fn update(
         rules: rules.collect(),
         series: ArcSwap::new(series),
     })
-}
-
-fn tabs(rule: &model::Rule, variant: &model::Variant, share: f64, old: Option<&Arc<Plan>>) -> Tabs {
-    let name = &variant.name;
-    let stands_by =
-        |it: &model::Division| it.has_open_tabs && [&it.baseline, &it.canary].contains(&name);
-    if share > 0.0 || rule.divisions.iter().any(stands_by) {
-        return Tabs::Open;
-    }
-    let same = |it: &&Variant| it.key == *name && it.backend.name == variant.backend;
-    match old.and_then(|old| old.variants.iter().find(same)) {
-        // An edit has taken its weight. A rollout says for itself how long its sides stand by.
-        Some(old) if old.share > 0.0 && old.declared > 0.0 && variant.weight == 0.0 => {
-            Tabs::Until(Instant::now() + TABS_STAY_OPEN)
-        }
-        Some(Variant { tabs: tabs @ Tabs::Until(_), .. }) => *tabs,
-        _ => Tabs::None,
-    }
 }
 
 /// Observed shares start afresh only when the wanted ones change.

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use http::header::CONTENT_TYPE;
+use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Method, Response, StatusCode};
 use tokio::time::timeout;
 
@@ -161,15 +161,12 @@ fn lacks_file(request: &Inbound, response: &Response<Download>) -> bool {
         let start = response.headers().get(CONTENT_TYPE).and_then(|it| it.as_bytes().get(..9));
         start.is_some_and(|start| start.eq_ignore_ascii_case(b"text/html"))
     };
-    let wants_no_page = || {
-        let destination = request.headers.get("sec-fetch-dest").map(|it| it.as_bytes());
-        matches!(destination, Some(b"script" | b"style" | b"worker"))
-            || names::is_named_by_content(request.path())
-    };
+    let wants_a_page =
+        || request.headers.get(ACCEPT).is_some_and(|it| it.as_bytes().starts_with(b"text/html"));
     matches!(request.method, Method::GET | Method::HEAD)
         && match response.status() {
             StatusCode::NOT_FOUND => names::is_static(request.path()),
-            StatusCode::OK => names::is_asset(request.path()) && is_page() && wants_no_page(),
+            StatusCode::OK => names::is_asset(request.path()) && is_page() && !wants_a_page(),
             _ => false,
         }
 }

@@ -53,7 +53,7 @@ pub(super) async fn send(
     choice: &Choice,
     record: Option<&mut Record>,
 ) -> Answer {
-    let variant = &routed.plan.variants[choice.variant];
+    let variant = routed.plan.variant(choice.variant);
     let added = routed.added(&connection.peer, variant.name());
     let worker = &*connection.worker;
     let signed_in;

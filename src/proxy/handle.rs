@@ -42,7 +42,9 @@ pub(super) fn handle(
             Ok(routed) => {
                 stall = routed.waits.stall;
                 let mut outcome = forward(&connection, routed, &mut record).await;
-                if routed.plan.variants.len() > 1 && detours::may_help(routed, &outcome) {
+                if routed.plan.variants.len() + routed.plan.former.len() > 1
+                    && detours::may_help(routed, &outcome)
+                {
                     outcome =
                         Box::pin(detours::take(&connection, routed, outcome, &mut record)).await;
                 }
@@ -86,7 +88,7 @@ fn answer(
         Ok(response) => response,
         Err(failure) => return Own::from(failure.reason).response(Some(&failure), record),
     };
-    let treatment = routed.plan.variants[routed.choice.variant].treatment.as_ref();
+    let treatment = routed.plan.variant(routed.choice.variant).treatment.as_ref();
     if let Some(edits) = treatment.and_then(|treatment| treatment.response_headers.as_ref()) {
         edits.apply(response.headers_mut());
     }

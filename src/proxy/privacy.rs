@@ -18,7 +18,7 @@ pub(super) fn keep_users_apart(
     let Routed { request, plan, choice, attachment, .. } = routed;
     let attached = attachment
         .as_ref()
-        .and_then(|it| it.cookie(&plan.variants[choice.variant].backend, served_by));
+        .and_then(|it| it.cookie(&plan.variant(choice.variant).backend, served_by));
     let cookie = match &choice.why {
         Why::NewVisitor(id) => attached.as_deref().or(Some(id.as_str())),
         _ => attached.as_deref(),

@@ -84,7 +84,7 @@ impl Record {
 
     pub(super) fn series(&self) -> Option<&Series> {
         let (plan, variant) = self.assigned.as_ref()?;
-        variant.map_or(plan.own_series.as_deref(), |variant| Some(&plan.variants[variant].series))
+        variant.map_or(plan.own_series.as_deref(), |variant| Some(&plan.variant(variant).series))
     }
 
     pub(super) fn body_waited(&mut self, cx: &mut Context<'_>, body: &Download) {

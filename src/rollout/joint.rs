@@ -19,7 +19,7 @@ pub(crate) struct Member<'a> {
 /// What makes two rollouts of one tenant one release.
 #[derive(PartialEq, Eq, Hash)]
 enum Tie {
-    /// A backend and its revision. This also ties a newcomer to a rollback.
+    /// A backend and its revision. This also ties a newcomer to a bake or a rollback.
     Version(String, Option<String>),
     Backend(String),
     Group(Name),
@@ -33,7 +33,7 @@ impl Member<'_> {
         let revision = || id.split_once('/').map(|(_, revision)| revision.to_owned());
         let (is_open, is_by_backend) = (stage.is_open(), sizing.is_none() && joined.is_some());
         let ties = [
-            (is_by_backend && (is_open || stage.is_rolled_back()))
+            (is_by_backend && (self.machine.state().is_judged() || stage.is_rolled_back()))
                 .then(|| Tie::Version(backend(), revision())),
             (is_by_backend && is_open).then(|| Tie::Backend(backend())),
             self.group.filter(|_| is_open).cloned().map(Tie::Group),
@@ -72,10 +72,12 @@ pub(crate) fn join(members: &mut [Member]) {
 
 /// Lets those rise that are ready to. A step waits for the group, and a promotion for the whole release.
 pub(crate) fn rise_together(members: &mut [Member]) {
-    let mut last = HashMap::new();
+    let (mut last, mut rolled_back) = (HashMap::new(), HashMap::new());
     for Member { name, tenant, group, machine } in members.iter() {
         let state = machine.state();
-        if state.stage.is_open() && state.stage != Stage::Promoting {
+        if let Some(group) = group.filter(|_| state.stage.is_rolled_back()) {
+            rolled_back.insert((*tenant, group), *name);
+        } else if state.stage.is_open() && state.stage != Stage::Promoting {
             let own = (machine.ready_for().or(state.step.map(Rise::Step)), *name);
             for scope in [None].into_iter().chain(group.map(Some)) {
                 let least = last.entry((*tenant, state.release_key(), scope)).or_insert(own);
@@ -88,9 +90,12 @@ pub(crate) fn rise_together(members: &mut [Member]) {
         let scope = if rise == Rise::Promotion { Some(None) } else { group.map(Some) };
         let least =
             scope.and_then(|scope| last.get(&(*tenant, machine.state().release_key(), scope)));
-        match least.filter(|(reached, _)| *reached < Some(rise)) {
-            Some((_, partner)) => machine.wait_for(partner),
-            None => machine.rise(),
+        let laggard = least.filter(|(reached, _)| *reached < Some(rise));
+        // A newcomer waits instead of sharing the rollback, since the member's own fix may be on its way.
+        match (group.and_then(|group| rolled_back.get(&(*tenant, group))), laggard) {
+            (Some(member), _) => machine.wait_for(format!("a new release or a `retry` of `{member}`, which is in its group and was rolled back")),
+            (None, Some((_, partner))) => machine.wait_for(format!("`{partner}`, which is a part of the same release")),
+            (None, None) => machine.rise(),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::fleet::Sizing;
 use super::state::Progress;
-use super::{Kind, Stage, State};
+use super::{Promotion, Stage, State};
 use crate::model::{Name, Origin, Percent, Release};
 
 const MOST_FORMER: usize = 32;
@@ -52,8 +52,13 @@ impl State {
         let baseline = baseline.unwrap_or(&release.from).clone();
         let previous = proven.and_then(|before| match before.baseline == baseline {
             true => before.previous.clone(),
-            false => Some(before.baseline.clone()),
+            false => {
+                Some(Promotion { replaced: before.baseline.clone(), release: before.release_key() })
+            }
         });
+        // With two backends that take turns, the old version has made way for this canary.
+        let previous =
+            previous.filter(|it| release.origin == Origin::Route && it.replaced != release.to);
         Self {
             id: release.id.clone(),
             run: 0,
@@ -74,21 +79,21 @@ impl State {
             progress: Progress::default(),
             sizing: (release.origin != Origin::Route).then(Sizing::default),
             bake: None,
-            previous: previous.filter(|_| release.origin == Origin::Route),
+            previous,
             joined: None,
             orders: Vec::new(),
         }
     }
 
-    /// The variant that `undo` gives all traffic, where that is not serving most of it already.
-    pub(crate) fn undo_target(&self) -> Option<&Name> {
+    /// The promotion that `undo` goes back on. It is the same whatever a later release is doing.
+    pub(crate) fn last_promotion(&self) -> Option<Promotion> {
         match self.stage {
             _ if self.sizing.is_some() => None,
             Stage::Promoting | Stage::Promoted if self.baseline != self.canary => {
-                Some(&self.baseline)
+                Some(Promotion { replaced: self.baseline.clone(), release: self.release_key() })
             }
-            Stage::Promoted | Stage::RolledBack(_) => self.previous.as_ref(),
-            _ => None,
+            Stage::Removing => None,
+            _ => self.previous.clone(),
         }
     }
 
@@ -106,9 +111,7 @@ impl State {
 
     /// True if the rollout was removed midway, so that `baseline` names its unproven canary.
     fn has_unproven_standby(&self) -> bool {
-        self.stage == Stage::Removing
-            && self.baseline == self.canary
-            && !self.decisions.iter().any(|decision| decision.kind == Kind::Promoting)
+        self.stage == Stage::Removing && self.baseline == self.canary && !self.was_promoted()
     }
 
     fn knows(&self, declared: &Name) -> bool {

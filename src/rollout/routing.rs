@@ -37,6 +37,7 @@ impl Routing {
             },
             has_open_tabs: state.bake.is_some() || state.weight() > Percent::NONE,
         };
+        let is_undone = state.sizing.is_none() && state.was_promoted();
         match (state.stage, settings) {
             (Stage::Removing, _) => {
                 division.baseline = state.from.clone();
@@ -44,7 +45,9 @@ impl Routing {
             }
             // A workload's baseline may not have the pods to take everyone back yet.
             // A route's canary keeps its place at no weight, for the files of its open tabs.
-            (Stage::RolledBack(_), Some(settings)) if division.has_open_tabs => {
+            (Stage::RolledBack(_), Some(settings)) if division.has_open_tabs || is_undone => {
+                // The baseline may have been stopped since the promotion.
+                division.stand_in = if is_undone { StandIn::ByFailover } else { StandIn::Never };
                 (division.canary, division.weight) = (state.canary.clone(), state.weight());
                 division.audience = settings.audience.clone().unwrap_or_default();
             }

@@ -47,9 +47,9 @@ pub(crate) struct State {
     /// `Some` for `bake` after the verdict, while the side that lost still stands by.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) bake: Option<Bake>,
-    /// What `baseline` replaced when it was promoted, unless that has been undone.
+    /// The promotion of `baseline`, unless that has been undone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) previous: Option<Name>,
+    pub(crate) previous: Option<Promotion>,
     /// The run whose verdict this one shares, which may be its own. A run that began before verdicts
     /// were shared has none, and ends by itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -57,6 +57,13 @@ pub(crate) struct State {
     /// The most recent orders that this run obeyed, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) orders: Vec<Given>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub(crate) struct Promotion {
+    pub(crate) replaced: Name,
+    /// The [key](State::release_key) of the release that it was a part of.
+    pub(crate) release: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -298,6 +305,10 @@ impl State {
             (id, run, epoch, from, baseline, canary, former, stage, steps, step, since),
             (paused, forced, notified, answer, decisions, sizing, bake, previous, joined, orders),
         )
+    }
+
+    pub(super) fn was_promoted(&self) -> bool {
+        self.decisions.iter().any(|decision| decision.kind == Kind::Promoting)
     }
 
     /// The decision that rolled it back.

@@ -16,7 +16,7 @@ pub(crate) struct Division {
     pub(crate) weight: Percent,
     pub(crate) audience: Audience,
     stand_in: StandIn,
-    ending: Option<Ending>,
+    pub(crate) ending: Option<Ending>,
     cohort: Cohort,
 }
 

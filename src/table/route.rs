@@ -68,6 +68,8 @@ pub(crate) struct Plan {
     pub(crate) tenant: Option<Arc<str>>,
     /// Sorted by name.
     pub(crate) variants: Box<[Variant]>,
+    /// Variants that have left the rule, and are only asked for files. Their indexes follow the others'.
+    pub(crate) former: Box<[Variant]>,
     pub(crate) splitter: Splitter,
     /// For each of the splitter's divisions, if it is judged.
     pub(crate) counters: Box<[Option<Judged>]>,
@@ -84,7 +86,7 @@ pub(crate) struct Plan {
 /// Where a rollout's requests are counted, and its settings.
 pub(crate) type Judged = (Arc<RunCounters>, Arc<Rollout>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Variant {
     /// Its name in the model. Users see that of its series.
     pub(crate) key: Name,
@@ -109,6 +111,11 @@ pub(crate) enum Tabs {
 }
 
 impl Plan {
+    #[inline]
+    pub(crate) fn variant(&self, index: usize) -> &Variant {
+        self.variants.get(index).unwrap_or_else(|| &self.former[index - self.variants.len()])
+    }
+
     pub(crate) fn clients(&self) -> Option<&Arc<Clients>> {
         self.guard_state.as_ref()?.clients.as_ref()
     }
@@ -184,14 +191,18 @@ impl Plan {
         let has_tabs = |variant: &Variant| match variant.tabs {
             Tabs::None => false,
             Tabs::Open => true,
-            Tabs::Until(end) => Instant::now() < end,
+            Tabs::Until(end) => Instant::now() < end && !variant.backend.is_removed(),
         };
-        let others =
-            self.variants.iter().enumerate().filter(|(_, it)| has_tabs(it) && it.can_stand_in());
+        let others = self
+            .variants
+            .iter()
+            .chain(&self.former)
+            .enumerate()
+            .filter(|(_, it)| has_tabs(it) && it.can_stand_in());
         let mut others =
             Vec::from_iter(others.filter_map(|(index, _)| self.splitter.for_file(choice, index)));
         others.sort_by(|a, b| {
-            self.variants[b.variant].share.total_cmp(&self.variants[a.variant].share)
+            self.variant(b.variant).share.total_cmp(&self.variant(a.variant).share)
         });
         others
     }

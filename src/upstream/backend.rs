@@ -2,6 +2,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arc_swap::ArcSwap;
@@ -15,6 +16,8 @@ use crate::telemetry::{Counter, PerWorker};
 /// A set of interchangeable endpoints.
 #[derive(Debug)]
 pub(crate) struct Backend {
+    /// It is no longer declared, so its endpoints are not kept up to date.
+    is_removed: AtomicBool,
     pub(crate) name: Name,
     pub(crate) stats: PerWorker<BackendStats>,
     endpoints: ArcSwap<Vec<Arc<Endpoint>>>,
@@ -48,8 +51,23 @@ impl Load {
 }
 
 impl Backend {
+    /// A plan may keep it for a while, which must not keep its connections open.
+    pub(crate) fn remove(&self) {
+        self.is_removed.store(true, Relaxed);
+        self.endpoints.load().iter().for_each(|endpoint| endpoint.retire());
+    }
+
+    pub(crate) fn is_removed(&self) -> bool {
+        self.is_removed.load(Relaxed)
+    }
+
     pub(crate) fn new(name: Name) -> Self {
-        Self { name, stats: PerWorker::default(), endpoints: ArcSwap::default() }
+        Self {
+            is_removed: AtomicBool::default(),
+            name,
+            stats: PerWorker::default(),
+            endpoints: ArcSwap::default(),
+        }
     }
 
     pub(crate) fn endpoints(&self) -> Arc<Vec<Arc<Endpoint>>> {

@@ -154,14 +154,14 @@ impl ActiveRollout {
         self.release().cloned().is_some_and(|release| self.machine.obey(order, &release))
     }
 
-    pub(super) fn refuse(&mut self, order: &Order, why: String) {
-        self.machine.answer(order, Some(why));
+    pub(super) fn answer(&mut self, order: &Order, refusal: Option<String>) {
+        self.machine.answer(order, refusal);
     }
 
-    /// An order that does not fit this rollout's stage leaves it as it is.
-    pub(super) fn follow_partners_order(&mut self, order: &Order) {
+    /// Carries out an order without answering it. Returns whether it fits this rollout's stage.
+    pub(super) fn follow_order(&mut self, order: &Order) -> bool {
         self.has_moved = true;
-        let _ = self.release().cloned().map(|release| self.machine.follow(order, &release));
+        self.release().cloned().is_some_and(|release| self.machine.follow(order, &release).is_ok())
     }
 
     /// Runs one second. A change in progress alone is stored only every `progress_every` ticks.

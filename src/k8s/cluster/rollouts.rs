@@ -6,7 +6,7 @@ use super::problems::{Problem, Problems};
 use crate::control::Control;
 use crate::k8s::objects::{Fault, Reason, StoredRollout};
 use crate::model::{Key, Kind, Name, ObjectRef};
-use crate::rollout::State;
+use crate::rollout::{Promotion, State};
 
 #[derive(Default)]
 pub(super) struct Rollouts {
@@ -81,7 +81,7 @@ impl Rollouts {
     }
 }
 
-fn read_by_route(record: &StoredRollout) -> Result<([&Name; 3], &Option<Name>), &String> {
+fn read_by_route(record: &StoredRollout) -> Result<([&Name; 3], &Option<Promotion>), &String> {
     record
         .state
         .as_ref()

@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 /// The label of these ConfigMaps. Its value is the installation's name.
 pub(crate) const LABEL: &str = "splitway.io/rollout-history";
+pub(crate) const NAME_ANNOTATION: &str = "splitway.io/history-of";
 pub(crate) const DATA_KEY: &str = "history.json";
 
 pub(crate) fn object_name(installation: &str, rollout: &str) -> String {

@@ -27,10 +27,10 @@ impl Machine {
         }
     }
 
-    /// Holds that rise instead. The partner's own deadline bounds the wait.
-    pub(in crate::rollout) fn wait_for(&mut self, partner: &str) {
+    /// Holds that rise instead. The wait has no deadline, since a partner has its own.
+    pub(in crate::rollout) fn wait_for(&mut self, waiting: String) {
         self.earned = None;
-        let waiting = format!("`{partner}`, which is a part of the same release");
+
         (self.state.progress.waiting, self.state.progress.stuck) = (Some(waiting), false);
     }
 

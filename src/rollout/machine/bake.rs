@@ -41,6 +41,9 @@ impl Machine {
                 return self.compare(fault, settings);
             } else if self.watch(fault, facts) {
                 return;
+            } else if self.judge.is_held_back() {
+                let why = "it fails request after request, so its traffic is held back";
+                return self.tell_of_fault(why);
             }
         }
         self.state.progress.observed += 1;
@@ -70,9 +73,9 @@ impl Machine {
         let obstacle = if facts.baseline.ready.min(facts.baseline.usable) == 0 {
             "has no usable endpoint"
         } else if self.judge.do_stand_ins_fail() {
-            "fails those requests too"
+            "now fails those requests too"
         } else if self.watch.pause_left > 0 {
-            return false;
+            "did no better when the two were compared"
         } else {
             self.set_comparing(true);
             let share = self.state.weight().rest();
@@ -82,11 +85,14 @@ impl Machine {
             self.decide(Kind::Stepped, sentence);
             return true;
         };
-        self.watch.told_left = TOLD_FOR;
-        self.state.progress.waiting =
-            Some(format!("`{canary}` to recover, since `{baseline}` {obstacle}: {why}"));
+        self.tell_of_fault(&format!("{why}. Nothing is undone, since `{baseline}` {obstacle}"));
         self.state.progress.stuck = true;
         false
+    }
+
+    fn tell_of_fault(&mut self, why: &str) {
+        self.watch.told_left = TOLD_FOR;
+        self.state.progress.waiting = Some(format!("`{}` to recover: {why}", self.state.canary));
     }
 
     fn compare(&mut self, fault: Option<(Cause, String)>, settings: &Rollout) {

@@ -42,15 +42,15 @@ impl Machine {
     fn undo(&mut self) -> Result<(), &'static str> {
         const WHY: &str = "a person said `undo`";
         let State { stage, baseline, .. } = &self.state;
-        match self.state.undo_target().cloned() {
+        match self.state.last_promotion().map(|it| it.replaced) {
             Some(previous) if previous != *baseline => {
                 let sentence = format!(
                     "Rolled back from `{baseline}` to `{previous}` after its promotion: {WHY}."
                 );
                 // Routes that declare the discredited baseline must not bring it back.
                 self.state.former.push(baseline.clone());
-                (self.state.baseline, self.state.previous, self.state.bake) =
-                    (previous, None, None);
+                (self.state.baseline, self.state.previous) = (previous, None);
+                self.state.bake = None;
                 self.end_in_rollback(Cause::Undone, sentence);
             }
             Some(_) => self.roll_back(Cause::Undone, WHY),

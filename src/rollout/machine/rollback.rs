@@ -29,6 +29,9 @@ impl Machine {
         self.state
             .previous
             .take_if(|_| self.state.stage == Stage::Promoted || cause == Cause::Undone);
+        if self.state.stage == Stage::Promoted {
+            self.state.step = Some(Percent::ALL);
+        }
         let has_open_tabs = self.state.sizing.is_none() && self.state.weight() > Percent::NONE;
         self.state.bake = has_open_tabs.then(Default::default);
         self.state.sizing.iter_mut().for_each(|sizing| sizing.between = left);
@@ -53,6 +56,7 @@ impl Machine {
         }
         let state = &mut self.state;
         (state.baseline, state.previous) = (theirs.baseline.clone(), theirs.previous.clone());
+        state.step = theirs.step.max(state.step);
         (state.bake, state.epoch) = (theirs.bake, state.epoch.max(theirs.epoch.saturating_sub(1)));
         state.sizing.iter_mut().for_each(|it| it.between = theirs.sizing.and_then(|it| it.between));
         let serial = |state: &State| state.answer.as_ref().map(|answer| answer.order.serial);
@@ -90,7 +94,10 @@ impl State {
     pub(crate) fn following(&self, partner: &str, theirs: &Self, now: i64) -> Option<Self> {
         let Stage::RolledBack(cause) = theirs.stage else { return None };
         let is_shared = self.is_judged() && self.release_key() == theirs.release_key();
-        (is_shared && cause != Cause::Superseded).then(|| {
+        // Neither says anything against the canary, but a release that is under way ends as one.
+        let is_spared =
+            cause == Cause::Superseded || cause == Cause::Deadline && !self.stage.is_open();
+        (is_shared && !is_spared).then(|| {
             let mut machine = Machine { now, ..Machine::new(self.clone(), 0) };
             let why = theirs.rollback().and_then(|it| Some(it.sentence.split_once(": ")?.1));
             let why = why.unwrap_or_default().trim_end_matches('.');

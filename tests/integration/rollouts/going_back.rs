@@ -10,6 +10,7 @@ side_by_side!(
     [
         undo_moves_everyone_back_and_lasts,
         undo_goes_back_one_promotion_whatever_the_route_declares,
+        undo_never_promotes_a_backend_that_was_used_again,
         undo_is_refused_while_the_old_version_is_away,
         a_split_that_a_promotion_overrules_names_the_command_that_works,
         the_history_outlives_the_rollout_and_keeps_twenty_releases,
@@ -69,8 +70,14 @@ async fn undo_goes_back_one_promotion_whatever_the_route_declares() {
     promote(&rig, "v3", "v4").await;
     rig.edit("backend = 'v3'\nrollout = { to = 'v1', steps = [50] }").await;
     rig.until("a step", |it| it["weight"] == 50.0).await;
-    rig.order("abort").await;
-    assert_all(&rig.users().await, "v4");
+    rig.order("undo").await;
+    assert_all(&rig.users().await, "v2");
+}
+
+async fn undo_never_promotes_a_backend_that_was_used_again() {
+    let rig = promoted().await;
+    rig.edit("backend = 'v1'\nrollout = { to = 'v1', revision = 2, steps = [50] }").await;
+    rig.until("a step", |it| it["weight"] == 50.0).await;
     rig.order("undo").await;
     assert_all(&rig.users().await, "v2");
 }
@@ -83,6 +90,11 @@ async fn undo_is_refused_while_the_old_version_is_away() {
         refusal.code == Some(1) && refusal.stderr.contains("`v1` accepts no connection"),
         "{refusal:?}"
     );
+    assert_all(&rig.users().await, "v2");
+
+    rig.edit("backend = 'v1'\nrollout = { to = 'v3', steps = [50] }").await;
+    rig.until("a step", |it| it["weight"] == 50.0).await;
+    assert!(rig.command("undo").await.stderr.contains("only the canary"));
     assert_all(&rig.users().await, "v2");
     rig.servers.v1.open().await;
     rig.order("undo").await;

@@ -11,6 +11,8 @@ side_by_side!(
         routes_of_one_backend_wait_for_each_other_and_fall_together,
         a_route_that_joins_a_rollback_gets_no_traffic,
         a_group_has_the_same_users_and_steps,
+        a_late_member_waits_for_one_that_was_rolled_back_and_keeps_its_own_past,
+        a_late_route_undoes_the_bake_of_its_backend,
     ]
 );
 
@@ -110,6 +112,37 @@ async fn a_group_has_the_same_users_and_steps() {
         );
     }
     rig.servers.v4.reply(|_| Reply::ERROR);
+    let _load = rig.load_of(call_api);
+    reach(&rig, "rolled_back").await;
+    assert_all(&rig.users().await, "v1");
+}
+
+async fn a_late_member_waits_for_one_that_was_rolled_back_and_keeps_its_own_past() {
+    let api = "to = 'v4', group = 'shop'";
+    let rig = Rig::start(&routes("to = 'v2', skip_analysis = true", api)).await;
+    both(&rig, "both to move", |api, shop| api["weight"] == 5.0 && shop["phase"] == "promoted")
+        .await;
+    let order = async |verb| {
+        let file = rig.proxy.dir.path(Proxy::FILE);
+        run(splitway(&["rollout", verb, "api", "--config"]).arg(file)).await.success()
+    };
+    order("abort").await;
+    rig.edit(&routes("to = 'v3', group = 'shop'", api)).await;
+    both(&rig, "the wait", |_, shop| says(&shop["waiting"], "`api`") && shop["weight"] == 0.0)
+        .await;
+    order("retry").await;
+    reach(&rig, "progressing").await;
+    order("undo").await;
+    reach(&rig, "rolled_back").await;
+    assert_all(&rig.users().await, "v2");
+}
+
+async fn a_late_route_undoes_the_bake_of_its_backend() {
+    let shop = "to = 'v2', skip_analysis = true, bake = '10m'";
+    let rig = Rig::start(&format!("backend = 'v1'\nrollout = {{ {shop} }}")).await;
+    rig.reaches("promoted").await;
+    rig.edit(&routes(shop, "to = 'v2', steps = [50]")).await;
+    rig.servers.v2.reply(|_| Reply::ERROR);
     let _load = rig.load_of(call_api);
     reach(&rig, "rolled_back").await;
     assert_all(&rig.users().await, "v1");

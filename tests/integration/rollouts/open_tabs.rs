@@ -154,9 +154,7 @@ async fn a_plain_split_asks_only_variants_that_have_had_weight() {
     };
     let proxy = Proxy::start(&file("one = 1, two = 1")).await;
     let scripts = async |path: &str| {
-        let call = |user: usize| {
-            get(path).header("x-user", &user.to_string()).header("sec-fetch-dest", "script")
-        };
+        let call = |user: usize| get(path).header("x-user", &user.to_string());
         let mut found = Vec::new();
         for user in 0..20 {
             let answer = proxy.send(call(user)).await;
@@ -174,6 +172,10 @@ async fn a_plain_split_asks_only_variants_that_have_had_weight() {
     assert!(scripts("/orders/one.json").await.len() < 20);
     proxy.edit(&file("one = 0, two = 1")).await;
     assert_eq!(scripts("/one.js").await, ["one"; 20]);
+    proxy.edit(&file("two = 1")).await;
+    assert_eq!(scripts("/one.js").await, ["one"; 20]);
+    proxy.edit(&file("two = 1").replace("backends.one", "backends.other")).await;
+    assert!(scripts("/one.js").await.is_empty());
     assert_eq!(backends[2].requests(), 0);
 }
 
@@ -227,6 +229,15 @@ async fn a_websocket_on_a_canary_is_closed_in_good_order() {
     );
     assert!(within("the end", user.next()).await.is_none());
     within("the backend to hear of it", closings.recv()).await;
+
+    rig.order("retry").await;
+    rig.until("a step", |it| it["weight"] == 100.0).await;
+    let mut user = connect("ws://shop.test/").await;
+    rig.edit(
+        &(route.replace("{ to = 'chat'", "{ to = 'v3'") + &backend_at("chat", &[canary.address])),
+    )
+    .await;
+    assert!(matches!(within("a Close frame", user.next()).await, Some(Ok(Message::Close(_)))));
 
     tester.send(Message::text("still here")).await.unwrap();
     assert_eq!(tester.next().await.unwrap().unwrap(), Message::text("still here"));

@@ -10,8 +10,7 @@ use tokio::time::sleep;
 
 use crate::k8s::api::request::{send, send_if_present};
 use crate::k8s::leader::mark_as_ours;
-use crate::k8s::store::history::{DATA_KEY, LABEL, object_name, text_of};
-use crate::k8s::store::rollouts::NAME_ANNOTATION;
+use crate::k8s::store::history::{DATA_KEY, LABEL, NAME_ANNOTATION, object_name, text_of};
 use crate::model::Name;
 use crate::rollout::{History, PastRelease};
 

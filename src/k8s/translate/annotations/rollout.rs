@@ -99,9 +99,11 @@ pub(crate) fn read_release(
         });
     let release = release.flatten();
 
-    let stored_names = state
-        .into_iter()
-        .flat_map(|state| [&state.baseline, &state.canary].into_iter().chain(&state.previous));
+    let stored_names = state.into_iter().flat_map(|state| {
+        [&state.baseline, &state.canary]
+            .into_iter()
+            .chain(state.previous.as_ref().map(|it| &it.replaced))
+    });
     let needed = release.iter().map(|it| &it.to).chain(stored_names).cloned().collect();
     (release.map(Box::new), needed)
 }

@@ -92,7 +92,7 @@ async fn one_broken_user_seen_by_ten_replicas_rolls_nothing_back() {
         turns.tick().await;
         for replica in &fleet.replicas[..met] {
             let answer = replica.send(get("/cart").host(HOST).header("x-user", &user)).await;
-            assert_eq!(answer.status, 500, "{:#}", fleet.status("shop").await);
+            assert_eq!((answer.status, answer.backend()), (200, "v1"), "it is rescued");
         }
     }
     // The leader itself saw only ten of them.
