@@ -6,15 +6,15 @@
 
 mod active;
 mod calls;
+mod groups;
 mod history;
 mod notify;
 mod orders;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
@@ -26,8 +26,7 @@ use tokio::time::{MissedTickBehavior, interval};
 use self::active::{ActiveRollout, Write};
 use self::notify::News;
 use super::SharedControl;
-use super::rollouts::{Desired, RunnerInput};
-use crate::model::{Name, Release, Subject, Target};
+use crate::model::{Name, Subject, Target};
 use crate::rollout::joint::{self, Member};
 use crate::rollout::{Call, Decision, Facts, Order, PastRelease, Report, State, Status, Verdict};
 use crate::upstream::health;
@@ -140,7 +139,7 @@ impl<'a, S: Store> Runner<'a, S> {
         let (mut before, now) =
             (std::mem::take(&mut self.rollouts), jiff::Timestamp::now().as_second());
         let mut inputs = self.control.borrow().runner_inputs();
-        share_steps(&mut inputs);
+        groups::share_steps(&mut inputs);
         for input in inputs {
             let name = input.name.clone();
             if let Some(active) = ActiveRollout::follow(before.remove(&name), input, now) {
@@ -304,25 +303,6 @@ impl<'a, S: Store> Runner<'a, S> {
             }
         }
         control.publish();
-    }
-}
-
-/// Gives the rollouts of a group the steps of all of them, so that they can rise together.
-fn share_steps(inputs: &mut [RunnerInput]) {
-    let mut groups = BTreeMap::<_, Vec<&mut Release>>::new();
-    for RunnerInput { name, desired, .. } in inputs {
-        if let Desired::Release(release) = desired
-            && let Some(group) = release.settings.group.clone()
-        {
-            groups.entry((name.tenant(), group)).or_default().push(release);
-        }
-    }
-    for releases in groups.into_values() {
-        let steps = releases.iter().flat_map(|release| release.settings.steps().iter());
-        let weights = BTreeSet::from_iter(steps.map(|step| step.weight));
-        for release in releases {
-            release.settings = Arc::new(release.settings.with_steps_at(weights.iter().copied()));
-        }
     }
 }
 

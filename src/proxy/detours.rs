@@ -1,5 +1,7 @@
 //! Takes a request to another version than its own, so that its user does not see a bad release.
 
+use std::mem::replace;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::header::{ACCEPT, CONTENT_TYPE};
@@ -8,7 +10,7 @@ use tokio::time::timeout;
 
 use super::cache::names;
 use super::connection::Connection;
-use super::forward::{Answer, send};
+use super::forward::{Answer, forward};
 use super::inbound::Inbound;
 use super::record::Record;
 use super::route::Routed;
@@ -51,7 +53,7 @@ pub(super) fn hold_back(
 
 /// The baseline that may serve this request if its canary fails it, with that rollout's index in the
 /// choice's parts and its counters.
-pub(super) fn rescuer(routed: &Routed) -> Option<(usize, Choice, &RunCounters)> {
+pub(super) fn rescuer(routed: &Routed) -> Option<(usize, Choice, &Arc<RunCounters>)> {
     let Routed { request, plan, choice, upload, waits, .. } = routed;
     let is_repeatable = is_safe(request)
         && upload.can_repeat()
@@ -60,46 +62,53 @@ pub(super) fn rescuer(routed: &Routed) -> Option<(usize, Choice, &RunCounters)> 
     let mut rescuing =
         plan.canaries(choice).filter(|(_, (_, settings))| is_repeatable && settings.rescues());
     rescuing.find_map(|(depth, (counters, _))| {
-        Some((depth, plan.baseline(choice, depth, Detour::Rescue)?, &**counters))
+        Some((depth, plan.baseline(choice, depth, Detour::Rescue)?, counters))
     })
 }
 
 #[inline]
 pub(super) fn may_help(routed: &Routed, answer: &Answer) -> bool {
+    // Most paths have no dot where an extension could begin, which is quick to see.
+    let may_be_file = |response: &Response<Download>| {
+        let mut end = routed.request.path().bytes().rev().take(".woff2".len());
+        response.status() == StatusCode::NOT_FOUND || end.any(|byte| byte == b'.')
+    };
     has_failed(answer)
-        || answer.as_ref().is_ok_and(|response| lacks_file(&routed.request, response))
+        || answer.as_ref().is_ok_and(|it| may_be_file(it) && lacks_file(&routed.request, it))
 }
 
-/// Returns a better answer than this one, or else this one.
+/// Replaces the answer, if another version has a better one.
 pub(super) async fn take(
     connection: &Connection,
     routed: &mut Routed,
-    answer: Answer,
+    answer: &mut Answer,
     record: &mut Record,
-) -> Answer {
-    let better = match has_failed(&answer) {
-        true => rescue(connection, routed, &answer, record).await,
+) {
+    let own = routed.choice;
+    let better = match has_failed(answer) {
+        true => rescue(connection, routed, answer, record).await,
         false => find_file(connection, routed, record).await,
     };
-    let Some((choice, better)) = better else { return answer };
-    answer.into_iter().for_each(|response| response.into_body().discard());
-    record.assign(&routed.plan, Some(&choice));
-    routed.choice = choice;
-    Ok(better)
+    let Some(better) = better else { return routed.choice = own };
+    replace(answer, Ok(better)).into_iter().for_each(|response| response.into_body().discard());
+    record.assign(&routed.plan, Some(&routed.choice));
 }
 
+/// This and [`find_file`] leave the variant that they asked last in `routed.choice`.
 async fn rescue(
     connection: &Connection,
-    routed: &Routed,
+    routed: &mut Routed,
     failed: &Answer,
     record: &mut Record,
-) -> Option<(Choice, Response<Download>)> {
-    let plan = &routed.plan;
+) -> Option<Response<Download>> {
+    let plan = &routed.plan.clone();
     let (depth, choice, counters) =
         rescuer(routed).filter(|(.., counters)| counters.may_rescue())?;
     // The judge hears of the failure now, since the client may leave during the rescue.
     record.recorder.fail_from(plan, &connection.worker, depth);
-    let (began, second) = (Instant::now(), send(connection, routed, &choice, None).await);
+    let counters = counters.clone();
+    routed.choice = choice;
+    let (began, second) = (Instant::now(), forward(connection, routed, None).await);
     let (worker, has_failed) = (connection.worker.id, has_failed(&second));
     if second.as_ref().err().is_none_or(|failure| !failure.is_overload()) {
         counters.stood_in(worker, has_failed, Instant::now());
@@ -109,7 +118,7 @@ async fn rescue(
         // The baseline's 404 for the canary's own script is no better than the canary's error.
         Ok(response) if !has_failed && !lacks_file(&routed.request, &response) => {
             record.rescued(status_of(failed), failed.as_ref().err());
-            Some((choice, response))
+            Some(response)
         }
         second => {
             plan.variants[choice.variant].series.stats.count(worker, status, began.elapsed());
@@ -122,14 +131,14 @@ async fn rescue(
 /// A page that one version served asks for that version's files, wherever its user is by now.
 async fn find_file(
     connection: &Connection,
-    routed: &Routed,
+    routed: &mut Routed,
     record: &mut Record,
-) -> Option<(Choice, Response<Download>)> {
+) -> Option<Response<Download>> {
     let others = routed.plan.others_with_files(&routed.choice);
     let is_repeatable = routed.upload.can_repeat() && !upstream::signs_in(&routed.request.headers);
     for choice in others.into_iter().take(MOST_ASKED).filter(|_| is_repeatable) {
-        let Ok(Ok(response)) =
-            timeout(FILE_PATIENCE, send(connection, routed, &choice, None)).await
+        routed.choice = choice;
+        let Ok(Ok(response)) = timeout(FILE_PATIENCE, forward(connection, routed, None)).await
         else {
             continue;
         };
@@ -137,7 +146,7 @@ async fn find_file(
             && !lacks_file(&routed.request, &response)
         {
             record.recorder.forget();
-            return Some((choice, response));
+            return Some(response);
         }
         response.into_body().discard();
     }

@@ -9,29 +9,65 @@ use super::detours;
 use super::record::Record;
 use super::route::Routed;
 use super::sign_in;
-use crate::split::{Choice, RequestView};
+use crate::split::RequestView;
 use crate::telemetry::Reason;
 use crate::upstream::{Download, Failure};
 
 pub(super) type Answer = Result<Response<Download>, Failure>;
 
+/// Without a `record` it makes one exchange, which is neither timed nor moved to another variant.
+/// That is no function of its own, since each level of futures copies the answer once more.
 pub(super) async fn forward(
     connection: &Connection,
     routed: &mut Routed,
-    record: &mut Record,
+    mut record: Option<&mut Record>,
 ) -> Answer {
     let mut others = routed.plan.variants.len() - 1;
     loop {
-        let mut failure = match send(connection, routed, &routed.choice, Some(record)).await {
-            Ok(response) => return Ok(response),
+        let variant = routed.plan.variant(routed.choice.variant);
+        let added = routed.added(&connection.peer, variant.name());
+        let worker = &*connection.worker;
+        let signed_in;
+        let outcome = {
+            // On a copy, since the request may yet go to a variant with other edits.
+            let edits = variant.treatment.as_ref().and_then(|it| it.request_headers.as_ref());
+            let edited = edits.map(|edits| {
+                let mut headers = Box::new(routed.request.headers.clone());
+                edits.apply(&mut headers);
+                headers
+            });
+            let mut request = routed.outbound(&added, &variant.backend);
+            request.headers = edited.as_deref().unwrap_or(request.headers);
+            signed_in =
+                sign_in::begin(connection, &variant.backend, routed.origin.client, request.headers);
+            request.private = signed_in.as_ref().map(|it| &it.pool);
+            let sent = pin!(worker.client.send(&variant.backend, &request));
+            if let Some(record) = &mut record
+                && record.recorder.is_timing()
+            {
+                let can_leave = || detours::rescuer(routed).is_some();
+                record.recorder.time(&routed.plan, worker, record.started, can_leave, sent).await
+            } else {
+                sent.await
+            }
+        };
+        let mut failure = match outcome {
+            Ok(response) => {
+                if let Some(signed_in) = signed_in {
+                    let choice = Some((&*routed.plan, routed.choice));
+                    signed_in.keep(connection, response.status(), choice);
+                }
+                return Ok(response);
+            }
             Err(failure) => failure,
         };
+        let Some(record) = &mut record else { return Err(failure) };
         // The request that finds a variant's last endpoint gone is not lost to the discovery.
         let can_move = failure.never_left() && routed.upload.can_restart() && others > 0;
         let Some(choice) = routed.plan.fail_over(&routed.choice).filter(|_| can_move) else {
             if failure.never_left()
                 && routed.plan.policy.no_failover
-                && !routed.plan.variants[routed.choice.variant].backend.has_usable_endpoint()
+                && !variant.backend.has_usable_endpoint()
             {
                 failure.reason = Reason::NoEndpoint;
             }
@@ -40,47 +76,8 @@ pub(super) async fn forward(
         };
         let (request, client) = (&routed.request, routed.origin.client);
         let view = RequestView { headers: &request.headers, query: request.uri.query(), client };
-        record.recorder.follow(&routed.plan, &choice, &connection.worker, (request, view));
+        record.recorder.follow(&routed.plan, &choice, worker, (request, view));
         record.assign(&routed.plan, Some(&choice));
         (routed.choice, others) = (choice, others - 1);
     }
-}
-
-/// One exchange with the variant of `choice`. With a `record`, it is timed for the judge.
-pub(super) async fn send(
-    connection: &Connection,
-    routed: &Routed,
-    choice: &Choice,
-    record: Option<&mut Record>,
-) -> Answer {
-    let variant = routed.plan.variant(choice.variant);
-    let added = routed.added(&connection.peer, variant.name());
-    let worker = &*connection.worker;
-    let signed_in;
-    let response = {
-        // On a copy, since the request may yet go to a variant with other edits.
-        let edits = variant.treatment.as_ref().and_then(|it| it.request_headers.as_ref());
-        let edited = edits.map(|edits| {
-            let mut headers = Box::new(routed.request.headers.clone());
-            edits.apply(&mut headers);
-            headers
-        });
-        let mut request = routed.outbound(&added, &variant.backend);
-        request.headers = edited.as_deref().unwrap_or(request.headers);
-        signed_in =
-            sign_in::begin(connection, &variant.backend, routed.origin.client, request.headers);
-        request.private = signed_in.as_ref().map(|it| &it.pool);
-        let sent = pin!(worker.client.send(&variant.backend, &request));
-        match record.filter(|record| record.recorder.is_timing()) {
-            Some(record) => {
-                let can_leave = || detours::rescuer(routed).is_some();
-                record.recorder.time(&routed.plan, worker, record.started, can_leave, sent).await?
-            }
-            None => sent.await?,
-        }
-    };
-    if let Some(signed_in) = signed_in {
-        signed_in.keep(connection, response.status(), Some((&*routed.plan, *choice)));
-    }
-    Ok(response)
 }

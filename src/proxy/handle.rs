@@ -41,12 +41,11 @@ pub(super) fn handle(
         let mut response = match &mut routed {
             Ok(routed) => {
                 stall = routed.waits.stall;
-                let mut outcome = forward(&connection, routed, &mut record).await;
+                let mut outcome = forward(&connection, routed, Some(&mut record)).await;
                 if routed.plan.variants.len() + routed.plan.former.len() > 1
                     && detours::may_help(routed, &outcome)
                 {
-                    outcome =
-                        Box::pin(detours::take(&connection, routed, outcome, &mut record)).await;
+                    Box::pin(detours::take(&connection, routed, &mut outcome, &mut record)).await;
                 }
                 if routed.attachment.is_some() {
                     served_by = outcome.as_ref().ok().map(|answer| answer.body().endpoint());

@@ -44,6 +44,7 @@ impl RequestStats {
         self.0.get(worker).in_flight.increment();
     }
 
+    #[inline]
     pub(crate) fn finish(&self, worker: WorkerId, code: u16, took: Duration) {
         let shard = self.0.get(worker);
         let micros = took.as_micros() as u64;
@@ -55,6 +56,7 @@ impl RequestStats {
     }
 
     /// A whole request, whose answer the client did not get.
+    #[cold]
     pub(crate) fn count(&self, worker: WorkerId, code: u16, took: Duration) {
         self.start(worker);
         self.finish(worker, code, took);
