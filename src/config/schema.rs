@@ -14,7 +14,8 @@ use super::written::File;
 use crate::model::Rollout;
 use crate::model::schema::{as_one_enum, generator};
 
-const OF_ONE_RELEASE: [&str; 5] = ["to", "from", "revision", "approved", "keep_oldest_pods"];
+const OF_ONE_RELEASE: [&str; 6] =
+    ["to", "from", "revision", "approved", "group", "keep_oldest_pods"];
 
 fn derive() -> Value {
     let mut schema = generator().into_root_schema_for::<File>();

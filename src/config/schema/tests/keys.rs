@@ -56,7 +56,7 @@ fn seed(path: &[&str]) -> Value {
         Some("mirror" | "rollout") => json!({ "to": "b" }),
         Some("redirect") => json!({ "scheme": "https" }),
         Some("steps") => json!({ "weight": 5 }),
-        Some("webhooks" | "forward_auth") => json!({ "url": "http://a" }),
+        Some("webhooks" | "forward_auth" | "notify") => json!({ "url": "http://a" }),
         Some("checks") => json!({ "url": "http://a", "query": "up", "min": 0 }),
         Some("client_certificate") => json!({ "ca": "a" }),
         Some("client_limits") => json!({ "per_second": 1 }),
