@@ -18,7 +18,7 @@ use tokio::task::spawn_local;
 
 use self::signals::{Signal, Signals};
 use crate::config::{Flags, Startup, command_flags};
-use crate::control::{Control, SharedControl, give_verdicts};
+use crate::control::{Control, SharedControl, watch_canaries};
 use crate::dns;
 use crate::k8s::{self, Controller};
 use crate::model::{FromFile, Shutdown};
@@ -84,7 +84,7 @@ async fn serve(
     let Addresses { http, https, admin, metrics } = addresses;
 
     let control: SharedControl = Rc::new(Control::new(state.live.clone()).into());
-    spawn_local(give_verdicts(control.clone()));
+    spawn_local(watch_canaries(control.clone()));
     if let Some(file) = &options.config {
         let flags = command_flags(
             Some(&path::absolute(file).into_diagnostic()?),

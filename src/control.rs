@@ -14,7 +14,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 pub(crate) use self::rollouts::Workload;
-pub(crate) use self::rollouts::rollbacks::give_verdicts;
+pub(crate) use self::rollouts::deputy::Cases;
+pub(crate) use self::rollouts::rollbacks::watch_canaries;
 use crate::model::{self, HealthCheck, Name, ObjectRef, Settings, Severity, Subject};
 use crate::table::{self, Live, Table};
 use crate::tls::{self, Certificate, CertificateStore};
@@ -22,6 +23,10 @@ use crate::upstream::{EndpointAddress, Transport};
 
 /// Sources run on the control thread, and share the one [`Control`] there.
 pub(crate) type SharedControl = Rc<RefCell<Control>>;
+
+fn unix_time() -> i64 {
+    jiff::Timestamp::now().as_second()
+}
 
 /// Changes of endpoints, weights and a route's settings are live at once. The rest waits for
 /// [`Control::publish`]. So set a backend's endpoints before the routes that use it, and remove

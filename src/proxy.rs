@@ -34,6 +34,7 @@ mod shares;
 mod sign_in;
 mod socket;
 mod splice;
+mod stream;
 mod template;
 mod trace;
 mod tunnel;

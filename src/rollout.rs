@@ -25,7 +25,7 @@ mod tests;
 pub(crate) mod words;
 
 pub(crate) use calls::{Call, Question, Verdict};
-pub(crate) use counters::{Exchange, Outcome, RunCounters};
+pub(crate) use counters::{Exchange, Outcome, RunCounters, Substance};
 pub(crate) use fleet::Fleet;
 pub(crate) use history::{Fate, History, PastRelease};
 pub(crate) use ignore::is_ignored;
@@ -33,6 +33,6 @@ pub(crate) use judge::MUTED_FOR;
 pub(crate) use machine::{Facts, Machine, Pods};
 pub(crate) use order::{Answer, Given, Order, Verb};
 pub(crate) use routing::Routing;
-pub(crate) use sample::{Measure, Report, Sample, Side};
+pub(crate) use sample::{Measure, Report, Reports, Sample, Side};
 pub(crate) use state::{Cause, Decision, Evidence, Kind, Promotion, Seen, Stage, State};
 pub(crate) use status::{Phase, Status};

@@ -34,7 +34,7 @@ impl Error {
         let span = start..text.ceil_char_boundary(span.end).clamp(start, line_end);
         let mut nearby = text.lines().skip(line.saturating_sub(2)).take(3);
         let snippet = nearby
-            .all(fits_a_terminal)
+            .all(|line| fits_a_terminal(line) && !may_hold_a_secret(line))
             .then(|| Box::new(Snippet { source: NamedSource::new(name, text.clone()), span }));
         Self { summary: one_line(&format!("{name}:{line}:{column}: {message}")), snippet }
     }
@@ -53,6 +53,15 @@ impl Diagnostic for Error {
 
 fn fits_a_terminal(line: &str) -> bool {
     line.len() <= 1000 && !line.contains(|c: char| c.is_control() && c != '\t')
+}
+
+/// An excerpt ends up in logs. A secret may stand in a webhook's URL, in a header, or under a key
+/// that is refused for that very reason.
+fn may_hold_a_secret(line: &str) -> bool {
+    const WORDS: [&str; 8] =
+        ["://", "headers", "authorization", "token", "password", "secret", "api-key", "api_key"];
+    let line = line.to_ascii_lowercase();
+    WORDS.iter().any(|word| line.contains(word))
 }
 
 /// Messages quote the file, so they may hold anything. A long one keeps its place and its advice.

@@ -1,4 +1,4 @@
-//! What becomes of the tabs and tunnels that are open on a variant when it loses its traffic.
+//! What becomes of the tabs, tunnels and streams that are open on a variant when it loses its traffic.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -49,8 +49,9 @@ pub(super) fn keep_tabs(
     former.into()
 }
 
-/// Ends the tunnels of whatever a rollback leaves with no traffic, and of a canary that an edit drops.
-pub(super) fn close_tunnels(
+/// Ends the tunnels and streams of whatever a rollback leaves with no traffic, and of a canary that
+/// an edit drops.
+pub(super) fn end_streams(
     route: &model::Route,
     all: &[Arc<Series>],
     old: &[Arc<Plan>],

@@ -1,6 +1,7 @@
 //! What every replica knows of rollouts: their declarations, their stored state, and its own counts.
 
 mod counting;
+pub(crate) mod deputy;
 mod entry;
 pub(crate) mod rollbacks;
 mod workloads;
@@ -10,13 +11,14 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
+use self::counting::Counting;
 pub(super) use self::entry::Desired;
 use self::entry::{Applied, Entry};
 pub(crate) use self::workloads::Workload;
 use self::workloads::Workloads;
 use super::Control;
 use crate::model::{self, Name, Notify, Rollout};
-use crate::rollout::{Fleet, Order, Pods, Report, RunCounters, State};
+use crate::rollout::{Facts, Order, Pods, Report, Reports, RunCounters, State};
 use crate::upstream::Backend;
 
 #[derive(Default)]
@@ -78,6 +80,7 @@ impl Control {
             // The last readable state is kept, so that what was promoted goes on serving.
             Err(problem) => (entry.stored.take(), Some(problem)),
         };
+        entry.unheard_for = 0;
         self.rollouts.stale.insert(name.clone());
     }
 
@@ -120,18 +123,27 @@ impl Control {
         }
     }
 
-    /// What this replica has applied, and has counted since the last call.
-    pub(crate) fn reports(&mut self) -> BTreeMap<String, Report> {
-        let is_asked_for = |entry: &Entry| {
-            entry.counting.is_some() || entry.latest().is_some_and(State::is_rolling_back)
-        };
-        let asked_for = self.rollouts.entries.iter().filter(|(_, entry)| is_asked_for(entry));
-        let canaries = asked_for.filter_map(|(name, entry)| {
-            Some((name.clone(), self.backends_of(name, &entry.latest()?.canary)))
-        });
-        let reports = Vec::from_iter(canaries).into_iter().filter_map(|(name, canary)| {
+    /// Answers the runner with what this replica has applied, and has counted since it was last asked.
+    pub(crate) fn reports(&mut self) -> Reports {
+        let mut names = Vec::new();
+        for (name, entry) in &mut self.rollouts.entries {
+            if entry.counting.as_mut().is_some_and(Counting::follows_runner) {
+                self.rollouts.stale.insert(name.clone());
+            }
+            if entry.counting.is_some() || entry.latest().is_some_and(State::is_rolling_back) {
+                names.push(name.clone());
+            }
+        }
+        self.publish();
+        self.take_reports(names)
+    }
+
+    fn take_reports(&mut self, names: Vec<Name>) -> Reports {
+        let reports = names.into_iter().filter_map(|name| {
+            let canary =
+                self.backends_of(&name, &self.rollouts.entries.get(&name)?.latest()?.canary);
             let entry = self.rollouts.entries.get_mut(&name)?;
-            let Applied { run, epoch, routing } = entry.applied.as_ref()?;
+            let Applied { run, epoch, routing, .. } = entry.applied.as_ref()?;
             let sample = entry.counting.as_mut().map(|it| it.take(routing.judged_by(), &canary));
             let report = Report { run: *run, epoch: *epoch, sample: sample.unwrap_or_default() };
             Some((name.to_string(), report))
@@ -266,11 +278,15 @@ impl Control {
         names.filter_map(|name| Some(self.backends.get(name)?.backend.clone())).collect()
     }
 
-    pub(super) fn fleet_of(&self, rollout: &Name) -> Option<Fleet> {
-        match self.rollouts.entries.get(rollout)?.workload.as_ref()? {
-            Workload::Declared { fleet, .. } => Some(*fleet),
-            Workload::Dormant | Workload::Ordinary => None,
-        }
+    /// What a machine needs to know of the pods on both sides.
+    pub(super) fn pod_facts(&self, rollout: &Name, state: &State) -> Facts {
+        let [baseline, canary] =
+            [&state.baseline, &state.canary].map(|it| self.pods_of(rollout, it));
+        let fleet = match self.rollouts.entries.get(rollout).and_then(|it| it.workload.as_ref()) {
+            Some(Workload::Declared { fleet, .. }) => Some(*fleet),
+            _ => None,
+        };
+        Facts { baseline, canary, fleet, ..Facts::default() }
     }
 
     /// The endpoint counts of the least ready backend behind one side of a rollout.

@@ -95,7 +95,7 @@ pub(super) fn update(
         });
     }
     let series = series.finish();
-    leftovers::close_tunnels(declared, &series, &old_plans, &plans);
+    leftovers::end_streams(declared, &series, &old_plans, &plans);
 
     let matches = declared.rules.iter().map(|rule| &rule.matches);
     // The table also lists the hosts that ask for client certificates, and the paths with guards.

@@ -25,10 +25,10 @@ use tokio::time::{MissedTickBehavior, interval};
 
 use self::active::{ActiveRollout, Write};
 use self::notify::News;
-use super::SharedControl;
+use super::{SharedControl, unix_time};
 use crate::model::{Name, Subject, Target};
 use crate::rollout::joint::{self, Member};
-use crate::rollout::{Call, Decision, Facts, Order, PastRelease, Report, State, Status, Verdict};
+use crate::rollout::{Call, Decision, Order, PastRelease, Reports, State, Status, Verdict};
 use crate::upstream::health;
 
 /// The timeout of a probe, which lets it end before the next tick.
@@ -80,9 +80,15 @@ pub(crate) trait Store {
 pub(crate) struct Peer {
     pub(crate) name: String,
     /// The replica's report on each rollout, or `None` if it cannot be reached.
-    pub(crate) reports: Option<BTreeMap<String, Report>>,
+    pub(crate) reports: Option<Reports>,
     /// It answers, though its Lease has expired: it has lost the API server.
     pub(crate) is_cut_off: bool,
+}
+
+impl Peer {
+    fn serving(name: String, reports: Option<Reports>) -> Self {
+        Self { name, reports, is_cut_off: false }
+    }
 }
 
 /// The result of one of the runner's futures.
@@ -136,8 +142,7 @@ pub(crate) async fn run(store: &impl Store, control: &SharedControl) {
 impl<'a, S: Store> Runner<'a, S> {
     /// Takes in declarations, other replicas' rollbacks and orders.
     fn read_registry(&mut self) {
-        let (mut before, now) =
-            (std::mem::take(&mut self.rollouts), jiff::Timestamp::now().as_second());
+        let (mut before, now) = (std::mem::take(&mut self.rollouts), unix_time());
         let mut inputs = self.control.borrow().runner_inputs();
         groups::share_steps(&mut inputs);
         for input in inputs {
@@ -166,13 +171,7 @@ impl<'a, S: Store> Runner<'a, S> {
             (self.store, self.rollouts.values().any(|it| is_asked(it.state())));
         self.under_way.push(Box::pin(async move {
             let peers = if is_needed { store.peers().await } else { Ok(Vec::new()) };
-            let unknown = |why| {
-                vec![Peer {
-                    name: format!("the other replicas ({why})"),
-                    reports: None,
-                    is_cut_off: false,
-                }]
-            };
+            let unknown = |why| vec![Peer::serving(format!("the other replicas ({why})"), None)];
             Done::Polled(peers.unwrap_or_else(unknown))
         }));
     }
@@ -180,14 +179,10 @@ impl<'a, S: Store> Runner<'a, S> {
     fn tick(&mut self, mut replicas: Vec<Peer>) {
         self.read_registry();
         let mut control = self.control.borrow_mut();
-        let reports = Some(control.reports());
-        replicas.push(Peer { name: "this replica".to_owned(), reports, is_cut_off: false });
+        replicas.push(Peer::serving("this replica".to_owned(), Some(control.reports())));
         // However many rollouts wait, their progress costs the store only a few writes a second.
         let progress_every = u32::try_from(self.rollouts.len() / 5).unwrap_or(u32::MAX).max(3);
         for (name, active) in &mut self.rollouts {
-            let State { baseline, canary, .. } = active.state();
-            let [baseline, canary] =
-                [baseline, canary].map(|variant| control.pods_of(name, variant));
             if let Some(variant) = active.variant_to_probe() {
                 let (name, backends) = (name.clone(), control.backends_of(name, variant));
                 let is_ready = control.pods_of(&name, variant).ready > 0;
@@ -195,8 +190,7 @@ impl<'a, S: Store> Runner<'a, S> {
                     Done::Probed(name, is_ready && health::are_reachable(backends, PROBE).await)
                 }));
             }
-            let mut facts =
-                Facts { baseline, canary, fleet: control.fleet_of(name), ..Facts::default() };
+            let mut facts = control.pod_facts(name, active.state());
             for Peer { name: replica, reports, is_cut_off } in &mut replicas {
                 let report = reports.as_mut().map(|all| all.remove(&**name).unwrap_or_default());
                 match is_cut_off {

@@ -45,7 +45,11 @@ impl Body for AnswerBody {
             // The socket wakes the task when it has sent that.
             return Poll::Pending;
         }
-        let next = match &mut this.content {
+        if let Some(Poll::Ready(last)) = this.record.stream.as_mut().map(|it| it.poll_end(cx)) {
+            (this.content, this.record.stream) = (Content::Own(""), None);
+            return Poll::Ready(last.map(Ok));
+        }
+        let mut next = match &mut this.content {
             Content::Backend(download) => {
                 let splicer = this.record.connection.splicer.as_ref();
                 match splicer.map(|splicer| splicer.poll_frame(cx, download)) {
@@ -56,8 +60,12 @@ impl Body for AnswerBody {
             Content::Own("") => Poll::Ready(None),
             Content::Own(text) => Poll::Ready(Some(Ok(Frame::data(std::mem::take(text).into())))),
         };
-        match &next {
+        match &mut next {
             Poll::Ready(Some(Ok(frame))) => {
+                if let Some(data) = frame.data_mut() {
+                    this.record.stream.iter_mut().for_each(|stream| stream.pass(data));
+                    this.record.recorder.body_passed(data);
+                }
                 let length = frame.data_ref().map_or(0, Bytes::len);
                 this.record.bytes += length as u64;
                 if this.record.connection.framing.is_some() && !this.is_end_stream() {

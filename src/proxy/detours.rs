@@ -4,7 +4,6 @@ use std::mem::replace;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Method, Response, StatusCode};
 use tokio::time::timeout;
 
@@ -27,6 +26,11 @@ const FILE_PATIENCE: Duration = Duration::from_secs(3);
 /// Repeating it does no harm, whatever a backend has done with it.
 fn is_safe(request: &Inbound) -> bool {
     matches!(request.method, Method::GET | Method::HEAD | Method::OPTIONS)
+}
+
+/// Whether a second backend can be sent the same request.
+fn can_repeat(routed: &Routed) -> bool {
+    routed.upload.can_repeat() && !upstream::signs_in(&routed.request.headers)
 }
 
 /// The baseline, if this replica keeps the request from a canary that is failing.
@@ -54,10 +58,9 @@ pub(super) fn hold_back(
 /// The baseline that may serve this request if its canary fails it, with that rollout's index in the
 /// choice's parts and its counters.
 pub(super) fn rescuer(routed: &Routed) -> Option<(usize, Choice, &Arc<RunCounters>)> {
-    let Routed { request, plan, choice, upload, waits, .. } = routed;
+    let Routed { request, plan, choice, waits, .. } = routed;
     let is_repeatable = is_safe(request)
-        && upload.can_repeat()
-        && !upstream::signs_in(&request.headers)
+        && can_repeat(routed)
         && waits.deadline.is_none_or(|deadline| Instant::now() < deadline);
     let mut rescuing =
         plan.canaries(choice).filter(|(_, (_, settings))| is_repeatable && settings.rescues());
@@ -134,9 +137,10 @@ async fn find_file(
     routed: &mut Routed,
     record: &mut Record,
 ) -> Option<Response<Download>> {
-    let others = routed.plan.others_with_files(&routed.choice);
-    let is_repeatable = routed.upload.can_repeat() && !upstream::signs_in(&routed.request.headers);
-    for choice in others.into_iter().take(MOST_ASKED).filter(|_| is_repeatable) {
+    if !can_repeat(routed) {
+        return None;
+    }
+    for choice in routed.plan.others_with_files(&routed.choice).into_iter().take(MOST_ASKED) {
         routed.choice = choice;
         let Ok(Ok(response)) = timeout(FILE_PATIENCE, forward(connection, routed, None)).await
         else {
@@ -166,16 +170,12 @@ fn status_of(answer: &Answer) -> u16 {
 
 /// A server for a single-page application answers with its front page for a file that it lacks.
 fn lacks_file(request: &Inbound, response: &Response<Download>) -> bool {
-    let is_page = || {
-        let start = response.headers().get(CONTENT_TYPE).and_then(|it| it.as_bytes().get(..9));
-        start.is_some_and(|start| start.eq_ignore_ascii_case(b"text/html"))
-    };
-    let wants_a_page =
-        || request.headers.get(ACCEPT).is_some_and(|it| it.as_bytes().starts_with(b"text/html"));
     matches!(request.method, Method::GET | Method::HEAD)
         && match response.status() {
             StatusCode::NOT_FOUND => names::is_static(request.path()),
-            StatusCode::OK => names::is_asset(request.path()) && is_page() && !wants_a_page(),
+            StatusCode::OK => {
+                names::is_asset(request.path()) && request.is_stray_page(response.headers())
+            }
             _ => false,
         }
 }

@@ -16,12 +16,14 @@ use crate::upstream::{Download, Failure};
 pub(super) type Answer = Result<Response<Download>, Failure>;
 
 /// Without a `record` it makes one exchange, which is neither timed nor moved to another variant.
-/// That is no function of its own, since each level of futures copies the answer once more.
-pub(super) async fn forward(
+/// It is generic so that the instance with a `record` has one caller, and is inlined there: each
+/// level of futures would copy the answer once more.
+pub(super) async fn forward<'a>(
     connection: &Connection,
     routed: &mut Routed,
-    mut record: Option<&mut Record>,
+    record: impl Into<Option<&'a mut Record>>,
 ) -> Answer {
+    let mut record = record.into();
     let mut others = routed.plan.variants.len() - 1;
     loop {
         let variant = routed.plan.variant(routed.choice.variant);

@@ -15,6 +15,7 @@ use super::own::Own;
 use super::record::Record;
 use super::request_body::Received;
 use super::route::{Routed, Unrouted, resume, route};
+use super::stream::Stream;
 use super::tunnel::Tunnel;
 use super::{detours, privacy};
 use crate::telemetry::Reason;
@@ -41,7 +42,7 @@ pub(super) fn handle(
         let mut response = match &mut routed {
             Ok(routed) => {
                 stall = routed.waits.stall;
-                let mut outcome = forward(&connection, routed, Some(&mut record)).await;
+                let mut outcome = forward(&connection, routed, &mut record).await;
                 if routed.plan.variants.len() + routed.plan.former.len() > 1
                     && detours::may_help(routed, &outcome)
                 {
@@ -97,6 +98,9 @@ fn answer(
         record.recorder.answered(routed, worker, &response, started);
     }
     if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+        if !routed.plan.splitter.divisions().is_empty() {
+            record.stream = Stream::of(routed, &response);
+        }
         return response.map(Content::Backend);
     }
     let (mut head, download) = response.into_parts();

@@ -4,7 +4,7 @@ use std::net::{Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use http::header::{
-    CONNECTION, CONTENT_TYPE, COOKIE, EXPECT, Entry, HOST, TE, TRANSFER_ENCODING, UPGRADE,
+    ACCEPT, CONNECTION, CONTENT_TYPE, COOKIE, EXPECT, Entry, HOST, TE, TRANSFER_ENCODING, UPGRADE,
 };
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri, Version};
@@ -123,6 +123,15 @@ impl Inbound {
     }
 
     /// The path to match. `OPTIONS *` is about the whole server, and goes where `/` does.
+    /// Whether an answer with these headers is a page of HTML, and the client did not ask for one.
+    pub(super) fn is_stray_page(&self, answer: &HeaderMap) -> bool {
+        let is_html = |value: &HeaderValue| {
+            value.as_bytes().get(..9).is_some_and(|it| it.eq_ignore_ascii_case(b"text/html"))
+        };
+        answer.get(CONTENT_TYPE).is_some_and(is_html)
+            && !self.headers.get(ACCEPT).is_some_and(is_html)
+    }
+
     pub(super) fn path(&self) -> &str {
         Some(self.uri.path()).filter(|path| path.starts_with('/')).unwrap_or("/")
     }

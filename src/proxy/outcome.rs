@@ -1,5 +1,6 @@
 //! Tells the judge of a rollout what became of one request.
 
+mod blank;
 mod head;
 mod timing;
 
@@ -9,13 +10,14 @@ use http::{HeaderMap, HeaderName, Method, Response, StatusCode};
 use http_body::Body;
 use tokio::time::Instant;
 
+use self::blank::Blank;
 pub(super) use self::timing::Alarms;
 use super::inbound::Inbound;
 use super::route::Routed;
 use super::worker::Worker;
 use crate::alarm::Alarm;
 use crate::model::Rollout;
-use crate::rollout::{Exchange, Outcome, RunCounters, is_ignored};
+use crate::rollout::{Exchange, Outcome, RunCounters, Substance, is_ignored};
 use crate::split::{Choice, Part, RequestView, Side};
 use crate::table::Plan;
 use crate::telemetry::{Detour, Reason, WorkerId};
@@ -32,10 +34,10 @@ pub(super) struct OutcomeRecorder {
     held_back: Option<u8>,
     /// `None` while the backend has done nothing to be judged by.
     outcome: Option<Outcome>,
-    /// The answer is a 200 that should have a body.
-    needs_body: bool,
-    /// How long the answer's head took, while its body is still being timed.
-    head_took: Option<Duration>,
+    /// `Some` if the answer is a 200 that should have a body.
+    blank: Option<Blank>,
+    /// How long the answer's head took and what it promised, while its body is still being timed.
+    head: Option<(Duration, Substance)>,
     /// Rings when a body that the backend keeps waiting passes a limit.
     alarm: Option<Box<Alarm>>,
 }
@@ -146,16 +148,15 @@ impl OutcomeRecorder {
                 }
             }
         }
-        match took {
-            Some(took) if head::is_stream(request, response) => {
-                self.each(plan, |counters, it| counters.answered(worker, it, took, outcome));
-            }
-            took => self.head_took = took,
+        self.head = took.map(|took| (took, head::substance(request, response)));
+        if let Some((took, substance)) = self.head.take_if(|_| head::is_stream(request, response)) {
+            self.each(plan, |counters, it| counters.answered(worker, it, took, outcome, substance));
         }
         self.outcome = Some(outcome);
-        self.needs_body = status == StatusCode::OK
+        let needs_body = status == StatusCode::OK
             && !request.is_grpc
             && !matches!(request.method, Method::HEAD | Method::OPTIONS);
+        self.blank = needs_body.then(|| Blank::of(response));
         if request.is_grpc {
             self.read_grpc_status(response.headers());
         }
@@ -181,6 +182,13 @@ impl OutcomeRecorder {
         }
     }
 
+    #[inline]
+    pub(super) fn body_passed(&mut self, data: &[u8]) {
+        if let Some(blank) = &mut self.blank {
+            blank.pass(data);
+        }
+    }
+
     /// The body has ended or been given up, after this many bytes.
     pub(super) fn body_ended(
         &mut self,
@@ -201,21 +209,20 @@ impl OutcomeRecorder {
                     && counters.left(it, silence, Instant::now().into_std());
             });
         }
-        let is_timed = self.head_took.is_some();
-        self.head_took.take_if(|_| is_new && !has_flowed);
+        let is_timed = self.head.is_some();
+        self.head.take_if(|_| is_new && !has_flowed);
         // An answer with no stated length may be a stream, so one that stops is no error, and is
         // only held against the baseline's.
         if is_abandoned && (body.size_hint().exact().is_some() || is_new && is_timed) {
             self.outcome = Some(Outcome::Failed);
-        } else if (is_abandoned || is_whole && bytes == 0)
-            && self.needs_body
+        } else if self.blank.is_some_and(|blank| is_abandoned || is_whole && blank.is(bytes))
             && self.outcome == Some(Outcome::Served)
         {
             self.outcome = Some(Outcome::Empty);
         }
-        if let Some((head, outcome)) = self.head_took.take().zip(self.outcome) {
+        if let Some(((head, substance), outcome)) = self.head.take().zip(self.outcome) {
             let took = head + body.waited();
-            self.each(plan, |counters, it| counters.answered(worker, it, took, outcome));
+            self.each(plan, |counters, it| counters.answered(worker, it, took, outcome, substance));
         }
     }
 

@@ -12,6 +12,7 @@ use super::connection::Connection;
 use super::guard::Clearance;
 use super::outcome::OutcomeRecorder;
 use super::plans::HeldPlan;
+use super::stream::Stream;
 use crate::split::Choice;
 use crate::table::{Plan, Series};
 use crate::telemetry::Reason;
@@ -28,6 +29,8 @@ pub(super) struct Record {
     /// Present only while the access log is on.
     pub(super) entry: Option<Box<Entry>>,
     pub(super) recorder: OutcomeRecorder,
+    /// Present if a rollback is to end the answer.
+    pub(super) stream: Option<Box<Stream>>,
     pub(super) clearance: Option<Box<Clearance>>,
     pub(super) reserve_slot: Option<ReserveSlot>,
     pub(super) https: bool,
@@ -48,6 +51,7 @@ impl Record {
             bytes: 0,
             entry: None,
             recorder: OutcomeRecorder::default(),
+            stream: None,
             clearance: None,
             reserve_slot: None,
             https: false,

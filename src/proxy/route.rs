@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use http::header::{ALLOW, MAX_FORWARDS};
 use http::{HeaderValue, Method, Request, StatusCode};
@@ -19,8 +20,8 @@ use super::request_body::{Received, RequestBody};
 use super::template::Subject;
 use super::{admission, detours, guard, mirror, redirect};
 use crate::model::{Limits, Match, PathMatch, PathType, Settings, Waits, spelling};
-use crate::split::{Choice, RequestView};
-use crate::table::{Found, Table, Visit};
+use crate::split::{Choice, RequestView, Why};
+use crate::table::{Found, Series, Table, Visit};
 use crate::telemetry::Reason;
 use crate::upstream::{Backend, Outbound, Upload};
 
@@ -296,6 +297,13 @@ fn count_this_hop(request: &mut Inbound) -> Result<(), Own> {
 }
 
 impl Routed {
+    /// Its variant, unless that was not reached by its weight, which is all that a rollback takes.
+    pub(super) fn variant_by_weight(&self) -> Option<&Arc<Series>> {
+        let variant = &self.plan.variants[self.choice.variant];
+        let is_by_weight = variant.share > 0.0 && !matches!(self.choice.why, Why::Override(_));
+        is_by_weight.then_some(&variant.series)
+    }
+
     pub(super) fn added<'a>(&'a self, peer: &'a Peer, variant: &'a str) -> Added<'a> {
         let Self { request, origin, plan, .. } = self;
         let edits = plan.policy.request_headers.as_deref();

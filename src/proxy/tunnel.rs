@@ -16,7 +16,6 @@ use super::rewind::Rewind;
 use super::route::Routed;
 use super::socket::Socket;
 use crate::alarm::Alarm;
-use crate::split::Why;
 use crate::table::Series;
 use crate::upstream::{Download, Stream};
 
@@ -29,7 +28,7 @@ pub(super) struct Tunnel {
     backend: Rewind<Stream>,
     idle: Duration,
     is_websocket: bool,
-    /// Its variant, unless it was not reached by its weight, which is all that a rollback takes.
+    /// The variant whose rollback ends it.
     variant: Option<Arc<Series>>,
     /// Counts the tunnel as load on its endpoint.
     _answer: Download,
@@ -37,7 +36,7 @@ pub(super) struct Tunnel {
 
 impl Tunnel {
     pub(super) fn new(mut answer: Download, routed: &Routed) -> Option<Box<Self>> {
-        let Routed { request, plan, choice, waits, .. } = routed;
+        let Routed { request, waits, .. } = routed;
         let (stream, read_ahead) = answer.take_connection()?;
         let mut backend = Rewind::new(stream);
         backend.unread(&read_ahead);
@@ -45,14 +44,11 @@ impl Tunnel {
             .upgrade
             .as_ref()
             .is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"websocket"));
-        let variant = &plan.variants[choice.variant];
-        let is_by_weight = variant.share > 0.0 && !matches!(choice.why, Why::Override(_));
-        let variant = is_by_weight.then(|| variant.series.clone());
         Some(Box::new(Self {
             backend,
             idle: waits.stream_idle,
             is_websocket,
-            variant,
+            variant: routed.variant_by_weight().cloned(),
             _answer: answer,
         }))
     }

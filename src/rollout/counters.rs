@@ -16,6 +16,7 @@ use std::sync::{Mutex, OnceLock};
 use self::breaker::Breaker;
 use self::budget::RescueBudget;
 pub(crate) use self::exchange::{Exchange, Outcome};
+pub(crate) use self::known::Substance;
 use self::known::{Served, Unknown};
 use self::latency::{Histogram, Latency};
 use self::paths::PathTable;

@@ -182,9 +182,7 @@ impl Machine {
     pub(crate) fn tick(&mut self, settings: &Rollout, facts: &Facts) {
         self.calls.tick();
         self.earned = None;
-        // During a promotion no backend lists the baseline's pods, so their count would be wrong.
-        let fleet = facts.fleet.filter(|_| self.state.stage != Stage::Promoting);
-        self.seen = fleet.map(|fleet| (fleet, facts.baseline, facts.canary));
+        self.see_pods(facts);
         self.confirm(facts);
         if !self.state.stage.is_open() {
             self.confirm_rollback(facts);
@@ -217,6 +215,25 @@ impl Machine {
                 }
             }
         }
+    }
+
+    /// Judges one second where nothing can be stored, so it may only take traffic from the canary.
+    pub(crate) fn tick_as_deputy(&mut self, settings: &Rollout, facts: &Facts, now: i64) {
+        self.now = now;
+        self.see_pods(facts);
+        if !self.state.stage.is_open() {
+            self.bake(settings, facts);
+        } else if self.state.stage != Stage::Promoting
+            && let Err(Stop::Fail(cause, why)) = self.weigh(settings, facts)
+        {
+            self.roll_back(cause, &why);
+        }
+    }
+
+    fn see_pods(&mut self, facts: &Facts) {
+        // During a promotion no backend lists the baseline's pods, so their count would be wrong.
+        let fleet = facts.fleet.filter(|_| self.state.stage != Stage::Promoting);
+        self.seen = fleet.map(|fleet| (fleet, facts.baseline, facts.canary));
     }
 
     fn weigh(&mut self, settings: &Rollout, facts: &Facts) -> Result<(), Stop> {

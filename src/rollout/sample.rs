@@ -56,6 +56,9 @@ pub(crate) struct Report {
     pub(crate) sample: Sample,
 }
 
+/// By the name of the rollout.
+pub(crate) type Reports = BTreeMap<String, Report>;
+
 /// For each of [`Measure::SPEEDS`] and each side, the milliseconds after which a request is slow.
 pub(super) type SpeedLimits = [[u32; 2]; 3];
 

@@ -48,6 +48,18 @@ async fn an_unknown_key_is_answered_with_the_nearest_known_one() {
 }
 
 #[tokio::test]
+async fn an_error_quotes_no_line_that_may_hold_a_secret() {
+    for route in [
+        "rollout = { to = 'shop-v2', checks = [{ credentials = { token = 's3cret' } }] }",
+        "rollout = { to = 'shop-v2', webhooks = [{ url = 'https://chat.test/s3cret' }] }\nstiky = 'ip'",
+        "stiky = 'ip'\n[[notify]]\nurl = 'https://chat.test/s3cret'\nfromat = 'slack'",
+    ] {
+        let output = check(&Dir::new(), &format!("{HEAD}backend = 'shop-v1'\n{route}\n")).await;
+        assert!(output.code == Some(1) && !output.stderr.contains("s3cret"), "{output:?}");
+    }
+}
+
+#[tokio::test]
 async fn an_unknown_backend_is_answered_with_the_nearest_known_one() {
     let advice = &["did you mean `shop-v2`"];
     assert_route_refused("backend = 'shopp-v2'", 6, advice).await;

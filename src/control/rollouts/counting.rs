@@ -1,4 +1,4 @@
-//! Takes a run's counts from the workers, each time that the runner asks.
+//! Takes a run's counts from the workers, each time that the runner or a deputy asks.
 
 use std::mem::replace;
 use std::sync::Arc;
@@ -7,14 +7,23 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::model::Rollout;
-use crate::rollout::{MUTED_FOR, RunCounters, Sample};
+use crate::rollout::{MUTED_FOR, Machine, RunCounters, Sample};
 use crate::upstream::Backend;
 
 /// An older sample is dropped: it may span steps, and the judge's tests assume short stretches.
 const OLDEST_SAMPLE: Duration = Duration::from_secs(5);
 
+/// Whoever judges asks each second, and is taken to be gone after this long.
+const LONGEST_SILENCE: Duration = Duration::from_secs(3);
+
 pub(super) struct Counting {
     pub(super) counters: Arc<RunCounters>,
+    /// The machine with which this replica judges as a deputy.
+    pub(super) deputy: Option<Box<Machine>>,
+    /// A deputy's word on the comparison in the bake. It holds until the runner asks again.
+    pub(super) is_comparing: Option<bool>,
+    asked_by_runner: Instant,
+    asked_by_deputy: Instant,
     taken: Instant,
     unmuted: Instant,
     is_new: bool,
@@ -23,7 +32,37 @@ pub(super) struct Counting {
 impl Counting {
     pub(super) fn new(run: u32) -> Self {
         let (counters, now) = (Arc::new(RunCounters::new(run)), Instant::now());
-        Self { counters, taken: now, unmuted: now, is_new: true }
+        Self {
+            counters,
+            deputy: None,
+            is_comparing: None,
+            asked_by_runner: now,
+            asked_by_deputy: now,
+            taken: now,
+            unmuted: now,
+            is_new: true,
+        }
+    }
+
+    /// Whether nobody else asks for these counts.
+    pub(super) fn is_unattended(&self) -> bool {
+        self.asked_by_runner.max(self.asked_by_deputy).elapsed() > LONGEST_SILENCE
+    }
+
+    /// The runner is asking. Returns whether that overrules a deputy's word.
+    pub(super) fn follows_runner(&mut self) -> bool {
+        (self.asked_by_runner, self.deputy) = (Instant::now(), None);
+        self.is_comparing.take().is_some()
+    }
+
+    /// Another replica is asking as a deputy. Returns whether it is to have the counts.
+    pub(super) fn follows_deputy(&mut self, outranks: bool) -> bool {
+        let follows =
+            self.asked_by_runner.elapsed() > LONGEST_SILENCE && (outranks || self.deputy.is_none());
+        if follows {
+            (self.asked_by_deputy, self.deputy) = (Instant::now(), None);
+        }
+        follows
     }
 
     /// `settings` is `None` while requests are not judged. `canary` are the canary's backends.

@@ -8,6 +8,9 @@ use super::counting::Counting;
 use crate::model::{self, Name, Release, Rollout};
 use crate::rollout::{Order, Phase, Routing, State, Status};
 
+/// By how many seconds the end of a bake may be late, before a replica ends it for itself.
+const BAKE_SLACK: u64 = 3;
+
 #[derive(Default)]
 pub(super) struct Entry {
     /// The route that has or had the rollout, as its source declared it. `None` while it is gone.
@@ -19,6 +22,8 @@ pub(super) struct Entry {
     pub(super) unreadable: Option<String>,
     /// The state after a rollback, which counts before it is stored.
     pub(super) rollback: Option<State>,
+    /// The seconds of the bake that have passed here since either of those states changed.
+    pub(super) unheard_for: u64,
     pub(super) order: Option<Order>,
     /// What the table was built from.
     pub(super) applied: Option<Applied>,
@@ -29,6 +34,7 @@ pub(super) struct Entry {
 pub(super) struct Applied {
     pub(super) run: u32,
     pub(super) epoch: u32,
+    is_comparing: bool,
     pub(super) routing: Routing,
 }
 
@@ -87,10 +93,33 @@ impl Entry {
     /// The state to route by: the stored one, adjusted to the present declaration.
     pub(super) fn state(&self, defaults: &Rollout) -> Option<State> {
         match self.desired(defaults) {
-            Desired::Release(release) => Some(State::under(self.latest(), &release)),
+            Desired::Release(release) => {
+                let mut state = State::under(self.latest(), &release);
+                let counting = self.counting.as_ref().filter(|it| it.counters.run == state.run);
+                if let Some(is_comparing) = counting.and_then(|it| it.is_comparing) {
+                    state.set_comparing(is_comparing);
+                }
+                if self.unheard_for >= state.bake_left(&release.settings) + BAKE_SLACK {
+                    state.end_bake();
+                }
+                Some(state)
+            }
             Desired::Plain(variant) => Some(self.latest()?.removed(&variant)),
             Desired::Unrelated | Desired::NoRoute => None,
         }
+    }
+
+    /// Counts a second, so that a bake also ends where the store cannot be read or written. As the
+    /// leader's does, this clock stops while the canary is in doubt. True if the bake has just ended.
+    pub(super) fn count_down_bake(&mut self, defaults: &Rollout) -> bool {
+        let baking = |entry: &Self| {
+            entry.latest()?.bake?;
+            entry.state(defaults).filter(|state| state.bake.is_some())
+        };
+        let is_held_back = self.counting.as_ref().is_some_and(|it| it.counters.is_holding_back());
+        let is_running = !is_held_back && baking(self).is_some_and(|it| !it.is_comparing());
+        self.unheard_for += u64::from(is_running);
+        is_running && baking(self).is_none()
     }
 
     /// Recomputes the routing. True if it changed, so that the rollout's routes must be rebuilt.
@@ -101,18 +130,21 @@ impl Entry {
             self.counting = run.map(Counting::new);
             self.counting.iter().for_each(|counting| counting.counters.set_turn(turn));
         }
-        // The users whose bad requests began a comparison must be heard again in it.
-        if let Some((state, counting)) = state.as_ref().zip(self.counting.as_ref())
-            && state.is_comparing()
-            && self.applied.as_ref().is_some_and(|applied| applied.epoch != state.epoch)
+        if let Some(((state, counting), applied)) =
+            state.as_ref().zip(self.counting.as_mut()).zip(self.applied.as_ref())
         {
-            counting.counters.unmute();
+            // The users whose bad requests began a comparison must be heard again in it.
+            if state.is_comparing() && !applied.is_comparing {
+                counting.counters.unmute();
+            }
+            counting.deputy.take_if(|_| applied.epoch != state.epoch);
         }
         let release = self.release().filter(|_| self.unreadable.is_none());
         let settings = release.map(|release| Arc::new(release.settings.over(defaults)));
         let applied = state.map(|state| Applied {
             run: state.run,
             epoch: state.epoch,
+            is_comparing: state.is_comparing(),
             routing: Routing::new(name, &state, settings.as_ref()),
         });
         std::mem::replace(&mut self.applied, applied) != self.applied

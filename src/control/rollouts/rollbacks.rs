@@ -1,30 +1,48 @@
 //! A rollback is applied first and stored second, so it waits for no leader, API server or disk.
 
-use std::time::Instant;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
+use tokio::time::interval;
 
 use super::Registry;
-use crate::control::{Control, SharedControl};
+use crate::control::{Control, SharedControl, unix_time};
 use crate::model::Name;
 use crate::rollout::State;
 
-/// Rolls back each canary that this replica finds to serve nobody. It never returns.
-pub(crate) async fn give_verdicts(control: SharedControl) {
-    let live = control.borrow().live().clone();
+/// Rolls back each canary that this replica finds to serve nobody, until its bake is over. It never
+/// returns.
+pub(crate) async fn watch_canaries(control: SharedControl) {
+    let (live, mut seconds) = (control.borrow().live().clone(), interval(Duration::from_secs(1)));
     loop {
-        live.failing_canary.notified().await;
-        control.borrow_mut().give_verdicts();
+        tokio::select! {
+            biased;
+            _ = seconds.tick() => control.borrow_mut().count_down_bakes(),
+            () = live.failing_canary.notified() => control.borrow_mut().give_verdicts(),
+        }
     }
 }
 
 impl Control {
+    fn count_down_bakes(&mut self) {
+        let Registry { entries, defaults, stale, .. } = &mut self.rollouts;
+        for (name, entry) in entries {
+            if entry.count_down_bake(defaults) {
+                stale.insert(name.clone());
+            }
+        }
+        if !stale.is_empty() {
+            self.publish();
+        }
+    }
+
     fn give_verdicts(&mut self) {
         let verdicts = self.rollouts.entries.iter().filter_map(|(name, entry)| {
             let settings = entry.applied.as_ref()?.routing.judged_by()?;
             let (cause, why) =
                 entry.counting.as_ref()?.counters.verdict(settings, Instant::now())?;
-            let state = entry.state(&self.rollouts.defaults)?.convicted(cause, &why, now());
+            let state = entry.state(&self.rollouts.defaults)?.convicted(cause, &why, unix_time());
             tracing::warn!(rollout = &**name, reason = why, "this replica rolls a canary back");
             Some((name.clone(), state))
         });
@@ -77,7 +95,7 @@ impl Control {
 }
 
 impl Registry {
-    fn set_rollback(&mut self, name: &Name, state: State) {
+    pub(super) fn set_rollback(&mut self, name: &Name, state: State) {
         let Some(entry) = self.entries.get_mut(name) else { return };
         if entry.rollback.as_ref() == Some(&state) {
             return;
@@ -87,7 +105,7 @@ impl Registry {
             self.rollbacks.send_replace(());
             self.changes.send_replace(());
         }
-        entry.rollback = Some(state);
+        (entry.rollback, entry.unheard_for) = (Some(state), 0);
         self.stale.insert(name.clone());
     }
 
@@ -95,28 +113,18 @@ impl Registry {
     pub(super) fn spread_rollbacks(&mut self) {
         let states =
             || self.entries.iter().filter_map(|(name, entry)| Some((name, entry.latest()?)));
-        let rolled_back = states().filter(|(_, state)| state.stage.is_rolled_back());
-        let mut rolled_back =
-            Vec::from_iter(rolled_back.map(|it @ (_, state)| (state.release_key(), it)));
-        rolled_back.sort_by_key(|(key, _)| *key);
-        let followers =
-            states().filter(|(_, state)| state.is_judged()).filter_map(|(name, state)| {
-                let first = rolled_back.partition_point(|(key, _)| *key < state.release_key());
-                let partners =
-                    rolled_back[first..].iter().take_while(|(key, _)| *key == state.release_key());
-                let mut partners = partners
-                    .map(|(_, it)| it)
-                    .filter(|(partner, _)| partner.tenant() == name.tenant());
-                let followed =
-                    partners.find_map(|(partner, theirs)| state.following(partner, theirs, now()));
-                Some((name.clone(), followed?))
-            });
+        let mut rolled_back = BTreeMap::<_, Vec<_>>::new();
+        for (name, state) in states().filter(|(_, state)| state.stage.is_rolled_back()) {
+            rolled_back.entry(state.release_key()).or_default().push((name, state));
+        }
+        let followers = states().filter_map(|(name, state)| {
+            let partners = rolled_back.get(&state.release_key()).filter(|_| state.is_judged())?;
+            let mut partners = partners.iter().filter(|(it, _)| it.tenant() == name.tenant());
+            let follow = |(it, theirs): &(&Name, &State)| state.following(it, theirs, unix_time());
+            Some((name.clone(), partners.find_map(follow)?))
+        });
         for (name, state) in Vec::from_iter(followers) {
             self.set_rollback(&name, state);
         }
     }
-}
-
-fn now() -> i64 {
-    jiff::Timestamp::now().as_second()
 }

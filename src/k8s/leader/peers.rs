@@ -5,6 +5,7 @@
 
 mod address;
 mod client;
+mod deputy;
 mod members;
 mod membership;
 mod rollbacks;
@@ -87,6 +88,7 @@ impl Peers {
         spawn_local(server::serve(listener, replica.clone()));
         spawn_local(membership.clone().follow());
         spawn_local(rollbacks::pass_on(replica.clone()));
+        spawn_local(deputy::run(replica.clone()));
         let renewing = Cell::new(Some(spawn_local(membership.clone().renew(joined))));
         Ok(Self(Rc::new(Inner { replica, membership, has_joined, renewing })))
     }

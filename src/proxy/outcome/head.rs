@@ -6,7 +6,7 @@ use http_body::Body;
 
 use crate::proxy::inbound::Inbound;
 use crate::proxy::route::Routed;
-use crate::rollout::Outcome;
+use crate::rollout::{Outcome, Substance};
 use crate::upstream::Download;
 
 /// Applications for browsers say 401 and 500 by a redirect to a page with one of these names.
@@ -53,6 +53,16 @@ pub(super) fn outcome(routed: &Routed, response: &Response<Download>) -> Outcome
             Outcome::Empty
         }
         outcome => outcome,
+    }
+}
+
+pub(super) fn substance(request: &Inbound, response: &Response<Download>) -> Substance {
+    if request.method == Method::GET && response.status().is_redirection() {
+        Substance::None
+    } else if request.is_stray_page(response.headers()) {
+        Substance::StrayPage
+    } else {
+        Substance::Content
     }
 }
 

@@ -81,7 +81,7 @@ impl OutcomeRecorder {
 
     /// Whether [`Self::body_waited`] needs to be called.
     pub(in crate::proxy) fn is_timing_body(&self) -> bool {
-        self.head_took.is_some()
+        self.head.is_some()
     }
 
     /// The backend has kept the body waiting this long so far. The task is woken at the next limit.
@@ -92,7 +92,7 @@ impl OutcomeRecorder {
         worker: WorkerId,
         time: Duration,
     ) {
-        let (Some(head), now) = (self.head_took, Instant::now()) else { return };
+        let (Some((head, _)), now) = (self.head, Instant::now()) else { return };
         self.each(plan, |counters, it| counters.waited(worker, it, head + time, now.into_std()));
         if let Some(limit) = self.due_after(plan)
             && self

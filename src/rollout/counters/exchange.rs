@@ -7,7 +7,7 @@ use http::{Method, StatusCode};
 
 use super::breaker::Fault;
 use super::latency::milliseconds;
-use super::{RunCounters, Shard};
+use super::{RunCounters, Shard, Substance};
 use crate::rollout::shape::{self, Shapes};
 use crate::rollout::{Measure, Side};
 use crate::split::Key;
@@ -171,6 +171,7 @@ impl RunCounters {
         request: &mut Exchange,
         took: Duration,
         outcome: Outcome,
+        substance: Substance,
     ) {
         let Some(Detail { shapes, new, is_warming, is_unusual, .. }) = &mut request.detail else {
             return;
@@ -179,10 +180,14 @@ impl RunCounters {
             (self.shards.get(worker), milliseconds(took), request.side, *is_warming);
         // Errors and refusals tend to be quick, and would make every real answer look slow.
         let is_real = !matches!(outcome, Outcome::Failed | Outcome::Refused(_));
-        for (index, shape) in shape::distinct(*shapes).filter(|_| new.is_none() && !is_warming) {
-            is_unusual[index] = self.served.is_slow(shape, side, took);
-            if is_real && side == Side::Baseline {
-                self.served.record(shape, took);
+        for (index, shape) in shape::distinct(*shapes).filter(|_| new.is_none()) {
+            is_unusual[index] = !is_warming && self.served.is_slow(shape, side, took);
+            match side {
+                Side::Baseline if is_real => self.served.record(shape, took, substance),
+                Side::Canary if outcome == Outcome::Served => {
+                    self.served.canary_served(shape, substance)
+                }
+                _ => {}
             }
         }
         match *new {
@@ -301,7 +306,13 @@ mod tests {
         for _second in 0..2 {
             for side in Side::BOTH.repeat(3000) {
                 let mut request = counters.begin(worker, side, None, &Method::GET, "/");
-                counters.answered(worker, &mut request, Duration::ZERO, Outcome::Served);
+                counters.answered(
+                    worker,
+                    &mut request,
+                    Duration::ZERO,
+                    Outcome::Served,
+                    Substance::Content,
+                );
                 counters.end(worker, &request, Outcome::Served, Instant::now());
             }
             let sample = counters.take();

@@ -12,7 +12,7 @@ use crate::rollout::Side;
 const SLOTS: usize = 2048;
 /// A shape's usual latency counts once the baseline has served it this often.
 const LEAST_SERVED: u64 = 4;
-const LONGEST_MILLISECONDS: u32 = (1 << 28) - 1;
+const LONGEST_MILLISECONDS: u32 = (1 << 24) - 1;
 /// By side: the multiple of its usual latency that is slow, in tenths, and the least difference in milliseconds.
 const SLOW: [(u64, u64); 2] = [(14, 100), (20, 250)];
 
@@ -21,55 +21,86 @@ const MOST_UNKNOWN: usize = 1024;
 const LONGEST_POLL: Duration = Duration::from_secs(65);
 const LEAST_GIVEN_UP: u32 = 6;
 
+/// How far an answer shows that a version has the path. A server that lacks one may still answer it
+/// from a catch-all, and far sooner than the real thing takes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Substance {
+    /// A GET is sent elsewhere, or to the client's own cache.
+    None,
+    /// A page of HTML, which the client did not ask for.
+    StrayPage,
+    Content,
+}
+
 /// The shapes that the baseline has served. A newer one takes the slot of an older one.
 #[derive(Debug, Default)]
 pub(super) struct Served(OnceLock<Box<[AtomicU64]>>);
 
-/// A slot holds the shape, then in 4 bits how often it was served, then its usual latency.
-fn unpack(slot: &AtomicU64, shape: u32) -> Option<(u64, u64)> {
-    let bits = slot.load(Relaxed);
-    (bits >> 32 == u64::from(shape))
-        .then_some((bits >> 28 & 0xf, bits & u64::from(LONGEST_MILLISECONDS)))
+/// What a slot holds of its shape, in the 32 bits that the shape's hash leaves.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Known {
+    /// How often the baseline has served it, up to [`LEAST_SERVED`].
+    count: u64,
+    /// By side, the most [`Substance`] that its answers have had.
+    substance: [u64; 2],
+    /// In milliseconds. It is a maximum that fades, and that one outlier can only double.
+    usual: u64,
 }
 
 impl Served {
-    /// The usual latency is a maximum that fades, and that one outlier can only double.
-    pub(super) fn record(&self, shape: u32, milliseconds: u32) {
-        let slots = self.0.get_or_init(|| (0..SLOTS).map(|_| 0.into()).collect());
-        let (slot, took) =
-            (&slots[shape as usize % SLOTS], milliseconds.min(LONGEST_MILLISECONDS).into());
-        let (count, usual) = match unpack(slot, shape) {
-            None => (1, took),
-            Some((count @ ..LEAST_SERVED, usual)) => (count + 1, usual.max(took)),
-            Some((count, usual)) => (count, took.clamp(usual - usual / 32, 2 * usual + 50)),
+    pub(super) fn record(&self, shape: u32, milliseconds: u32, substance: Substance) {
+        let (before, took) = (self.get(shape), milliseconds.min(LONGEST_MILLISECONDS).into());
+        let mut known = before.unwrap_or_default();
+        known.usual = match known {
+            Known { count: ..LEAST_SERVED, usual, .. } => usual.max(took),
+            Known { usual, .. } => took.clamp(usual - usual / 32, 2 * usual + 50),
         };
-        let bits = u64::from(shape) << 32 | count << 28 | usual;
-        // Reading first keeps the cache line shared among workers.
-        if slot.load(Relaxed) != bits {
-            slot.store(bits, Relaxed);
+        known.count = LEAST_SERVED.min(known.count + 1);
+        known.substance[0] = known.substance[0].max(substance as u64);
+        // Writing only a change keeps the cache line shared among workers.
+        if before != Some(known) {
+            self.set(shape, known);
         }
     }
 
-    fn get(&self, shape: u32) -> Option<(u64, u64)> {
-        unpack(&self.0.get()?[shape as usize % SLOTS], shape)
+    pub(super) fn canary_served(&self, shape: u32, substance: Substance) {
+        if let Some(mut known) = self.get(shape).filter(|it| it.substance[1] < substance as u64) {
+            known.substance[1] = substance as u64;
+            self.set(shape, known);
+        }
+    }
+
+    fn get(&self, shape: u32) -> Option<Known> {
+        let bits = self.0.get()?[shape as usize % SLOTS].load(Relaxed);
+        (bits >> 32 == u64::from(shape)).then_some(Known {
+            count: bits >> 28 & 0xf,
+            substance: [bits >> 26 & 3, bits >> 24 & 3],
+            usual: bits & u64::from(LONGEST_MILLISECONDS),
+        })
+    }
+
+    fn set(&self, shape: u32, Known { count, substance: [baseline, canary], usual }: Known) {
+        let slots = self.0.get_or_init(|| (0..SLOTS).map(|_| 0.into()).collect());
+        let bits = u64::from(shape) << 32 | count << 28 | baseline << 26 | canary << 24 | usual;
+        slots[shape as usize % SLOTS].store(bits, Relaxed);
     }
 
     /// False while the baseline has served nothing, since that says nothing of this shape.
     pub(super) fn lacks(&self, shape: u32) -> bool {
-        self.0.get().is_some() && self.get(shape).is_none()
+        self.0.get().is_some() && self.get(shape).is_none_or(|it| it.substance[0] < it.substance[1])
     }
 
     /// The route's own limits miss a quick path that turns slow, where other paths always are.
     pub(super) fn is_slow(&self, shape: u32, side: Side, milliseconds: u32) -> bool {
         let (tenths, noticed) = SLOW[side as usize];
-        self.get(shape).is_some_and(|(count, usual)| {
+        self.get(shape).is_some_and(|Known { count, usual, .. }| {
             count >= LEAST_SERVED
                 && u64::from(milliseconds) > (usual * tenths / 10).max(usual + noticed)
         })
     }
 }
 
-/// The shapes that only the canary has been asked for.
+/// The shapes that the canary has been asked for, and that the baseline lacks.
 #[derive(Debug, Default)]
 pub(super) struct Unknown(Mutex<FxHashMap<u32, Asked>>);
 

@@ -14,7 +14,7 @@ use crate::telemetry::Counter;
 
 /// For each of `Measure::SPEEDS`: its quantile, and the least difference in milliseconds that a
 /// person is taken to notice.
-const QUANTILES: [(f64, f64); 3] = [(0.5, 50.0), (0.9, 100.0), (0.99, 100.0)];
+const QUANTILES: [(f64, f64); 3] = [(0.5, 25.0), (0.9, 100.0), (0.99, 100.0)];
 /// The multiples of a quantile that are slow on the baseline and on the canary. They differ so that
 /// a canary which is up to 40% slower never looks worse, however its latencies bunch at a limit.
 const MULTIPLES: [f64; 2] = [1.4, 2.0];
@@ -158,7 +158,7 @@ mod tests {
     #[test]
     fn the_limits_follow_the_baseline_and_stay_noticeable() {
         assert_eq!(limits_after([120; 9].into_iter()), [[500; 2]; 3]);
-        assert_eq!(limits_after([2; 10].into_iter()), [[50, 100], [100, 200], [100, 200]]);
+        assert_eq!(limits_after([2; 10].into_iter()), [[25, 50], [100, 200], [100, 200]]);
         assert_eq!(limits_after(1..=1000), [[705, 1008], [1332, 1904], [1422, 2032]]);
         assert!(limits_after([u64::MAX; 10].into_iter())[0][0] > 3_600_000);
     }

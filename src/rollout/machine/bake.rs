@@ -7,7 +7,7 @@
 use super::gates::Stop;
 use super::{Facts, Machine};
 use crate::model::Rollout;
-use crate::rollout::{Cause, Kind, Stage};
+use crate::rollout::{Cause, Kind, Stage, State};
 
 /// The seconds of a comparison that do not count: the canary may still be recovering from an outage.
 const SETTLING: u32 = 5;
@@ -52,12 +52,10 @@ impl Machine {
 
     /// Ends the bake once it has lasted long enough.
     pub(super) fn count_down(&mut self, settings: &Rollout) {
-        let state = &mut self.state;
-        let left = settings.bake().as_secs().saturating_sub(state.progress.observed);
-        if state.bake.take_if(|_| left == 0).is_some() && state.stage == Stage::Promoted {
-            (state.progress.waiting, state.progress.stuck) = (None, false);
+        match self.state.bake_left(settings) {
+            0 => self.state.end_bake(),
+            left => self.state.progress.bake_left = self.state.bake.map(|_| left),
         }
-        state.progress.bake_left = state.bake.map(|_| left);
     }
 
     /// Holds the canary against the baseline's record. Returns whether a comparison begins.
@@ -124,7 +122,7 @@ impl Machine {
     }
 
     fn set_comparing(&mut self, is_comparing: bool) {
-        self.state.bake.iter_mut().for_each(|bake| bake.is_comparing = is_comparing);
+        self.state.set_comparing(is_comparing);
         self.state.epoch = self.state.epoch.wrapping_add(1);
         (self.watch.comparing_for, self.watch.told_left) = (0, 0);
         let waiting = is_comparing.then(|| "the comparison to end".to_owned());
@@ -132,5 +130,24 @@ impl Machine {
         if is_comparing {
             self.begin_step();
         }
+    }
+}
+
+impl State {
+    /// In seconds.
+    pub(crate) fn bake_left(&self, settings: &Rollout) -> u64 {
+        settings.bake().as_secs().saturating_sub(self.progress.observed)
+    }
+
+    pub(crate) fn end_bake(&mut self) {
+        if self.bake.take().is_some() && self.stage == Stage::Promoted {
+            (self.progress.waiting, self.progress.stuck) = (None, false);
+        }
+        self.progress.bake_left = None;
+    }
+
+    pub(crate) fn set_comparing(&mut self, is_comparing: bool) {
+        let bake = self.bake.as_mut().filter(|_| self.stage == Stage::Promoted);
+        bake.into_iter().for_each(|bake| bake.is_comparing = is_comparing);
     }
 }

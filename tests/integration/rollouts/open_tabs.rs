@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::{SinkExt, StreamExt};
 use http::{Request, Response};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use serde_json::Value;
 use tokio::sync::mpsc;
@@ -22,6 +23,7 @@ side_by_side!(
         a_plain_split_asks_only_variants_that_have_had_weight,
         a_file_of_the_other_version_is_nobodys_failure,
         a_websocket_on_a_canary_is_closed_in_good_order,
+        streams_on_a_canary_end_so_that_their_clients_ask_again,
     ]
 );
 
@@ -241,4 +243,41 @@ async fn a_websocket_on_a_canary_is_closed_in_good_order() {
 
     tester.send(Message::text("still here")).await.unwrap();
     assert_eq!(tester.next().await.unwrap().unwrap(), Message::text("still here"));
+}
+
+async fn streams_on_a_canary_end_so_that_their_clients_ask_again() {
+    let (opened, mut feeds) = mpsc::unbounded_channel();
+    let canary = Backend::start("feed", move |request: Request<Incoming>| {
+        let (feed, body) = channel();
+        opened.send(feed).unwrap();
+        let response = Response::builder().header("content-type", &request.headers()["accept"]);
+        async { response.body(body).unwrap() }
+    })
+    .await;
+    let route = "backend = 'v1'\noverrides = [{ query = 'beta', to = 'feed' }]\nrollout = { to = 'feed', steps = [100] }\n";
+    let rig = Rig::start(&(route.to_owned() + &canary.toml())).await;
+    rig.reaches_weight(100.0).await;
+    let mut open = async |protocol, call: Call, kind| {
+        let mut client = Client::plain(rig.proxy.address("http"), protocol).await;
+        let body = client.open(call.header("accept", kind)).await.unwrap().into_body();
+        (feeds.recv().await.unwrap(), body, client)
+    };
+    let events = open(Protocol::Http1, get("/"), "text/event-stream").await;
+    let grpc = open(Protocol::Http2, post("/", full("")), "application/grpc").await;
+    let kept = [
+        open(Protocol::Http1, get("/?beta=1"), "text/event-stream").await,
+        open(Protocol::Http1, post("/", full("")), "text/event-stream").await,
+        open(Protocol::Http1, get("/"), "text/csv").await,
+    ];
+    grpc.0.send(&b"\0\0\0\0\x02ab"[..]);
+
+    rig.order("abort").await;
+    within("the events to end", events.1.collect()).await.unwrap();
+    let call = within("the call to end", grpc.1.collect()).await.unwrap();
+    assert_eq!(call.trailers().unwrap()["grpc-status"], "14");
+    assert_eq!(call.to_bytes().len(), 7);
+    for (feed, mut body, _client) in kept {
+        feed.send("more");
+        assert_eq!(body.frame().await.unwrap().unwrap().into_data().unwrap(), "more");
+    }
 }

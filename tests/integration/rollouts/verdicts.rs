@@ -71,6 +71,7 @@ async fn it_refuses_redirects_or_empties_everything() {
         is_rolled_back(Reply::Status(404), "refused", "refused"),
         is_rolled_back(Reply::Status(302), "redirected", "redirected"),
         is_rolled_back(Reply::Empty, "empty", "empty"),
+        is_rolled_back(Reply::EmptyGzip, "empty", "empty"),
         is_rolled_back(Reply::Status(204), "empty", "empty"),
     );
 }
@@ -95,11 +96,15 @@ async fn it_leaves_its_answers_unfinished() {
 }
 
 async fn it_is_three_times_slower() {
-    let servers = canary_that(|_| Reply::Late(Duration::from_millis(1800))).await;
-    servers.v1.reply(|_| Reply::Late(Duration::from_millis(600)));
-    let rig = release(servers, 40, "warm_up = '3s'").await;
-    let _load = rig.load_at(40);
-    rig.rolls_back("slow").await;
+    let is_rolled_back = async |usual: Duration| {
+        let servers = canary_that(move |_| Reply::Late(3 * usual)).await;
+        servers.v1.reply(move |_| Reply::Late(usual));
+        let rig = release(servers, 40, "warm_up = '3s'").await;
+        let _load = rig.load_at(40);
+        rig.rolls_back("slow").await;
+    };
+    let [slow, quick] = [600, 28].map(Duration::from_millis);
+    tokio::join!(is_rolled_back(slow), is_rolled_back(quick));
 }
 
 async fn its_pages_trickle() {
@@ -216,12 +221,19 @@ async fn it_lacks_only_the_baselines_bundle() {
 }
 
 async fn it_adds_a_slow_path() {
-    let by_parity = |reply| move |user| if user % 2 == 0 { reply } else { Reply::OK };
-    let servers = canary_that(by_parity(Reply::Late(Duration::from_millis(400)))).await;
-    servers.v1.reply(by_parity(Reply::Status(404)));
-    let rig = release(servers, 15, "warm_up = '2s'").await;
-    let _load = rig.load_of(|user| page(["/reports", "/"][user % 2], user));
-    rig.reaches("promoted").await;
+    let is_promoted = async |on_baseline| {
+        let by_parity = |reply| move |user| if user % 2 == 0 { reply } else { Reply::OK };
+        let servers = canary_that(by_parity(Reply::Late(Duration::from_millis(400)))).await;
+        servers.v1.reply(by_parity(on_baseline));
+        let rig = release(servers, 15, "warm_up = '2s'").await;
+        let _load = rig.load_of(|user| page(["/reports", "/"][user % 2], user));
+        rig.reaches("promoted").await;
+    };
+    tokio::join!(
+        is_promoted(Reply::Status(404)),
+        is_promoted(Reply::Typed("text/html")),
+        is_promoted(Reply::Redirect("/")),
+    );
 }
 
 async fn its_event_streams_last_longer() {

@@ -14,9 +14,10 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::members::Member;
-use super::server::{LARGEST_BODY, REPORTS, ROLLBACKS, SEAL};
+use super::server::{CASES, LARGEST_BODY, REPORTS, ROLLBACKS, SEAL};
 use super::signing::Signer;
-use crate::rollout::{Report, State};
+use crate::control::Cases;
+use crate::rollout::{Reports, State};
 
 /// How long a replica has to answer. The judge, which ticks each second, waits for it.
 const LONGEST_ANSWER: Duration = Duration::from_millis(650);
@@ -26,11 +27,16 @@ type Failure = Box<dyn Error + Send + Sync>;
 /// By the name of the rollout.
 pub(super) type Rollbacks = BTreeMap<String, State>;
 
-pub(super) async fn ask(
+pub(super) async fn ask(signer: &Signer, member: &Member) -> Result<Reports, Failure> {
+    Ok(serde_json::from_slice(&call(signer, member, REPORTS, Vec::new()).await?)?)
+}
+
+pub(super) async fn ask_as_deputy(
     signer: &Signer,
     member: &Member,
-) -> Result<BTreeMap<String, Report>, Failure> {
-    Ok(serde_json::from_slice(&call(signer, member, REPORTS, Vec::new()).await?)?)
+    cases: &Cases,
+) -> Result<Reports, Failure> {
+    Ok(serde_json::from_slice(&call(signer, member, CASES, serde_json::to_vec(cases)?).await?)?)
 }
 
 pub(super) async fn tell(

@@ -24,6 +24,7 @@ use super::signing::Ticket;
 use crate::model::Name;
 
 pub(super) const REPORTS: &str = "/v1/reports";
+pub(super) const CASES: &str = "/v1/cases";
 pub(super) const ROLLBACKS: &str = "/v1/rollbacks";
 pub(super) const LARGEST_BODY: usize = 16 << 20;
 /// The header with the signature of a body.
@@ -71,10 +72,7 @@ async fn answer(replica: &Replica, request: Request<Incoming>) -> Response<Full<
         refusal.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Splitway"));
         return refusal;
     };
-    let body = match request.uri().path() {
-        REPORTS => serde_json::to_vec(&replica.control.borrow_mut().reports()).ok(),
-        _ => hear(replica, &ticket, request).await.map(|()| Vec::new()),
-    };
+    let body = reply(replica, &ticket, request).await;
     let sealed = |body: Vec<u8>| {
         Response::builder()
             .header(SEAL, replica.signer.seal(&ticket, &body)?)
@@ -85,7 +83,9 @@ async fn answer(replica: &Replica, request: Request<Incoming>) -> Response<Full<
 }
 
 fn admit<B>(replica: &Replica, request: &Request<B>) -> Option<Ticket> {
-    if request.method() != Method::POST || ![REPORTS, ROLLBACKS].contains(&request.uri().path()) {
+    if request.method() != Method::POST
+        || ![REPORTS, CASES, ROLLBACKS].contains(&request.uri().path())
+    {
         return None;
     }
     let ticket = Ticket::parse(request.headers().get(AUTHORIZATION)?.to_str().ok()?)?;
@@ -97,14 +97,22 @@ fn admit<B>(replica: &Replica, request: &Request<B>) -> Option<Ticket> {
     replica.signer.admits(&ticket).then_some(ticket)
 }
 
-async fn hear(replica: &Replica, ticket: &Ticket, request: Request<Incoming>) -> Option<()> {
+async fn reply(replica: &Replica, ticket: &Ticket, request: Request<Incoming>) -> Option<Vec<u8>> {
     let (head, body) = request.into_parts();
+    if head.uri.path() == REPORTS {
+        return serde_json::to_vec(&replica.control.borrow_mut().reports()).ok();
+    }
     let body = Limited::new(body, LARGEST_BODY).collect().await.ok()?.to_bytes();
     head.headers.get(SEAL).filter(|seal| ticket.sender.sealed(ticket, &body, seal.as_bytes()))?;
+    let mut control = replica.control.borrow_mut();
+    if head.uri.path() == CASES {
+        let (cases, outranks) =
+            (serde_json::from_slice(&body).ok()?, ticket.sender < replica.signer.key());
+        return serde_json::to_vec(&control.reports_for_deputy(&cases, outranks)).ok();
+    }
     let rollbacks: Rollbacks = serde_json::from_slice(&body).ok()?;
-    let named = rollbacks.into_iter().map(|(name, state)| (Name::of_object(name), state));
-    replica.control.borrow_mut().hear_of_rollbacks(named);
-    Some(())
+    control.hear_of_rollbacks(rollbacks.into_iter().map(|(name, it)| (Name::of_object(name), it)));
+    Some(Vec::new())
 }
 
 fn empty(status: StatusCode) -> Response<Full<Bytes>> {

@@ -14,7 +14,7 @@ use hex::{FromHex, FromHexError};
 
 const SCHEME: &str = "Splitway ";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct PublicKey([u8; 32]);
 
 /// A request's `Authorization`.

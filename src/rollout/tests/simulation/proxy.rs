@@ -10,7 +10,7 @@ use crate::model::Release;
 use crate::rollout::tests::rig::release;
 use crate::rollout::{
     Exchange, Facts, MUTED_FOR, Machine, Outcome, Pods, Report, RunCounters, Side, State,
-    is_ignored,
+    Substance, is_ignored,
 };
 use crate::split::{Assigner, Cohort, Key, RequestView};
 use crate::telemetry::WorkerId;
@@ -26,6 +26,8 @@ pub(super) struct Request<'a> {
     pub(super) headers: &'a HeaderMap,
     /// Whether the baseline would fail it, if it stood in for the canary.
     pub(super) fails_on_baseline: bool,
+    /// Of the answer that it gets.
+    pub(super) substance: Substance,
 }
 
 /// What becomes of a request, and after how many seconds. With `None` its client gives up then.
@@ -36,6 +38,7 @@ struct Pending {
     replica: usize,
     exchange: Exchange,
     reply: Reply,
+    substance: Substance,
     /// Whether its rescue would fail. `None` if it cannot be rescued.
     rescue_fails: Option<bool>,
 }
@@ -88,8 +91,17 @@ impl Proxy {
 
     /// Returns false if the request was held back from the canary.
     pub(super) fn serve(&mut self, request: &Request, reply: Reply) -> bool {
-        let Request { at, replica, user, side, method, path, headers, fails_on_baseline } =
-            *request;
+        let Request {
+            at,
+            replica,
+            user,
+            side,
+            method,
+            path,
+            headers,
+            fails_on_baseline,
+            substance,
+        } = *request;
         self.end_requests(at.min(self.last_tick + 1.0));
         let (counters, now) = (&self.counters[replica], self.instant(at));
         let view = RequestView { headers, query: None, client: Ipv4Addr::LOCALHOST.into() };
@@ -104,7 +116,8 @@ impl Proxy {
                 (side == Side::Canary && method.is_safe()).then_some(fails_on_baseline);
             self.requests += 1;
             let end = (((at + reply.1) * 1e6) as u64, self.requests);
-            self.pending.insert(end, Pending { at, replica, exchange, reply, rescue_fails });
+            self.pending
+                .insert(end, Pending { at, replica, exchange, reply, substance, rescue_fails });
         }
         true
     }
@@ -117,8 +130,14 @@ impl Proxy {
         while let Some(first) =
             self.pending.first_entry().filter(|it| it.key().0 as f64 <= until * 1e6)
         {
-            let Pending { at, replica, mut exchange, reply: (outcome, took), rescue_fails } =
-                first.remove();
+            let Pending {
+                at,
+                replica,
+                mut exchange,
+                reply: (outcome, took),
+                substance,
+                rescue_fails,
+            } = first.remove();
             let (counters, settings, worker) =
                 (&self.counters[replica], &self.release.settings, self.worker);
             let (time, now) = (Duration::from_secs_f64(took), self.instant(at + took));
@@ -130,7 +149,7 @@ impl Proxy {
                         exchange.forgive_slowness();
                     }
                 }
-                counters.answered(worker, &mut exchange, time, outcome);
+                counters.answered(worker, &mut exchange, time, outcome, substance);
             }
             let ending = outcome.or_else(|| counters.given_up(worker, &mut exchange, time, now));
             if ending.is_some_and(|ending| counters.end(worker, &exchange, ending, now))

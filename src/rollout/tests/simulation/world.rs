@@ -6,7 +6,7 @@ use super::dice::Dice;
 use super::proxy::{Proxy, Request};
 use super::runs::{Run, Runs};
 use crate::rollout::tests::rig::UP;
-use crate::rollout::{Outcome, Pods, Side};
+use crate::rollout::{Outcome, Pods, Side, Substance};
 use crate::split::Key;
 
 #[derive(Clone, Copy)]
@@ -167,6 +167,7 @@ impl Cluster {
             path: "/",
             headers,
             fails_on_baseline,
+            substance: Substance::Content,
         };
         if !self.proxy.serve(&request, reply) {
             return true;

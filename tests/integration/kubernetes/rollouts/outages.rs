@@ -5,21 +5,36 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use http::StatusCode;
 use serde_json::json;
 
-use super::{Fleet, HOST, declare, events, fail};
-use crate::support::cluster::Cluster;
+use super::{Fleet, HOST, ROLLOUT, declare, events};
+use crate::support::cluster::{Cluster, ingress};
 use crate::support::{Backend, echo, throughout, until, until_within};
+
+/// A Service that gives this status to everything once the switch is on.
+async fn breakable(
+    cluster: &Cluster,
+    name: &str,
+    status: StatusCode,
+) -> (Arc<AtomicBool>, Backend) {
+    let is_broken = Arc::<AtomicBool>::default();
+    let switch = is_broken.clone();
+    let canary = cluster.service_with(name, move |request| {
+        let status = if switch.load(Relaxed) { status } else { StatusCode::OK };
+        async move {
+            let mut response = echo(request).await;
+            *response.status_mut() = status;
+            response
+        }
+    });
+    (is_broken, canary.await)
+}
 
 /// Three replicas, with 5% on a canary that fails everything once the switch is on.
 async fn at_first_step(cluster: &Cluster) -> (Fleet, Arc<AtomicBool>, [Backend; 2]) {
-    let is_dead = Arc::<AtomicBool>::default();
-    let switch = is_dead.clone();
-    let canary = cluster.service_with("v2", move |request| {
-        let is_dead = switch.load(Relaxed);
-        async move { if is_dead { fail(request).await } else { echo(request).await } }
-    });
-    let pods = [cluster.service("v1", 1).await.remove(0), canary.await];
+    let (is_dead, canary) = breakable(cluster, "v2", StatusCode::INTERNAL_SERVER_ERROR).await;
+    let pods = [cluster.service("v1", 1).await.remove(0), canary];
     let fleet = Fleet::start(cluster, 3).await;
     declare(cluster, "shop", &json!({"to": "v2", "min_step": "1h"})).await;
     fleet.reaches("shop", "v2", "progressing").await;
@@ -74,4 +89,40 @@ async fn a_rollback_needs_no_api_server_and_is_not_undone_by_its_return() {
     rolls_back_with_little_harm(&fleet, &is_dead).await;
     cluster.start_api_server().await;
     stays_rolled_back_until_stored(&fleet).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane; tests/run starts one"]
+async fn with_no_api_server_a_step_and_a_bake_are_still_judged_and_a_bake_ends() {
+    let cluster = Cluster::alone().await;
+    let (fleet, _stable) = (Fleet::start(&cluster, 3).await, cluster.service("v1", 1).await);
+    let (mut canaries, mut loads) = (Vec::new(), Vec::new());
+    for (name, host, mut rollout, phase) in [
+        ("step", "step.test", json!({"min_step": "1h"}), "progressing"),
+        ("bake", "bake.test", json!({"steps": [50], "min_step": "6s"}), "promoted"),
+        ("done", "done.test", json!({"skip_analysis": true, "bake": "15s"}), "promoted"),
+    ] {
+        // No replica stops a canary that only refuses by itself, as it would a dead one.
+        canaries.push(breakable(&cluster, name, StatusCode::NOT_FOUND).await);
+        rollout["to"] = name.into();
+        cluster.apply(&ingress(name, host, "v1", &[(ROLLOUT, &rollout.to_string())])).await;
+        fleet.until(name, "traffic", |it| it["weight"].as_f64() > Some(0.0)).await;
+        loads.push(fleet.load(host, 100).await);
+        fleet.reaches(name, name, phase).await;
+    }
+    cluster.kill_api_server().await;
+    until("the leader's term to end", async || !fleet.replicas[0].leads().await).await;
+
+    canaries[..2].iter().for_each(|(is_broken, _)| is_broken.store(true, Relaxed));
+    for name in ["step", "bake"] {
+        assert_eq!(fleet.reaches(name, name, "rolled_back").await["cause"], "refused");
+        fleet.assert_all_reach(&format!("{name}.test"), "v1").await;
+    }
+    let done = fleet.until("done", "the bake to end", |it| it["bake_left"].is_null()).await;
+    assert_eq!(done["phase"], "promoted");
+    cluster.start_api_server().await;
+    for name in ["step", "bake"] {
+        let stored = fleet.until(name, "it to be stored", |it| it["waiting"].is_null()).await;
+        assert_eq!(stored["phase"], "rolled_back");
+    }
 }

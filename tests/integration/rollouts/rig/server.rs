@@ -22,6 +22,10 @@ pub enum Reply {
     GrpcTrailer(u8),
     /// 200, with no body.
     Empty,
+    /// 200, with nothing but what gzip makes of nothing.
+    EmptyGzip,
+    /// 200, with a body of this type.
+    Typed(&'static str),
     /// 200, and the start of a body of no stated length.
     Unfinished,
     Hang,
@@ -47,6 +51,13 @@ impl Reply {
         let response = match self {
             Self::Status(status) => Response::builder().status(status).body(full("page")),
             Self::Empty => Response::builder().body(full("")),
+            Self::EmptyGzip => {
+                let body = b"\x1f\x8b\x08\0\0\0\0\0\0\x03\x03\0\0\0\0\0\0\0\0\0";
+                Response::builder().header("content-encoding", "gzip").body(full(&body[..]))
+            }
+            Self::Typed(kind) => {
+                Response::builder().header("content-type", kind).body(full("page"))
+            }
             Self::Grpc(code) => grpc.header("grpc-status", u16::from(code)).body(full("")),
             Self::GrpcTrailer(code) => {
                 let trailers = [("grpc-status".parse().unwrap(), u16::from(code).into())];

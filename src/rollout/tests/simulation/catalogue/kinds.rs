@@ -77,7 +77,7 @@ fn log_out(visit: &mut Visit, answer: &mut Answer) {
     spoil(matches!(visit.page, Page::Cart | Page::Pay), answer, 400);
 }
 
-pub(super) static BAD: [Kind; 28] = [
+pub(super) static BAD: [Kind; 29] = [
     Kind {
         fails_all: true,
         ..in_bake_too(kind("Fails every request", 1.0, |_, it| it.status = 500))
@@ -107,6 +107,10 @@ pub(super) static BAD: [Kind; 28] = [
     Kind {
         both: |_, it| it.takes *= 5.0,
         ..kind("The same on a slow route: 0.6 s to 1.8 s", 1.0, |_, it| it.takes *= 3.0)
+    },
+    Kind {
+        both: |_, it| it.takes /= 5.0,
+        ..kind("The same on a quick route: 24 ms to 72 ms", 1.0, |_, it| it.takes *= 3.0)
     },
     kind("Takes 5 s longer for 2%", 0.02, |visit, it| delay(visit.dice.chance(0.02), it, 5.0)),
     kind("Hangs on 2%", 0.02, |visit, it| delay(visit.dice.chance(0.02), it, f64::INFINITY)),
@@ -157,7 +161,7 @@ pub(super) static BAD: [Kind; 28] = [
     })),
 ];
 
-pub(super) static GOOD: [Kind; 22] = [
+pub(super) static GOOD: [Kind; 23] = [
     good("Is the same", SAME),
     Kind { users: Some(40.0), ..good("Is the same, with only 40 users", SAME) },
     good("Is twice as fast", |_, it| it.takes /= 2.0),
@@ -185,6 +189,12 @@ pub(super) static GOOD: [Kind; 22] = [
     Kind {
         baseline: |visit, it| spoil(visit.page == Page::Search, it, 404),
         ..good("Adds a path that takes 3 s: 10% of requests", |visit, it| {
+            delay(visit.page == Page::Search, it, 3.0)
+        })
+    },
+    Kind {
+        baseline: |visit, it| it.is_front_page = visit.page == Page::Search,
+        ..good("The same, where the baseline answers it with its front page", |visit, it| {
             delay(visit.page == Page::Search, it, 3.0)
         })
     },

@@ -11,7 +11,7 @@ use crate::model::Percent;
 use crate::rollout::tests::rig::UP;
 use crate::rollout::tests::simulation::dice::Dice;
 use crate::rollout::tests::simulation::proxy::{Proxy, Request};
-use crate::rollout::{Outcome, Side, Stage};
+use crate::rollout::{Outcome, Side, Stage, Substance};
 
 /// Here this status stands for a redirect to the page for signing in.
 pub(super) const SIGN_IN: u16 = 303;
@@ -70,6 +70,8 @@ pub(super) struct Visit<'a> {
 pub(super) struct Answer {
     pub(super) status: u16,
     pub(super) is_empty: bool,
+    /// It comes from a catch-all.
+    pub(super) is_front_page: bool,
     pub(super) takes: f64,
 }
 
@@ -243,8 +245,12 @@ impl Shop<'_> {
             _ => 200,
         };
         let stall = if self.dice.chance(0.002) { 10.0 } else { 1.0 };
-        let mut answer =
-            Answer { status, is_empty: false, takes: median * self.dice.spread(0.5) * stall };
+        let mut answer = Answer {
+            status,
+            is_empty: false,
+            is_front_page: false,
+            takes: median * self.dice.spread(0.5) * stall,
+        };
 
         self.first_request =
             self.first_request.min(if side == Side::Canary { at } else { f64::INFINITY });
@@ -289,6 +295,7 @@ impl Shop<'_> {
             path,
             headers,
             fails_on_baseline,
+            substance: if answer.is_front_page { Substance::StrayPage } else { Substance::Content },
         };
         let is_rescued = method.is_safe() && reply.0 == Some(Outcome::Failed) && !fails_on_baseline;
         if self.proxy.serve(&request, reply)
