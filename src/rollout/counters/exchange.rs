@@ -134,7 +134,10 @@ impl RunCounters {
         let unknown = shape::distinct(shapes)
             .map(|(_, it)| it)
             .filter(|it| side == Side::Canary && self.served.lacks(*it));
-        let new = unknown.filter(|shape| self.unknown.is_new(*shape, user.map(u32::from))).min();
+        let is_new = |shape: &u32| {
+            self.unknown.is_new(*shape, user.map(u32::from)) || self.served.is_caught_all(*shape)
+        };
+        let new = unknown.filter(is_new).min();
         Detail { shapes, new, is_unusual: [false; 3], is_warming: false, timed: 0, slow: 0 }
     }
 
@@ -192,7 +195,9 @@ impl RunCounters {
         }
         match *new {
             Some(shape) if outcome == Outcome::Served => self.unknown.answered(shape),
-            None if is_real && side == Side::Baseline => shard.baseline_latency.record(took),
+            None if is_real && side == Side::Baseline => {
+                shard.baseline_latency.record(request.user, took)
+            }
             _ => {}
         }
         while let Some(speed) = request.next_speed() {

@@ -87,7 +87,12 @@ impl Served {
 
     /// False while the baseline has served nothing, since that says nothing of this shape.
     pub(super) fn lacks(&self, shape: u32) -> bool {
-        self.0.get().is_some() && self.get(shape).is_none_or(|it| it.substance[0] < it.substance[1])
+        self.0.get().is_some() && (self.get(shape).is_none() || self.is_caught_all(shape))
+    }
+
+    /// Whether the baseline's answers have less substance than the canary's.
+    pub(super) fn is_caught_all(&self, shape: u32) -> bool {
+        self.get(shape).is_some_and(|it| it.substance[0] < it.substance[1])
     }
 
     /// The route's own limits miss a quick path that turns slow, where other paths always are.

@@ -3,6 +3,7 @@
 //! The limits come from earlier seconds and are fixed before a request is timed, so that the
 //! judge's tests stay valid.
 
+use std::num::NonZeroU32;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -31,22 +32,47 @@ const HANG: u32 = 5000;
 /// Eight for each doubling, up to an hour.
 const BUCKETS: usize = 8 * 20;
 
-/// One worker's count of the baseline's answers by their latency, and how much of it was read.
+/// After this many answers, only one in as many of a user's is recorded. One busy client with quick
+/// answers would otherwise set the limits, and make everybody else's look slow.
+const USUAL_ANSWERS: u32 = 16;
+
+/// One worker's count of the baseline's answers by their latency.
 #[derive(Debug)]
-pub(super) struct Histogram([[Counter; 2]; BUCKETS]);
+pub(super) struct Histogram {
+    /// Each count, and how much of it was read.
+    buckets: [[Counter; 2]; BUCKETS],
+    /// Recent users, by the lowest byte of their hash. Here a count of their answers takes its place.
+    users: [AtomicU32; 256],
+}
 
 impl Default for Histogram {
     fn default() -> Self {
-        Self(std::array::from_fn(|_| Default::default()))
+        Self {
+            buckets: std::array::from_fn(|_| Default::default()),
+            users: std::array::from_fn(|_| Default::default()),
+        }
     }
 }
 
 impl Histogram {
-    pub(super) fn record(&self, milliseconds: u32) {
+    pub(super) fn record(&self, user: Option<NonZeroU32>, milliseconds: u32) {
+        if user.is_some_and(|user| self.count_answer(user.get()) > USUAL_ANSWERS) {
+            return;
+        }
         let shifted = milliseconds.saturating_add(8);
         let octave = shifted.ilog2() as usize - 3;
         let bucket = octave * 8 + (shifted >> octave) as usize - 8;
-        self.0[bucket.min(BUCKETS - 1)][0].increment();
+        self.buckets[bucket.min(BUCKETS - 1)][0].increment();
+    }
+
+    /// Returns the user's count, which goes back to [`USUAL_ANSWERS`] in place of twice that.
+    fn count_answer(&self, user: u32) -> u32 {
+        let slot = &self.users[usize::from(user as u8)];
+        let known = slot.load(Relaxed);
+        let count = if known >> 8 == user >> 8 { (known & 0xff) + 1 } else { 1 };
+        let count = if count == 2 * USUAL_ANSWERS { USUAL_ANSWERS } else { count };
+        slot.store(user & !0xff | count, Relaxed);
+        count
     }
 }
 
@@ -110,7 +136,7 @@ impl Latency {
         let fade = if known.iter().sum::<f64>() > REMEMBERED { FADE } else { 1.0 };
         known.iter_mut().for_each(|count| *count *= fade);
         for histogram in histograms {
-            for (count, [all, read]) in known.iter_mut().zip(&histogram.0) {
+            for (count, [all, read]) in known.iter_mut().zip(&histogram.buckets) {
                 let new = all.get() - read.get();
                 read.add(new);
                 *count += new as f64;
@@ -150,7 +176,7 @@ mod tests {
 
     fn limits_after(latencies: impl Iterator<Item = u64>) -> SpeedLimits {
         let (histogram, latency) = (Histogram::default(), Latency::default());
-        latencies.for_each(|it| histogram.record(milliseconds(Duration::from_millis(it))));
+        latencies.for_each(|it| histogram.record(None, milliseconds(Duration::from_millis(it))));
         latency.update([&histogram].into_iter(), None, false);
         latency.limits()
     }
@@ -161,5 +187,16 @@ mod tests {
         assert_eq!(limits_after([2; 10].into_iter()), [[25, 50], [100, 200], [100, 200]]);
         assert_eq!(limits_after(1..=1000), [[705, 1008], [1332, 1904], [1422, 2032]]);
         assert!(limits_after([u64::MAX; 10].into_iter())[0][0] > 3_600_000);
+    }
+
+    #[test]
+    fn one_busy_client_does_not_set_the_limits() {
+        let (histogram, latency) = (Histogram::default(), Latency::default());
+        for user in 2..1000 {
+            histogram.record(NonZeroU32::new(user * 257), 120);
+            (0..3).for_each(|_| histogram.record(NonZeroU32::new(1), 1));
+        }
+        latency.update([&histogram].into_iter(), None, false);
+        assert_eq!(latency.limits()[0], limits_after([120; 10].into_iter())[0]);
     }
 }
