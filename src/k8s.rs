@@ -23,6 +23,8 @@ pub(crate) mod cluster;
 
 pub(crate) mod leader;
 
+mod webhook;
+
 mod controller;
 pub(crate) mod nginx_metrics;
 

@@ -65,7 +65,7 @@ pub(crate) use redirect::{Redirect, WrittenRedirect};
 pub(crate) use rewrite::{PathEdit, Rewrite};
 pub(crate) use rollout::{
     Access, Approval, Check, Credentials, Ignore, Moment, Origin, Otherwise, Release, Rollout,
-    Target, Webhook,
+    Target, Titles, Webhook,
 };
 pub(crate) use route::{
     Aliases, Division, Ending, Match, Policy, Route, Rule, StandIn, Treatment, Variant,

@@ -26,7 +26,7 @@ pub(crate) mod words;
 
 pub(crate) use calls::{Call, Question, Verdict};
 pub(crate) use counters::{Exchange, Outcome, RunCounters, Substance};
-pub(crate) use fleet::Fleet;
+pub(crate) use fleet::{Fleet, Update};
 pub(crate) use history::{Fate, History, PastRelease};
 pub(crate) use ignore::is_ignored;
 pub(crate) use judge::MUTED_FOR;

@@ -6,6 +6,7 @@ mod client;
 mod der;
 mod describe;
 mod identity;
+mod self_signed;
 mod server;
 mod store;
 #[cfg(test)]
@@ -19,6 +20,7 @@ pub(crate) use authority::Authority;
 pub(crate) use client::Client;
 pub(crate) use describe::{Described, describe};
 pub(crate) use identity::{Identity, IdentityError};
+pub(crate) use self_signed::SelfSigned;
 pub(crate) use server::Server;
 pub(crate) use store::{Certificate, CertificateStore};
 

@@ -5,7 +5,17 @@ import signal
 import sys
 from pathlib import Path
 
-from harness import BenchError, compare, gateway, ingress, instructions, reloads, rollback, steady
+from harness import (
+    BenchError,
+    compare,
+    gateway,
+    ingress,
+    instructions,
+    reloads,
+    rollback,
+    steady,
+    workloads,
+)
 
 SCENARIOS = {
     "compare": compare,
@@ -15,6 +25,7 @@ SCENARIOS = {
     "steady": steady,
     "ingress": ingress,
     "gateway": gateway,
+    "workloads": workloads,
 }
 
 

@@ -8,12 +8,7 @@ metadata:
       steps: [1, 5, 25, 50]
       min_step: 2m
 spec:
-  # No `paused`, which Splitway sets, and no `replicas`, which hpa.yaml or keda.yaml sets.
-  strategy:
-    rollingUpdate:
-      maxSurge: 1
-      # Kubernetes acts on a new image before Splitway does, and must take no old pod away.
-      maxUnavailable: 0
+  # No `replicas`, which hpa.yaml or keda.yaml sets.
   selector:
     matchLabels: {app: shop}
   template:

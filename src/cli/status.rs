@@ -54,7 +54,7 @@ fn routes(status: &Status, rollouts: &[rollout::Status], counted: bool) -> Vec<S
             let Some(rollout) = rollouts.iter().find(|it| it.name == *name) else { continue };
             let of = if *name == route.name { String::new() } else { format!(" of {name}") };
             lines.pop();
-            lines.push(format!("  rollout{of}: {}", words::standing(rollout)));
+            lines.push(format!("  rollout{of}: {}", rollout.standing()));
             lines.extend(words::situation(rollout).iter().map(|line| format!("    {line}")));
             lines.push(String::new());
         }

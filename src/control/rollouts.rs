@@ -282,10 +282,7 @@ impl Control {
     pub(super) fn pod_facts(&self, rollout: &Name, state: &State) -> Facts {
         let [baseline, canary] =
             [&state.baseline, &state.canary].map(|it| self.pods_of(rollout, it));
-        let fleet = match self.rollouts.entries.get(rollout).and_then(|it| it.workload.as_ref()) {
-            Some(Workload::Declared { fleet, .. }) => Some(*fleet),
-            _ => None,
-        };
+        let fleet = self.rollouts.entries.get(rollout).and_then(Entry::fleet);
         Facts { baseline, canary, fleet, ..Facts::default() }
     }
 

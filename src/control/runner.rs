@@ -71,6 +71,11 @@ pub(crate) trait Store {
         Ok(Vec::new())
     }
 
+    /// The ConfigMaps and Secrets of a workload that were written after its old pods had started.
+    async fn changed_with(&self, _rollout: &Name) -> Vec<String> {
+        Vec::new()
+    }
+
     /// The fields of a Secret in the namespace of this rollout's object.
     async fn secret(&self, _rollout: &Name, _name: &str) -> Result<SecretFields, String> {
         Err("there is no cluster".to_owned())
@@ -99,6 +104,8 @@ enum Done {
     Probed(Name, bool),
     /// With the reason to refuse the order, if there is one.
     UndoChecked(Name, Order, Option<String>),
+    /// With the run that was asked about.
+    Inspected(Name, u32, Vec<String>),
     Announced,
 }
 
@@ -190,6 +197,13 @@ impl<'a, S: Store> Runner<'a, S> {
                     Done::Probed(name, is_ready && health::are_reachable(backends, PROBE).await)
                 }));
             }
+            if let Some(run) = active.run_to_inspect() {
+                let (store, name) = (self.store, name.clone());
+                self.under_way.push(Box::pin(async move {
+                    let changed = store.changed_with(&name).await;
+                    Done::Inspected(name, run, changed)
+                }));
+            }
             let mut facts = control.pod_facts(name, active.state());
             for Peer { name: replica, reports, is_cut_off } in &mut replicas {
                 let report = reports.as_mut().map(|all| all.remove(&**name).unwrap_or_default());
@@ -226,6 +240,9 @@ impl<'a, S: Store> Runner<'a, S> {
                 _ = self.rollouts.entry(name).and_modify(|it| it.probed(is_up))
             }
             Done::UndoChecked(name, order, refusal) => self.undo_checked(&name, &order, refusal),
+            Done::Inspected(name, run, changed) => {
+                self.rollouts.entry(name).and_modify(|it| it.note_changed(run, changed));
+            }
             Done::Announced => {}
         }
     }

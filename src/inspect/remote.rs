@@ -22,6 +22,7 @@ use std::time::Duration;
 
 use kube::Client;
 
+use self::locate::Assumption;
 pub(crate) use self::replicas::Scrapes;
 pub(crate) use self::scrape::Scrape;
 use crate::control::Control;
@@ -57,11 +58,21 @@ impl Remote {
         name: Option<&str>,
         note: impl Fn(&str),
     ) -> miette::Result<Self> {
+        // Rollouts do not depend on the installation's flags.
+        let note = |it: Assumption| _ = (!it.is_for_lack_of_rights).then(|| note(&it.text));
+        Self::locate(namespace, name, note).await
+    }
+
+    async fn locate(
+        namespace: Option<&str>,
+        name: Option<&str>,
+        note: impl Fn(Assumption),
+    ) -> miette::Result<Self> {
         let client = connect::client_with_patience(PATIENCE).await?;
         let is_assumed = Cell::new(false);
-        let assume = |what: &str| {
+        let assume = |assumption| {
             is_assumed.set(true);
-            note(what);
+            note(assumption);
         };
         let options = locate::installation(&client, namespace, name, assume).await?;
         Ok(Self { is_assumed: is_assumed.get(), ..Self::new(client, options) })
@@ -74,7 +85,7 @@ impl Remote {
         route: Option<&str>,
         note: impl Fn(&str),
     ) -> miette::Result<Self> {
-        let mut remote = Self::find(namespace, name, &note).await?;
+        let mut remote = Self::locate(namespace, name, |it| note(&it.text)).await?;
         let Self { client, options, .. } = &remote;
         let changes = match watch::snapshot(client, options).await {
             Ok(changes) => changes,

@@ -26,12 +26,13 @@ use crate::k8s::destinations::Policy;
 use crate::k8s::leader::peers::Peers;
 use crate::k8s::leader::{Leader, has_tried_ports};
 use crate::k8s::options::Options;
+use crate::k8s::webhook::Webhook;
 use crate::k8s::workloads::writer::Metrics;
 use crate::model::{Address, FromFile, Name};
 use crate::telemetry::Collectors;
 
-/// How long readiness waits for the ports of Gateways.
-const PORTS_PATIENCE: Duration = Duration::from_secs(2);
+/// How long readiness waits for the ports of Gateways, and for the webhook's certificate.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// A handle to the controller, which runs on the control thread.
 #[derive(Clone)]
@@ -43,6 +44,8 @@ struct Shared {
     synced: Sender<bool>,
     /// True once the other sources have declared everything too.
     loaded: Sender<bool>,
+    /// True once the API server would call this replica, or there is no webhook.
+    has_enrolled: Sender<bool>,
     /// Ticks after each reconcile.
     changed: Sender<()>,
     external_backends: Sender<BTreeMap<Name, Vec<Address>>>,
@@ -66,10 +69,14 @@ impl Controller {
         let client = connect::client().await?;
         let namespace = options.own_namespace(&client);
         control.borrow_mut().set_command_flags(options.command_flags(&namespace));
-        let peers = Peers::start(client.clone(), &options, namespace, control.clone()).await?;
+        let webhook = options.scope.workloads.then(|| Webhook::new(&client, &options));
+        let webhook = webhook.transpose().map_err(miette::Report::msg)?;
+        let certificate = webhook.as_ref().map(|it| it.certificate().to_owned());
+        let peers =
+            Peers::start(client.clone(), &options, namespace, certificate, control.clone()).await?;
         let monitor = Monitor::new(control.clone(), &registry.fixed).into_diagnostic()?;
         let report = Report::new(registry);
-        let metrics = options.scope.workloads.then(|| Metrics::new(registry));
+        let workloads = webhook.map(|webhook| (webhook, Metrics::new(registry)));
         let cluster = Rc::new(RefCell::new(Cluster::new(options.scope.clone())));
         let policy = Policy::new(&options.scope.allowed_destinations);
         let shared = Rc::new(Shared {
@@ -78,6 +85,7 @@ impl Controller {
             control,
             synced: Sender::default(),
             loaded: Sender::default(),
+            has_enrolled: Sender::new(workloads.is_none()),
             changed: Sender::default(),
             external_backends: Sender::default(),
             leader: OnceCell::new(),
@@ -87,7 +95,7 @@ impl Controller {
         spawn_local(report.run(cluster, shared.changed.subscribe()));
 
         let task = Task::new(shared.clone(), client, options, monitor);
-        spawn_local(task.run(registry.clone(), metrics));
+        spawn_local(task.run(registry.clone(), workloads));
         Ok(Self(shared))
     }
 
@@ -103,6 +111,8 @@ impl Controller {
         self.0.lookups.first_answers().await;
         self.0.loaded.send_replace(true);
         self.0.peers.joined().await;
+        // Once it is ready, the webhook's Service leads to this replica.
+        let _ = timeout(PATIENCE, self.0.has_enrolled.subscribe().wait_for(|it| *it)).await;
     }
 
     /// Waits briefly for the proxy, which must have started, to try the Gateways' ports.
@@ -110,7 +120,7 @@ impl Controller {
         let live = self.0.control.borrow().live().clone();
         let mut ports = live.ports.subscribe();
         let tried = async { while !has_tried_ports(&live) && ports.changed().await.is_ok() {} };
-        let _ = timeout(PORTS_PATIENCE, tried).await;
+        let _ = timeout(PATIENCE, tried).await;
     }
 
     /// Deletes this replica's Lease once it serves no more, so that no rollout waits for it.

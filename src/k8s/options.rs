@@ -23,6 +23,8 @@ pub(crate) struct Options {
     pub(crate) publish_addresses: Vec<String>,
     /// Where the leader asks this replica what it has seen of each rollout.
     pub(crate) peer: SocketAddr,
+    /// Where the API server calls the admission webhook, with `scope.workloads`.
+    pub(crate) webhook_port: u16,
     pub(crate) gateways: GatewayOptions,
 }
 

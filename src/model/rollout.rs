@@ -16,7 +16,7 @@ pub(crate) use self::calls::{Check, Moment, Otherwise, Target, Webhook};
 pub(crate) use self::credentials::{Access, Credentials};
 pub(crate) use self::ignore::Ignore;
 pub(crate) use self::margins::{Ceiling, TooBad};
-pub(crate) use self::release::{Origin, Release};
+pub(crate) use self::release::{Origin, Release, Titles};
 pub(crate) use self::steps::{Approval, Steps};
 use super::parse::{Scalar, written_as};
 use super::{Amount, Audience, Name, Percent, Period};
@@ -85,6 +85,9 @@ pub(crate) struct Rollout {
     /// Only for a Deployment.
     #[cfg_attr(test, schemars(extend("const" = false)))]
     pub(crate) keep_oldest_pods: bool,
+    /// Only for a Deployment.
+    #[cfg_attr(test, schemars(extend("const" = false)))]
+    pub(crate) shrink_stable: bool,
 }
 
 fn few<'de, D: Deserializer<'de>, T: Deserialize<'de>, const MOST: usize>(
@@ -133,6 +136,7 @@ impl Rollout {
             ("group", self.group.is_some()),
             ("max_unavailable", self.max_unavailable.is_some()),
             ("keep_oldest_pods", self.keep_oldest_pods),
+            ("shrink_stable", self.shrink_stable),
         ];
         keys.into_iter().find(|(_, is_set)| *is_set).map(|(key, _)| key)
     }
@@ -158,10 +162,15 @@ impl Rollout {
         self.warm_up.map_or(Duration::from_secs(30), |warm_up| warm_up.0)
     }
 
-    /// Whoever skips the analysis gets no bake, unless they ask for one.
-    pub(crate) fn bake(&self) -> Duration {
-        let by_default = if self.skips_analysis() { 0 } else { 600 };
-        self.bake.map_or(Duration::from_secs(by_default), |bake| bake.0)
+    /// Whoever skips the analysis gets no bake, unless they ask for one. A workload's is short, since
+    /// its pods are doubled meanwhile, and Helm waits for five minutes in all.
+    pub(crate) fn bake(&self, is_workload: bool) -> Duration {
+        match self.bake {
+            Some(bake) => bake.0,
+            None if self.skips_analysis() => Duration::ZERO,
+            None if is_workload => self.min_step(None).min(Duration::from_secs(30)),
+            None => Duration::from_secs(600),
+        }
     }
 
     pub(crate) fn rescues(&self) -> bool {
@@ -216,10 +225,6 @@ impl Rollout {
             }
             false => Ok(self),
         }
-    }
-
-    pub(crate) fn without_analysis(&self) -> Self {
-        Self { skip_analysis: Some(true), ..self.clone() }
     }
 
     pub(crate) fn id(&self, target: &str) -> String {

@@ -1,6 +1,8 @@
-//! A workload's pods are a fixed number that its revisions share, so traffic and pods move in turns.
+//! How many pods a workload's revisions need. Where they share a fixed number, traffic and pods move in turns.
 //!
 //! One pod is taken to carry `1 / replicas` of the traffic.
+
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,12 +18,29 @@ pub(crate) struct Fleet {
     pub(crate) replicas: u32,
     /// The most pods that the canary can have while the baseline has one. At least 1.
     pub(crate) most: u32,
+    /// The most pods that the workload's controller leaves the baseline while a release is held.
+    pub(crate) most_old: u32,
     /// How many pods the canary may have beyond those that traffic has freed. At least 1.
     pub(crate) slack: u32,
     /// The user has paused the workload in its own spec.
     pub(crate) is_paused: bool,
     /// The workload's template is no longer the revision that is being rolled out.
     pub(crate) is_superseded: bool,
+    /// The baseline keeps its pods until the promotion, so the canary's are additional ones.
+    pub(crate) keeps_baseline: bool,
+    /// The canary has no pod that serves, and none that has failed: they were evicted, or are starting.
+    pub(crate) is_replacing: bool,
+    /// For how long no further pod may turn ready: a Deployment's `progressDeadlineSeconds`.
+    pub(crate) patience: Option<Duration>,
+    pub(crate) update: Update,
+}
+
+/// How far a workload's own controller is with its template, as `kubectl rollout status` would say.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Update {
+    UnderWay,
+    Complete,
+    TimedOut,
 }
 
 /// The part of a workload's state that its pods follow.
@@ -68,8 +87,11 @@ impl Fleet {
         Percent::of_basis_points(basis_points.try_into().unwrap_or(u16::MAX))
     }
 
-    /// The weight that a baseline with this many ready pods cannot take back yet.
+    /// The weight that a baseline with this many ready pods cannot take back until it has more.
     pub(super) fn overflow(&self, ready: u32) -> Percent {
+        if ready >= self.most_old {
+            return Percent::NONE;
+        }
         let carried = OVERLOAD * f64::from(ready) / f64::from(self.replicas.max(1));
         Percent::of_basis_points((carried * 1e4).round() as u16).rest()
     }

@@ -1,12 +1,13 @@
 //! The stored form of a rollout's state, the same on disk and in the cluster.
 //!
 //! It is a JSON object of `version`, `rollout` (its name) and `state`. Unknown fields are ignored.
-//! Version 2 adds the causes `refused`, `redirected`, `empty` and `undone`, and the order `undo`. A
-//! state is written in the lowest version that holds it, so that a downgrade still finds which backend was promoted.
+//! Version 2 adds the causes `refused`, `redirected`, `empty` and `undone`, the order `undo`, the stage
+//! `baking` and the decision `superseded`. A state is written in the lowest version that holds it, so
+//! that a downgrade still finds which backend was promoted.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Stage, State, Verb};
+use super::{Cause, Kind, Stage, State, Verb};
 
 const VERSION: u64 = 2;
 
@@ -27,7 +28,9 @@ impl State {
         let version = match self.stage {
             Stage::RolledBack(
                 Cause::Refused | Cause::Redirected | Cause::Empty | Cause::Undone,
-            ) => 2,
+            )
+            | Stage::Baking => 2,
+            _ if self.decisions.iter().any(|it| it.kind == Kind::Superseded) => 2,
             _ if self.answer.as_ref().is_some_and(|it| it.order.verb == Verb::Undo) => 2,
             _ => 1,
         };

@@ -52,6 +52,7 @@ impl PastRelease {
         let last = |kinds: &[Kind]| state.decisions.iter().rfind(|it| kinds.contains(&it.kind));
         let promotion = last(&[Kind::Promoted, Kind::NotJudged]);
         let (verdict, decision) = match (state.rollback(), promotion) {
+            (rollback @ Some(it), _) if it.kind == Kind::Superseded => (Fate::Superseded, rollback),
             (rollback @ Some(_), Some(_)) => (Fate::Undone, rollback),
             (rollback @ Some(_), None) => (Fate::RolledBack, rollback),
             (None, Some(_)) => match last(&[Kind::PromotionUndone]) {
@@ -67,8 +68,8 @@ impl PastRelease {
         (first.kind != Kind::Promoted || state.previous.is_some()).then(|| Self {
             id: state.id.clone(),
             run: state.run,
-            baseline: state.baseline.to_string(),
-            canary: state.canary.to_string(),
+            baseline: state.titles()[0].to_owned(),
+            canary: state.titles()[1].to_owned(),
             started: first.at,
             ended: decision.map(|it| it.at),
             verdict,

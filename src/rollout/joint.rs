@@ -78,7 +78,12 @@ pub(crate) fn rise_together(members: &mut [Member]) {
         if let Some(group) = group.filter(|_| state.stage.is_rolled_back()) {
             rolled_back.insert((*tenant, group), *name);
         } else if state.stage.is_open() && state.stage != Stage::Promoting {
-            let own = (machine.ready_for().or(state.step.map(Rise::Step)), *name);
+            let reached = if state.stage == Stage::Baking {
+                Some(Rise::Bake)
+            } else {
+                state.step.map(Rise::Step)
+            };
+            let own = (machine.ready_for().or(reached), *name);
             for scope in [None].into_iter().chain(group.map(Some)) {
                 let least = last.entry((*tenant, state.release_key(), scope)).or_insert(own);
                 *least = own.min(*least);
@@ -87,10 +92,11 @@ pub(crate) fn rise_together(members: &mut [Member]) {
     }
     for Member { tenant, group, machine, .. } in members {
         let Some(rise) = machine.ready_for() else { continue };
-        let scope = if rise == Rise::Promotion { Some(None) } else { group.map(Some) };
+        let scope = if rise >= Rise::Bake { Some(None) } else { group.map(Some) };
         let least =
             scope.and_then(|scope| last.get(&(*tenant, machine.state().release_key(), scope)));
-        let laggard = least.filter(|(reached, _)| *reached < Some(rise));
+        // A workload's bake and a route's promotion both give the canary all traffic.
+        let laggard = least.filter(|(reached, _)| *reached < Some(rise.min(Rise::Bake)));
         // A newcomer waits instead of sharing the rollback, since the member's own fix may be on its way.
         match (group.and_then(|group| rolled_back.get(&(*tenant, group))), laggard) {
             (Some(member), _) => machine.wait_for(format!("a new release or a `retry` of `{member}`, which is in its group and was rolled back")),

@@ -41,6 +41,8 @@ pub(crate) struct Machine {
     watch: Watch,
     /// The seconds by which outages and slight suspicions have delayed this run.
     delay: u64,
+    /// The ready pods that the canary had when its wait for more began, and that wait's seconds.
+    stall: (u32, u64),
     last_run: u32,
     now: i64,
     /// A workload's fleet, baseline pods and canary pods at the last tick.
@@ -86,6 +88,7 @@ impl Machine {
             earned,
             watch,
             delay,
+            stall: (0, 0),
             last_run: seed,
             now,
             seen,
@@ -119,7 +122,9 @@ impl Machine {
             self.judge = Judge::default();
         }
         self.state.bake.take_if(|_| self.state.baseline == self.state.canary);
-        if self.state.baseline == self.state.canary && self.state.stage != Stage::Promoted {
+        let is_settled =
+            self.state.baseline == self.state.canary || release.origin == Origin::Return;
+        if is_settled && self.state.stage != Stage::Promoted {
             if release.origin != Origin::Route {
                 return self.adopt(release);
             }
@@ -187,15 +192,16 @@ impl Machine {
         if !self.state.stage.is_open() {
             self.confirm_rollback(facts);
             self.withdraw(settings, facts);
+            self.follow_update(facts);
             self.bake(settings, facts);
             return self.notify(settings);
         }
-        // Once traffic is moving for good, there is no baseline, and nothing more is counted.
-        let verdict =
-            if self.state.stage == Stage::Promoting { Ok(()) } else { self.weigh(settings, facts) };
-        let stop = verdict.and_then(|()| {
-            self.end_if_superseded(facts).unwrap_or_else(|| self.advance(settings, facts))
-        });
+        self.judge_second(settings, facts);
+        if !self.state.stage.is_open() {
+            return;
+        }
+        let stop = self.end_if_superseded(facts).unwrap_or_else(|| self.advance(settings, facts));
+        let stop = self.bound_wait_for_pods(stop, facts);
         let (min_step, deadline) =
             (settings.min_step(self.state.step), settings.deadline(self.state.step));
         let progress = &mut self.state.progress;
@@ -203,7 +209,7 @@ impl Machine {
             Ok(()) => progress.waiting = None,
             Err(Stop::Fail(cause, why)) => self.roll_back(cause, &why),
             Err(Stop::Expected(what)) => (progress.waiting, progress.stuck) = (Some(what), false),
-            Err(Stop::Wait(what)) => {
+            Err(Stop::Wait(what) | Stop::Pods(what)) => {
                 progress.waited += 1;
                 let waited = Duration::from_secs(progress.waited);
                 if waited >= deadline {
@@ -221,12 +227,23 @@ impl Machine {
     pub(crate) fn tick_as_deputy(&mut self, settings: &Rollout, facts: &Facts, now: i64) {
         self.now = now;
         self.see_pods(facts);
-        if !self.state.stage.is_open() {
-            self.bake(settings, facts);
-        } else if self.state.stage != Stage::Promoting
-            && let Err(Stop::Fail(cause, why)) = self.weigh(settings, facts)
-        {
-            self.roll_back(cause, &why);
+        match self.state.stage.is_open() {
+            true => self.judge_second(settings, facts),
+            false => self.bake(settings, facts),
+        }
+    }
+
+    /// Weighs one second of an open rollout, and rolls it back if need be.
+    fn judge_second(&mut self, settings: &Rollout, facts: &Facts) {
+        match self.state.stage {
+            // Once traffic is moving for good, there is no baseline, and nothing more is counted.
+            Stage::Promoting => {}
+            Stage::Baking => _ = self.judge_bake(settings, facts),
+            _ => {
+                if let Some((cause, why)) = self.weigh(settings, facts) {
+                    self.roll_back(cause, &why);
+                }
+            }
         }
     }
 
@@ -236,7 +253,8 @@ impl Machine {
         self.seen = fleet.map(|fleet| (fleet, facts.baseline, facts.canary));
     }
 
-    fn weigh(&mut self, settings: &Rollout, facts: &Facts) -> Result<(), Stop> {
+    /// Returns the cause and the evidence, if the judge finds against the canary.
+    fn weigh(&mut self, settings: &Rollout, facts: &Facts) -> Option<(Cause, String)> {
         let mut sample = Sample::default();
         let reports = facts.replicas.iter().filter_map(|(_, report)| report.as_ref());
         reports.filter(|it| it.run == self.state.run).for_each(|report| sample += &report.sample);
@@ -247,7 +265,7 @@ impl Machine {
         };
         let verdict = self.judge.weigh(&sample, circumstances, settings);
         self.state.progress.evidence = self.judge.evidence();
-        if self.judge.is_in_outage() && self.state.stage.is_open() {
+        if self.judge.is_in_outage() && self.state.bake.is_none() {
             // The step's clock stops, and the canary is then watched again before it passes.
             let (min_step, progress) =
                 (settings.min_step(self.state.step), &mut self.state.progress);
@@ -255,7 +273,7 @@ impl Machine {
                 progress.observed.min(min_step.saturating_sub(AFTER_OUTAGE).as_secs());
             self.delay += 1;
         }
-        verdict.map_or(Ok(()), |(cause, why)| Err(Stop::Fail(cause, why)))
+        verdict
     }
 
     fn start(&mut self, release: &Release, because: &str) {
@@ -263,10 +281,12 @@ impl Machine {
         (self.state.run, self.state.joined) = (self.last_run, Some(self.last_run));
         (self.judge, self.delay, self.watch, self.earned) = Default::default();
         self.enter(Stage::Starting);
-        let State { id, baseline, canary, .. } = &self.state;
-        if baseline == canary {
+        if self.state.baseline == self.state.canary || release.origin == Origin::Return {
             return;
         }
+        let [baseline, canary] = self.state.titles();
+        // A workload's id is a hash.
+        let id = self.state.sizing.map_or(format!(" {}", self.state.id), |_| String::new());
         let how = match release.settings.skips_analysis() {
             true => "with no analysis".to_owned(),
             false => {
@@ -274,7 +294,7 @@ impl Machine {
                 format!("in steps of {}", steps.join(", "))
             }
         };
-        let sentence = format!("Started {id}{because}: `{canary}` replaces `{baseline}` {how}.");
+        let sentence = format!("Started{id}{because}: `{canary}` replaces `{baseline}` {how}.");
         self.decide(Kind::Started, sentence);
     }
 
@@ -284,7 +304,7 @@ impl Machine {
         (state.stage, state.since, state.epoch) = (stage, self.now, state.epoch.wrapping_add(1));
         state.progress = Progress { evidence: state.progress.evidence, ..Default::default() };
         state.paused &= stage.is_open();
-        (state.notified, self.earned) = (false, None);
+        (state.notified, self.earned, self.stall) = (false, None, (0, 0));
         state.sizing.iter_mut().for_each(|sizing| sizing.between = None);
         self.calls.forget();
     }

@@ -21,6 +21,9 @@ impl State {
             (state.baseline, state.previous) = (release.from.clone(), None);
         }
         state.from = release.from.clone();
+        for (revision, title) in &release.titles {
+            state.titles.entry(revision.clone()).or_insert_with(|| title.clone());
+        }
         // A command cannot see the operator's default steps, so it keeps those that were stored.
         if let Some(steps) = &release.settings.steps {
             state.steps = steps.iter().map(|step| step.weight).collect();
@@ -78,6 +81,8 @@ impl State {
             decisions: Vec::new(),
             progress: Progress::default(),
             sizing: (release.origin != Origin::Route).then(Sizing::default),
+            titles: release.titles.clone(),
+            changed: Vec::new(),
             bake: None,
             previous,
             joined: None,

@@ -61,7 +61,8 @@ impl Routing {
             (_, Some(settings)) => {
                 division.canary = state.canary.clone();
                 division.weight = state.weight();
-                division.audience = settings.audience.clone().unwrap_or_default();
+                let audience = settings.audience.clone().filter(|_| state.stage != Stage::Baking);
+                division.audience = audience.unwrap_or_default();
                 division.judged_by = (state.run != 0).then(|| settings.clone());
                 // What was promoted before may be all that is left running.
                 if state.weight() > Percent::NONE || state.former.contains(&state.canary) {
@@ -72,6 +73,11 @@ impl Routing {
         let is_withdrawn = matches!(state.stage, Stage::RolledBack(_))
             && ![&state.from, &state.baseline].contains(&&state.canary);
         Self { division, withdrawn: is_withdrawn.then(|| state.canary.clone()) }
+    }
+
+    /// Gives the canary's users to the baseline, without counting that against the canary.
+    pub(crate) fn bypass_canary(&mut self) {
+        self.division.weight = Percent::NONE;
     }
 
     /// The rollout's settings, while its requests are judged.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fleet::Sizing;
 use super::{Answer, Given};
-use crate::model::{Name, Percent};
+use crate::model::{Name, Percent, Titles};
 
 const MOST_DECISIONS: usize = 20;
 /// What a promoted canary keeps while it is compared with the baseline again.
@@ -44,7 +44,13 @@ pub(crate) struct State {
     /// `Some` exactly if the rollout is a workload's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) sizing: Option<Sizing>,
-    /// `Some` for `bake` after the verdict, while the side that lost still stands by.
+    #[serde(default, skip_serializing_if = "Titles::is_empty")]
+    pub(crate) titles: Titles,
+    /// The ConfigMaps and Secrets that changed with a workload's release, each as "the KIND `NAME`".
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) changed: Vec<String>,
+    /// `Some` for `bake` after a route's verdict, while the side that lost still stands by, and in
+    /// [`Stage::Baking`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) bake: Option<Bake>,
     /// The promotion of `baseline`, unless that has been undone.
@@ -85,6 +91,8 @@ pub(crate) enum Stage {
     AwaitingApproval,
     /// The step has passed, and what follows it is not ready.
     Preparing,
+    /// A workload's canary has all traffic, and its old pods are still there.
+    Baking,
     /// All traffic is on its way to the canary.
     Promoting,
     Promoted,
@@ -132,6 +140,8 @@ pub(crate) enum Kind {
     Promoting,
     Promoted,
     RolledBack,
+    /// A rollback that says nothing against the canary: the workload was changed again.
+    Superseded,
     Removed,
     PromotionUndone,
     WebhookFailed,
@@ -214,12 +224,22 @@ impl State {
         }
     }
 
+    /// What messages call the baseline and the canary.
+    pub(crate) fn titles(&self) -> [&str; 2] {
+        [&self.baseline, &self.canary].map(|name| self.titles.get(name).map_or(&**name, |it| it))
+    }
+
+    /// True while a workload's own controller rolls out a revision that Splitway does not hold.
+    pub(crate) fn is_updating(&self) -> bool {
+        self.stage == Stage::Promoted && self.sizing.is_some() && self.progress.waiting.is_some()
+    }
+
     /// The canary's share of the divided traffic.
     pub(crate) fn weight(&self) -> Percent {
         let between = self.sizing.and_then(|sizing| sizing.between);
         match self.stage {
-            Stage::Promoted if self.is_comparing() => WHILE_COMPARING,
-            Stage::Promoting | Stage::Promoted => Percent::ALL,
+            Stage::Baking | Stage::Promoted if self.is_comparing() => WHILE_COMPARING,
+            Stage::Baking | Stage::Promoting | Stage::Promoted => Percent::ALL,
             Stage::Removing => Percent::NONE,
             Stage::RolledBack(_) => between.unwrap_or_default(),
             _ => between.or(self.step).unwrap_or_default(),
@@ -296,6 +316,8 @@ impl State {
             decisions,
             progress: _,
             sizing,
+            titles,
+            changed,
             bake,
             previous,
             joined,
@@ -304,6 +326,7 @@ impl State {
         (
             (id, run, epoch, from, baseline, canary, former, stage, steps, step, since),
             (paused, forced, notified, answer, decisions, sizing, bake, previous, joined, orders),
+            (titles, changed),
         )
     }
 
@@ -312,8 +335,8 @@ impl State {
     }
 
     /// The decision that rolled it back.
-    pub(super) fn rollback(&self) -> Option<&Decision> {
-        self.decisions.iter().rfind(|decision| decision.kind == Kind::RolledBack)
+    pub(crate) fn rollback(&self) -> Option<&Decision> {
+        self.decisions.iter().rfind(|it| matches!(it.kind, Kind::RolledBack | Kind::Superseded))
     }
 
     pub(super) fn note_order(&mut self, order: Given) {

@@ -12,10 +12,15 @@ pub(crate) struct Status {
     /// 0 until the rollout's first state is stored.
     pub(crate) run: u32,
     pub(crate) phase: Phase,
-    /// Why the rollout was rolled back, if it was.
+    /// Why the rollout was rolled back, or `Deadline` if an update that is not judged has timed out.
     pub(crate) cause: Option<Cause>,
     pub(crate) baseline: String,
     pub(crate) canary: String,
+    /// The images of a workload's two revisions.
+    #[serde(default)]
+    pub(crate) baseline_image: Option<String>,
+    #[serde(default)]
+    pub(crate) canary_image: Option<String>,
     /// The canary's present weight.
     pub(crate) weight: Percent,
     pub(crate) steps: Vec<Percent>,
@@ -65,6 +70,10 @@ impl Phase {
         Self::Blocked,
     ];
 
+    pub(crate) fn in_words(self) -> String {
+        self.label().replace('_', " ")
+    }
+
     /// The phase as JSON spells it.
     pub(crate) fn label(self) -> &'static str {
         match self {
@@ -84,6 +93,9 @@ impl Status {
     /// `flags` are those with which a command finds this proxy.
     pub(crate) fn new(name: &str, state: &State, flags: &str) -> Self {
         let (phase, cause) = match state.stage {
+            _ if state.is_updating() => {
+                (Phase::Progressing, state.progress.stuck.then_some(Cause::Deadline))
+            }
             Stage::Promoted => (Phase::Promoted, None),
             Stage::RolledBack(cause) => (Phase::RolledBack, Some(cause)),
             Stage::Removing => (Phase::Removing, None),
@@ -101,6 +113,8 @@ impl Status {
             cause,
             baseline: state.baseline.to_string(),
             canary: state.canary.to_string(),
+            baseline_image: state.titles.get(&state.baseline).cloned(),
+            canary_image: state.titles.get(&state.canary).cloned(),
             weight: state.weight(),
             steps: state.steps.clone(),
             step: state.step,
@@ -130,6 +144,30 @@ impl Status {
         }
     }
 
+    /// What messages call the baseline, the canary and the release.
+    pub(crate) fn titles(&self) -> [&String; 3] {
+        [
+            self.baseline_image.as_ref().unwrap_or(&self.baseline),
+            self.canary_image.as_ref().unwrap_or(&self.canary),
+            self.canary_image.as_ref().unwrap_or(&self.id),
+        ]
+    }
+
+    /// Such as "v1 to v2, progressing at 25%".
+    pub(crate) fn standing(&self) -> String {
+        let weight = match self.phase {
+            Phase::Progressing | Phase::AwaitingApproval | Phase::Paused => Some(self.weight),
+            Phase::RolledBack => self.step,
+            _ => None,
+        };
+        let at = weight.map(|weight| format!(" at {weight}")).unwrap_or_default();
+        let [baseline, _, release] = self.titles();
+        match self.baseline == self.canary {
+            true => format!("{release}, {}", self.phase.in_words()),
+            false => format!("{baseline} to {release}, {}{at}", self.phase.in_words()),
+        }
+    }
+
     /// False while a workload's template has no revision yet, and so its release has no id.
     pub(crate) fn has_revision(&self) -> bool {
         !self.canary.is_empty() || self.phase == Phase::Blocked
@@ -149,9 +187,11 @@ fn advice(name: &str, state: &State, phase: Phase, flags: &str) -> Option<String
     let retry = || format!("To try again, change `to` or `revision`, or {}.", run("retry"));
     Some(match phase {
         Phase::Promoted if state.sizing.is_some() => return None,
+        Phase::RolledBack if state.stage == Stage::RolledBack(Cause::Superseded) => return None,
         Phase::RolledBack if state.sizing.is_some() => format!(
-            "The workload is held at `{baseline}` until its template changes. Apply the previous \
+            "The workload stays at `{}` until its template changes. Apply the previous \
              template to go back, or a new one to go on, or {}.",
+            state.titles()[0],
             run("retry")
         ),
         Phase::Promoted => {

@@ -19,4 +19,4 @@ mod settings;
 mod tenant;
 pub mod visits;
 mod weights;
-mod workloads;
+pub mod workloads;

@@ -6,3 +6,4 @@ mod ports;
 mod probes;
 mod rig;
 mod upgrades;
+mod workloads;

@@ -12,14 +12,17 @@ import (
 	"log"
 	"net/http"
 	"os/signal"
+	"strings"
 	"syscall"
+	"time"
 )
 
 var (
-	listen = flag.String("listen", ":5678", "the address to listen on")
-	text   = flag.String("text", "", "the answer, and the value of X-Backend")
-	status = flag.Int("status-code", http.StatusOK, "the status of every answer")
-	pause  = flag.Bool("pause", false, "serve nothing, and wait for SIGTERM")
+	listen  = flag.String("listen", ":5678", "the address to listen on")
+	text    = flag.String("text", "", "the answer, and the value of X-Backend")
+	status  = flag.Int("status-code", http.StatusOK, "the status of every answer but a probe's")
+	startUp = flag.Duration("start-up", 0, "how long it takes before it listens")
+	pause   = flag.Bool("pause", false, "serve nothing, and wait for SIGTERM")
 )
 
 func answer(writer http.ResponseWriter, request *http.Request) {
@@ -35,7 +38,9 @@ func answer(writer http.ResponseWriter, request *http.Request) {
 		writer.Header()["X-Echo-"+name] = values
 	}
 	writer.Header().Set("X-Backend", *text)
-	writer.WriteHeader(*status)
+	if !strings.HasPrefix(request.UserAgent(), "kube-probe/") {
+		writer.WriteHeader(*status)
+	}
 	writer.Write(body)
 }
 
@@ -46,6 +51,7 @@ func main() {
 	server := &http.Server{Addr: *listen, Handler: http.HandlerFunc(answer)}
 	if !*pause {
 		go func() {
+			time.Sleep(*startUp)
 			if err := server.ListenAndServe(); err != http.ErrServerClosed {
 				log.Fatal(err)
 			}

@@ -44,6 +44,11 @@ class Api:
     def create(self, item: Object) -> None:
         self._call("POST", _collection(item), item)
 
+    def dry_run(self, item: Object) -> Object:
+        """Returns the object as it would be created."""
+        made: Object = json.loads(self._call("POST", f"{_collection(item)}?dryRun=All", item))
+        return made
+
     def patch(self, item: Object) -> None:
         self._call("PATCH", _path(item), item)
 
@@ -89,10 +94,10 @@ def is_running() -> bool:
     return DIRECTORY_VARIABLE in os.environ
 
 
-def run_again_in_cluster(binary: Path) -> NoReturn:
+def run_again_in_cluster(binary: Path, *options: str) -> NoReturn:
     """Install everything first: nothing can be fetched from the cluster's network namespace."""
     wrapper, again = REPOSITORY / "tests" / "cluster", REPOSITORY / "benches" / "run"
-    os.execv(wrapper, [str(wrapper), str(again), *sys.argv[1:], f"--binary={binary}"])
+    os.execv(wrapper, [str(wrapper), *options, str(again), *sys.argv[1:], f"--binary={binary}"])
 
 
 def stop_controller_manager() -> None:

@@ -48,7 +48,8 @@ defaultCertificate: ""
 publishAddresses: []
 
 # Roll out the Deployments and StatefulSets that have the annotation splitway.io/rollout. Splitway may
-# then patch workloads, and patch and delete pods, wherever it watches.
+# then patch workloads, and patch and delete pods, wherever it watches. This also installs its
+# admission webhook, which the API server must be able to reach on the pods' port 9903.
 workloads:
   enabled: false
 

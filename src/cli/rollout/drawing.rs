@@ -14,7 +14,8 @@ const STEPS: usize = 7;
 
 pub(super) fn full(status: &Status) -> Vec<Row> {
     let mut rows = vec![title(status), Row::blank(), track(status), Row::blank()];
-    let Status { baseline, canary, weight, evidence, decisions, .. } = status;
+    let (Status { weight, evidence, decisions, .. }, [baseline, canary, _]) =
+        (status, status.titles());
     let rest = Percent::of_basis_points(Percent::ALL.basis_points() - weight.basis_points());
     let width = baseline.len().max(canary.len());
     for (name, share, seen) in
@@ -48,14 +49,14 @@ pub(crate) fn brief(status: &Status) -> Vec<Row> {
 }
 
 fn title(status: &Status) -> Row {
-    let Status { name, baseline, id, .. } = status;
+    let (name, [baseline, _, release]) = (&status.name, status.titles());
     let age = status.since.map(|since| span(Timestamp::now().as_second().saturating_sub(since)));
     let age = match (age, status.phase) {
         (None, _) | (_, Phase::Blocked) => String::new(),
         (Some(age), Phase::Promoted | Phase::RolledBack) => format!(" {age} ago"),
         (Some(age), _) => format!(", {age}"),
     };
-    Row::Folded(format!("{name}: {baseline} → {id}, {}{age}", words::phase(status)))
+    Row::Folded(format!("{name}: {baseline} → {release}, {}{age}", status.phase.in_words()))
 }
 
 fn track(status: &Status) -> Row {

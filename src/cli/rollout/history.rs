@@ -28,7 +28,7 @@ pub(super) async fn run(args: &Args) -> miette::Result<()> {
 }
 
 fn lines(release: &PastRelease) -> Vec<String> {
-    let PastRelease { id, baseline, started, ended, verdict, reason, orders, .. } = release;
+    let PastRelease { id, baseline, canary, started, ended, verdict, reason, orders, .. } = release;
     let verdict = match verdict {
         Fate::Open => "under way",
         Fate::Promoted => "promoted",
@@ -43,6 +43,8 @@ fn lines(release: &PastRelease) -> Vec<String> {
     let mut events = Vec::from_iter(orders.chain(ended.zip(reason.clone())));
     events.sort_by_key(|(at, _)| *at);
     let events = events.into_iter().map(|(at, text)| format!("  {}  {text}", time(at)));
+    // A route's id adds its revision to the canary's name, and a workload's is a hash.
+    let id = if id.starts_with(canary) { id } else { canary };
     [format!("{}  {baseline} to {id}: {verdict}", time(*started))]
         .into_iter()
         .chain(events)

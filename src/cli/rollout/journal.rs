@@ -35,7 +35,7 @@ impl Journal {
         let stands = |status: &Status| (status.run, status.phase, status.weight);
         let is_silent_move = lines.is_empty() && last.map(stands) != Some(stands(status));
         if is_silent_move || last.is_none() {
-            lines.push(line(now, &words::standing(status)));
+            lines.push(line(now, &status.standing()));
         }
         if status.phase == Phase::Blocked && last.map(|last| &last.reason) != Some(&status.reason) {
             lines.extend(status.reason.iter().map(|reason| line(now, reason)));

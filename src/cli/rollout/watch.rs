@@ -12,7 +12,7 @@ use super::{StatusArgs, drawing};
 use crate::cli::frame::{Frame, Row};
 use crate::cli::output::{note, print};
 use crate::cli::overview::list;
-use crate::rollout::{Phase, Status};
+use crate::rollout::{Cause, Phase, Status};
 
 /// A watch that follows an edit is usually a little ahead of the proxy, which is not worth a word.
 const SILENT_FOR: Duration = Duration::from_secs(1);
@@ -80,6 +80,7 @@ async fn follow(
             known = status.has_revision().then(|| status.id.clone());
         }
         let id = known.as_deref().unwrap_or("its template");
+        let title = view.last.as_ref().map_or(id, |last| last.titles()[2]).to_owned();
         let trouble = match found {
             // Whether this is another release is known only once it has an id.
             Ok(Some(it)) if !it.has_revision() => {
@@ -91,7 +92,14 @@ async fn follow(
             Ok(Some(it)) if it.id == id && (has_appeared || it.phase != Phase::Removing) => {
                 (has_appeared, last_heard) = (true, Instant::now());
                 view.show(&it)?;
+                let [.., id] = it.titles();
                 match it.phase {
+                    Phase::Progressing if it.cause == Some(Cause::Deadline) => {
+                        bail!("{name}: `{id}` exceeded its progress deadline")
+                    }
+                    Phase::RolledBack if it.cause == Some(Cause::Superseded) => {
+                        bail!("{name}: `{id}` was superseded")
+                    }
                     Phase::Promoted if args.bake && it.bake_left.is_some() => None,
                     Phase::Promoted => return Ok(()),
                     Phase::RolledBack => bail!("{name}: `{id}` was rolled back"),
@@ -104,8 +112,8 @@ async fn follow(
                 help = format!("{} shows whether the proxy has refused the file", place.problems()),
                 "the proxy has not taken up `{id}` for {name}"
             )),
-            Ok(Some(other)) => bail!("{name}: `{id}` was superseded by `{}`", other.id),
-            Ok(None) => bail!("{name}: the rollout of `{id}` was removed"),
+            Ok(Some(other)) => bail!("{name}: `{title}` was superseded by `{}`", other.titles()[2]),
+            Ok(None) => bail!("{name}: the rollout of `{title}` was removed"),
             Err(error) => Some(error),
         };
         if let Some(trouble) = trouble {

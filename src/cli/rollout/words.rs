@@ -10,8 +10,9 @@ use crate::rollout::{Phase, Seen, Status};
 pub(super) fn report(status: &Status) -> Vec<String> {
     let mut lines = vec![format!("steps: {}", list(&status.steps))];
     if has_evidence(status) {
-        lines.push(format!("{}: {}", status.baseline, seen(status.evidence.baseline)));
-        lines.push(format!("{}: {}", status.canary, seen(status.evidence.canary)));
+        let [baseline, canary, _] = status.titles();
+        lines.push(format!("{baseline}: {}", seen(status.evidence.baseline)));
+        lines.push(format!("{canary}: {}", seen(status.evidence.canary)));
     }
     lines.extend(situation(status));
     under_headline(status, &lines)
@@ -28,22 +29,7 @@ fn under_headline(status: &Status, lines: &[String]) -> Vec<String> {
 }
 
 fn headline(status: &Status) -> String {
-    format!("{}: {}", status.name, standing(status))
-}
-
-/// Such as "v1 to v2, progressing at 25%".
-pub(crate) fn standing(status: &Status) -> String {
-    let weight = match status.phase {
-        Phase::Progressing | Phase::AwaitingApproval | Phase::Paused => Some(status.weight),
-        Phase::RolledBack => status.step,
-        _ => None,
-    };
-    let at = weight.map(|weight| format!(" at {weight}")).unwrap_or_default();
-    format!("{} to {}, {}{at}", status.baseline, status.id, phase(status))
-}
-
-pub(super) fn phase(status: &Status) -> String {
-    status.phase.label().replace('_', " ")
+    format!("{}: {}", status.name, status.standing())
 }
 
 /// Why it stands there, what it waits for, and what a person can do.

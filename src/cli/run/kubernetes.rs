@@ -39,6 +39,9 @@ pub(super) struct Args {
     /// Roll out the Deployments and StatefulSets that have splitway.io/rollout, and write to them
     #[arg(long, requires = "kubernetes")]
     workloads: bool,
+    /// With --workloads, the port of the admission webhook, on POD_IP or else on every address
+    #[arg(long, value_name = "PORT", default_value_t = 9903, requires = "kubernetes")]
+    webhook_port: u16,
     /// The certificate for server names that no Ingress has one for
     #[arg(long, value_name = "NS/SECRET", requires = "kubernetes")]
     default_certificate: Option<Key>,
@@ -110,6 +113,7 @@ impl Args {
             publish_service: self.publish_service,
             publish_addresses: self.publish_address,
             peer: self.peer,
+            webhook_port: self.webhook_port,
             gateways,
         })
     }

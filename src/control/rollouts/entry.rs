@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Workload;
 use super::counting::Counting;
 use crate::model::{self, Name, Release, Rollout};
-use crate::rollout::{Order, Phase, Routing, State, Status};
+use crate::rollout::{Fleet, Order, Phase, Routing, Stage, State, Status};
 
 /// By how many seconds the end of a bake may be late, before a replica ends it for itself.
 const BAKE_SLACK: u64 = 3;
@@ -63,6 +63,13 @@ impl Entry {
         }
     }
 
+    pub(super) fn fleet(&self) -> Option<Fleet> {
+        match self.workload {
+            Some(Workload::Declared { fleet, .. }) => Some(fleet),
+            _ => None,
+        }
+    }
+
     pub(super) fn release(&self) -> Option<&Release> {
         match &self.workload {
             Some(Workload::Declared { release, .. }) => Some(release),
@@ -99,7 +106,9 @@ impl Entry {
                 if let Some(is_comparing) = counting.and_then(|it| it.is_comparing) {
                     state.set_comparing(is_comparing);
                 }
-                if self.unheard_for >= state.bake_left(&release.settings) + BAKE_SLACK {
+                if state.stage != Stage::Baking
+                    && self.unheard_for >= state.bake_left(&release.settings) + BAKE_SLACK
+                {
                     state.end_bake();
                 }
                 Some(state)
@@ -141,11 +150,17 @@ impl Entry {
         }
         let release = self.release().filter(|_| self.unreadable.is_none());
         let settings = release.map(|release| Arc::new(release.settings.over(defaults)));
-        let applied = state.map(|state| Applied {
-            run: state.run,
-            epoch: state.epoch,
-            is_comparing: state.is_comparing(),
-            routing: Routing::new(name, &state, settings.as_ref()),
+        let applied = state.map(|state| {
+            let mut routing = Routing::new(name, &state, settings.as_ref());
+            if self.fleet().is_some_and(|fleet| fleet.is_replacing) {
+                routing.bypass_canary();
+            }
+            Applied {
+                run: state.run,
+                epoch: state.epoch,
+                is_comparing: state.is_comparing(),
+                routing,
+            }
         });
         std::mem::replace(&mut self.applied, applied) != self.applied
     }

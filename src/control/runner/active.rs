@@ -14,6 +14,8 @@ const KEPT_WITHOUT_ROUTE: u32 = 20;
 /// How many ticks the registry may lack the stored state before that counts as lost: deleted, or
 /// replaced by an older one when etcd was restored.
 const LOST_AFTER: u32 = 3;
+/// After this many ticks of a run, whatever was applied together with it has arrived.
+const INSPECTED_AFTER: u32 = 2;
 
 pub(super) struct ActiveRollout {
     desired: Desired,
@@ -47,6 +49,8 @@ pub(super) struct ActiveRollout {
     recorded: Option<PastRelease>,
     /// The machine has moved since then.
     has_moved: bool,
+    /// A workload's run, and its ticks so far.
+    run_age: (u32, u32),
 }
 
 /// The state to store. `None` deletes the stored one.
@@ -96,6 +100,7 @@ impl ActiveRollout {
             was_stuck: state.progress.stuck,
             recorded: PastRelease::of(&state),
             has_moved: false,
+            run_age: (0, 0),
             unwritten: Vec::new(),
             untold: Vec::new(),
             is_failing: false,
@@ -199,6 +204,18 @@ impl ActiveRollout {
 
     pub(super) fn record_verdict(&mut self, serial: u64, verdict: Verdict) {
         self.machine.record_verdict(serial, verdict);
+    }
+
+    /// Counts a tick. Returns a workload's run, once, when it is time to ask what changed with it.
+    pub(super) fn run_to_inspect(&mut self) -> Option<u32> {
+        let State { run, stage, sizing, .. } = *self.state();
+        let ticks = if self.run_age.0 == run { self.run_age.1.saturating_add(1) } else { 0 };
+        self.run_age = (run, ticks);
+        (ticks == INSPECTED_AFTER && sizing.is_some() && stage.is_open()).then_some(run)
+    }
+
+    pub(super) fn note_changed(&mut self, run: u32, changed: Vec<String>) {
+        self.machine.note_changed(run, changed);
     }
 
     /// The variant that is about to get all traffic, if it must first accept a connection.

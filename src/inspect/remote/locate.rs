@@ -15,18 +15,26 @@ use crate::k8s::options::installation::{ANNOTATION, Installation};
 const SELECTOR: &str = "app.kubernetes.io/managed-by=splitway";
 const DEFAULT_NAME: &str = "splitway";
 
+/// What is taken for granted where no Lease was read.
+pub(super) struct Assumption {
+    pub(super) text: String,
+    /// The user may not read Leases, as is usual in a team's own namespace.
+    pub(super) is_for_lack_of_rights: bool,
+}
+
 pub(super) async fn installation(
     client: &Client,
     namespace: Option<&str>,
     name: Option<&str>,
-    note: impl Fn(&str),
+    note: impl Fn(Assumption),
 ) -> miette::Result<Options> {
     let likely_namespace = namespace.unwrap_or(client.default_namespace());
     let likely_name = name.unwrap_or(DEFAULT_NAME);
-    let assume = |cause: &str| {
-        note(&format!(
+    let assume = |cause: &str, is_for_lack_of_rights| {
+        let text = format!(
             "Assuming the installation {likely_namespace}/{likely_name} with default flags: {cause}"
-        ));
+        );
+        note(Assumption { text, is_for_lack_of_rights });
         Installation::default().into_options(likely_namespace.to_owned(), likely_name.to_owned())
     };
 
@@ -37,7 +45,7 @@ pub(super) async fn installation(
         Ok(list) => list.items,
         Err(error @ kube::Error::Api(_)) => match likely.get(likely_name).await {
             Ok(lease) => vec![lease],
-            Err(_) => return Ok(assume(&connect::describe(&error, "list", "leases"))),
+            Err(_) => return Ok(assume(&connect::describe(&error, "list", "leases"), true)),
         },
         Err(error) => bail!("{}", connect::describe(&error, "list", "leases")),
     };
@@ -49,7 +57,7 @@ pub(super) async fn installation(
     let help = "choose one with `--namespace` and `--name`";
     match leases.iter().filter(is_wanted).collect::<Vec<_>>()[..] {
         [lease] => options(lease),
-        [] if leases.is_empty() => Ok(assume("no Lease of Splitway's was found")),
+        [] if leases.is_empty() => Ok(assume("no Lease of Splitway's was found", false)),
         [] => {
             Err(miette!(help = help, "no installation is named {likely_name}: found {}", found()))
         }

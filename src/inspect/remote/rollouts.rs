@@ -1,14 +1,13 @@
 //! Reads rollouts and leaves orders for them.
 //!
-//! A pipeline may do this with few rights: to get and patch its route or workload, and to read Splitway's
-//! Leases and ConfigMaps.
+//! A team may do this with the role `edit` in its own namespace. It then reads the copies of the state that
+//! are kept there, in place of Splitway's ConfigMaps.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Event};
 use kube::api::{DynamicObject, ListParams, Patch, PostParams};
 use kube::{Api, ResourceExt};
 use miette::{Report, bail, miette};
@@ -21,9 +20,9 @@ use crate::k8s::api::watch;
 use crate::k8s::objects::ORDER_ANNOTATION;
 use crate::k8s::objects::workloads::ROLLOUT;
 use crate::k8s::store::history;
-use crate::k8s::store::rollouts::{decode, object_name, selector};
+use crate::k8s::store::rollouts::{COPY, copy_name, decode, decode_copy, object_name, selector};
 use crate::k8s::translate::parse_rollout;
-use crate::model::{Key, Kind, Name, ObjectRef, Origin, Release};
+use crate::model::{Key, Kind, Name, ObjectRef, Release};
 use crate::rollout::{History, Order, Stage, State, Status};
 
 const AT_ONCE: usize = 8;
@@ -35,8 +34,14 @@ impl Remote {
     /// Every rollout that has a state. If its object cannot be read, only the state is used.
     pub(crate) async fn rollouts(&self) -> miette::Result<Vec<Status>> {
         let labelled = ListParams::default().labels(&selector(&self.options.name));
-        let maps = ask(self.states().list(&labelled), "list", "configmaps").await?;
-        let states: BTreeMap<_, _> = maps.iter().filter_map(decode).collect();
+        let maps = self.ask_installation(self.states().list(&labelled), "list").await?;
+        let mut states: BTreeMap<_, _> = maps.iter().flatten().filter_map(decode).collect();
+        if states.is_empty() && (maps.is_none() || self.is_assumed) {
+            let api = Api::<Event>::default_namespaced(self.client.clone());
+            let copies =
+                ask(api.list(&ListParams::default().labels(COPY)), "list", "events").await?;
+            states.extend(copies.iter().filter_map(decode_copy));
+        }
         let statuses = stream::iter(states).map(async |(name, state)| {
             let stored = Some(state);
             let declared = match name.parse::<ObjectRef>() {
@@ -125,6 +130,11 @@ impl Remote {
                 return History::decode(&name, history::text_of(&map)).map_err(Report::msg);
             }
         }
+        if self.is_assumed {
+            bail!(
+                "a history is kept in Splitway's own namespace, which was not found or may not be read"
+            );
+        }
         History::decode(name, None).map_err(Report::msg)
     }
 
@@ -172,8 +182,34 @@ impl Remote {
 
     pub(super) async fn stored(&self, rollout: &str) -> miette::Result<Stored> {
         let name = object_name(&self.options.name, rollout);
-        let map = ask(self.states().get_opt(&name), "get", "configmaps").await?;
-        Ok(map.as_ref().and_then(decode).map(|(_, state)| state))
+        let map = self.ask_installation(self.states().get_opt(&name), "get").await?;
+        let is_hidden = map.as_ref().is_none_or(|map| map.is_none() && self.is_assumed);
+        let found = match rollout.parse::<ObjectRef>() {
+            Ok(object) if is_hidden => {
+                let api = Api::<Event>::namespaced(self.client.clone(), &object.key.namespace);
+                ask(api.get_opt(&copy_name(rollout)), "get", "events")
+                    .await?
+                    .as_ref()
+                    .and_then(decode_copy)
+            }
+            _ => map.flatten().as_ref().and_then(decode),
+        };
+        Ok(found.map(|(_, state)| state))
+    }
+
+    /// Reads ConfigMaps of Splitway's own namespace. `None` if the user may not.
+    async fn ask_installation<T>(
+        &self,
+        call: impl Future<Output = kube::Result<T>>,
+        verb: &str,
+    ) -> miette::Result<Option<T>> {
+        let allowed = async {
+            match call.await {
+                Err(kube::Error::Api(status)) if status.code == 403 => Ok(None),
+                answer => answer.map(Some),
+            }
+        };
+        ask(allowed, verb, "configmaps").await
     }
 
     pub(super) async fn get(&self, object: &ObjectRef) -> miette::Result<Option<DynamicObject>> {
@@ -216,7 +252,7 @@ fn release(services: Vec<Name>, text: &str, state: Option<&State>) -> Result<Rel
     let from = settings.from.clone().or_else(|| Some(in_force?.from.clone())).or_else(of_spec);
     let from = from.unwrap_or_else(|| to.clone());
     let id = settings.id(&to);
-    Ok(Release { id, settings: Arc::new(settings), from, to, origin: Origin::Route })
+    Ok(Release::of_route(settings, id, from, to))
 }
 
 /// `in_force` gives the state that counts, from the stored one if that can be read.
@@ -236,8 +272,6 @@ pub(super) fn status(
 
 /// A rollout of which only the name can be read.
 fn unknown(name: &str) -> Status {
-    let (from, to) = (Name::none(), Name::none());
-    let release =
-        Release { settings: Arc::default(), id: String::new(), from, to, origin: Origin::Route };
+    let release = Release::of_route(Default::default(), String::new(), Name::none(), Name::none());
     Status { steps: Vec::new(), ..Status::new(name, &State::under(None, &release), "") }
 }

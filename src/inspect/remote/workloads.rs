@@ -17,7 +17,7 @@ use crate::k8s::objects::workloads::{
 };
 use crate::k8s::translate::parse_workload_rollout;
 use crate::k8s::workloads::plan::Snapshot;
-use crate::model::{Key, Kind, Name, ObjectRef, Origin, Release, Rollout};
+use crate::model::{Key, Kind, Name, ObjectRef, Origin, Release, Rollout, Titles};
 use crate::rollout::{Stage, State, Status};
 
 /// Each step of a StatefulSet leaves it unobserved for a moment, which is no new release.
@@ -30,6 +30,7 @@ struct Declared {
     /// `None` until the workload's controller has given the template a revision.
     revision: Option<Name>,
     is_paused_by_user: bool,
+    titles: Titles,
 }
 
 /// Reads `KIND/NAMESPACE/NAME` or `KIND/NAME`, with kubectl's words for the kinds.
@@ -71,23 +72,37 @@ impl Remote {
             let Some(text) = text else { return Ok(None) };
             let settings = parse_workload_rollout(&text)
                 .map_err(|error| miette!("{name}: {ROLLOUT}: {error}"))?;
-            let (revision, is_paused_by_user) = match &workload.spec {
+            let (sets, is_paused_by_user) = match &workload.spec {
                 WorkloadSpec::Deployment(spec) => {
-                    let sets = self.replica_sets(&id.key, &object).await?;
-                    (wanted_revision(id, &workload, &sets), spec.paused_by_user)
+                    (self.replica_sets(&id.key, &object).await?, spec.paused_by_user)
                 }
-                WorkloadSpec::StatefulSet(_) if workload.is_observed => {
-                    (wanted_revision(id, &workload, &[]), false)
-                }
-                WorkloadSpec::StatefulSet(_) if tries < TRIES_WHILE_UNOBSERVED => {
+                WorkloadSpec::StatefulSet(_)
+                    if !workload.is_observed && tries < TRIES_WHILE_UNOBSERVED =>
+                {
                     tries += 1;
                     sleep(BETWEEN_TRIES).await;
                     continue;
                 }
-                // The status still names the revision of the previous template.
-                WorkloadSpec::StatefulSet(_) => (None, false),
+                WorkloadSpec::StatefulSet(_) => (Vec::new(), false),
             };
-            return Ok(Some(Declared { settings, revision, is_paused_by_user }));
+            let snapshot = Snapshot {
+                object: id,
+                name: &name,
+                workload: &workload,
+                sets: sets.iter().collect(),
+                pods: Vec::new(),
+                settings: None,
+                is_annotated: true,
+                stored: None,
+                is_unreadable: false,
+                is_routed: true,
+                lacks_webhook: false,
+            };
+            // A StatefulSet's status names the revision of the previous template until it is observed.
+            let is_current = workload.is_observed || id.kind == Kind::Deployment;
+            let revision = snapshot.wanted_revision().filter(|_| is_current).cloned();
+            let titles = revision.iter().flat_map(|it| snapshot.titles(it, it)).collect();
+            return Ok(Some(Declared { settings, revision, is_paused_by_user, titles }));
         }
     }
 
@@ -112,22 +127,6 @@ impl Remote {
     }
 }
 
-fn wanted_revision(object: &ObjectRef, workload: &Workload, sets: &[ReplicaSet]) -> Option<Name> {
-    let (sets, pods) = (sets.iter().collect(), Vec::new());
-    let snapshot = Snapshot {
-        object,
-        name: &object.name(),
-        workload,
-        sets,
-        pods,
-        settings: None,
-        stored: None,
-        is_unreadable: false,
-        is_routed: true,
-    };
-    snapshot.wanted_revision().cloned()
-}
-
 /// The stored state counts only if it is the template's. Any other release is still pending.
 fn standing(
     flags: &str,
@@ -136,8 +135,11 @@ fn standing(
     stored: &Stored,
 ) -> Option<Status> {
     let name = id.name();
-    let Some(Declared { settings, revision, is_paused_by_user }) = declared else {
-        return status(flags, &name, stored, |state| state.map(|state| state.removed(&state.from)));
+    let Some(Declared { settings, revision, is_paused_by_user, mut titles }) = declared else {
+        // A rollback lasts without the annotation.
+        let in_force =
+            |it: &State| if it.stage.is_rolled_back() { it.clone() } else { it.removed(&it.from) };
+        return status(flags, &name, stored, |state| state.map(in_force));
     };
     let state = stored.as_ref().and_then(|stored| stored.as_ref().ok());
     let state = state.filter(|state| state.stage != Stage::Removing);
@@ -146,7 +148,7 @@ fn standing(
     let (own, other) =
         (state.filter(|it| it.id == release_id), state.filter(|it| it.id != release_id));
     let waiting = match (other.filter(|other| other.is_moving()), &revision) {
-        (Some(other), _) => Some(format!("the release before it, `{}`, to end", other.id)),
+        (Some(other), _) => Some(format!("the release before it, `{}`, to end", other.titles()[1])),
         (None, None) if is_paused_by_user => {
             Some("the end of the pause in the workload's own spec".to_owned())
         }
@@ -155,8 +157,9 @@ fn standing(
     };
     let to = revision.unwrap_or_else(Name::none);
     let from = own.map(|own| &own.baseline).or(other.map(State::serving)).unwrap_or(&to).clone();
+    titles.extend(state.and_then(|it| Some((from.clone(), it.titles.get(&from)?.clone()))));
     let settings = Arc::new(settings);
-    let release = Release { settings, id: release_id, from, to, origin: Origin::Workload };
+    let release = Release { settings, id: release_id, from, to, origin: Origin::Workload, titles };
     status(flags, &name, stored, |state| {
         let mut state = State::under(state, &release);
         state.progress.waiting = waiting.or(state.progress.waiting);
@@ -192,12 +195,14 @@ mod tests {
     fn the_release_before_is_never_taken_for_the_templates() {
         let v1 = Name::of_object("v1");
         let (settings, id, from) = (Arc::default(), "shop/v1".to_owned(), v1.clone());
-        let release = Release { settings, id, from, to: v1, origin: Origin::Workload };
+        let release =
+            Release { settings, id, from, to: v1, origin: Origin::Workload, titles: Titles::new() };
         let stored =
             Some(Ok(State { run: 1, stage: Stage::Promoted, ..State::under(None, &release) }));
         let read = |revision: Option<&str>| {
             let (settings, revision) = (Rollout::default(), revision.map(Name::of_object));
-            let declared = Declared { settings, revision, is_paused_by_user: false };
+            let declared =
+                Declared { settings, revision, is_paused_by_user: false, titles: Titles::new() };
             let status =
                 standing("", &parse("deploy/shop", "a").unwrap(), Some(declared), &stored).unwrap();
             (status.phase, status.has_revision())

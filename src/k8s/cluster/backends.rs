@@ -202,7 +202,11 @@ impl Backends {
             let endpoints =
                 endpoints.flat_map(|(service, port)| self.endpoints(key, service, port));
             if let Some(side) = listed.and_then(|_| workloads.divider(key)) {
-                let sorted = Vec::from_iter(endpoints.map(|(endpoint, pod)| (endpoint, side(pod))));
+                let sorted = Vec::from_iter(endpoints.map(|(mut endpoint, pod)| {
+                    let (side, readiness) = side(pod);
+                    endpoint.readiness = readiness.unwrap_or(endpoint.readiness);
+                    (endpoint, side)
+                }));
                 return self.divisions.set(key, name, &sorted, control);
             }
             let endpoints = endpoints.map(|(endpoint, _)| endpoint);

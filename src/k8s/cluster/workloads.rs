@@ -7,22 +7,29 @@ mod sides;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use self::dependents::Dependents;
+use self::dependents::{Dependents, Membership};
 use self::selection::Selection;
 pub(super) use self::sides::Side;
 use self::sides::Sides;
 use super::rollouts::Rollouts;
 use super::{Cluster, Problem};
 use crate::k8s::objects::workloads::{Dependent, Manifest, Pairs, Pod, ReplicaSet};
-use crate::k8s::objects::{Fault, LastGood, PodRef, Reason};
+use crate::k8s::objects::{Fault, LastGood, PodRef, Readiness, Reason};
 use crate::k8s::translate::{self, WorkloadReading};
 use crate::k8s::workloads::Inventory;
 use crate::k8s::workloads::plan::Snapshot;
 use crate::model::{Key, Name, ObjectRef};
 
+/// For how many seconds a workload may have no route before that is a fault. A workload, its Service
+/// and its route are often applied together, and arrive in any order.
+const ROUTE_GRACE: u32 = 15;
+
 #[derive(Default)]
 pub(super) struct Workloads {
     is_on: bool,
+    /// What is reconciled from now on has only just changed.
+    is_following: bool,
+    lacks_webhook: bool,
     entries: BTreeMap<ObjectRef, Box<Entry>>,
     /// The workloads that have an annotation of Splitway's or stored state. The others are only
     /// kept up to date.
@@ -40,6 +47,8 @@ struct Entry {
     manifest: Manifest,
     reading: WorkloadReading,
     is_routed: bool,
+    /// What is left of [`ROUTE_GRACE`], while it has no route.
+    grace: u32,
     /// `None` unless the workload declares a release.
     sides: Option<Sides>,
 }
@@ -74,16 +83,11 @@ impl Workloads {
         self.read(id);
     }
 
-    /// Reads a workload's annotations, and finds the Services that select its pods.
     fn read(&mut self, id: ObjectRef) {
-        let mut labels = None;
         if let Some(entry) = self.entries.get_mut(&id) {
-            let stored = self.stored.get(&id);
-            let memory = [Some(&entry.reading.last_good), stored];
+            let memory = [Some(&entry.reading.last_good), self.stored.get(&id)];
             entry.reading = translate::read_workload(id.kind, &entry.manifest, memory);
-            labels = entry.reading.settings.as_ref().map(|_| entry.manifest.labels.clone());
         }
-        self.selection.set_labels(&id, labels, &mut self.stale);
         self.stale.insert(id);
     }
 
@@ -126,7 +130,7 @@ impl Workloads {
         let (object, entry) = self.entries.get_key_value(id)?;
         let workload = entry.manifest.workload.as_ref()?;
         let (sets, pods) = self.dependents.of(id, &workload.uid);
-        Some(Snapshot {
+        let snapshot = Snapshot {
             object,
             name: &entry.name,
             workload,
@@ -135,17 +139,31 @@ impl Workloads {
             settings: entry.reading.settings.as_ref(),
             stored: rollouts.get(&entry.name).0,
             is_unreadable: rollouts.get(&entry.name).1.is_some(),
+            is_annotated: entry.reading.settings.is_some(),
             is_routed: entry.is_routed,
-        })
+            lacks_webhook: self.lacks_webhook,
+        };
+        Some(snapshot.with_lasting_rollback())
     }
 
-    /// If a rollout divides this Service, a function that gives the side of each of its endpoints.
-    pub(super) fn divider(&self, service: &Key) -> Option<impl Fn(Option<&PodRef>) -> Side> {
+    /// If a rollout divides this Service, a function that gives the side of each of its endpoints, and
+    /// its readiness where the pod tells more than the EndpointSlice.
+    pub(super) fn divider(
+        &self,
+        service: &Key,
+    ) -> Option<impl Fn(Option<&PodRef>) -> (Side, Option<Readiness>)> {
         let id = self.governor(service)?;
         let sides = self.entries.get(id)?.sides.as_ref()?;
-        Some(move |pod: Option<&PodRef>| match pod {
-            Some(pod) => sides.of(self.dependents.membership(id, pod)),
-            None => Side::Stable,
+        Some(move |pod: Option<&PodRef>| {
+            let pod = pod.map_or(Membership::Foreign, |pod| self.dependents.membership(id, pod));
+            let readiness = match pod {
+                Membership::Own(pod) if pod.was_gated && pod.is_up => Some(Readiness::Ready),
+                Membership::Own(pod) if pod.is_leaving && pod.ready_since.is_some() => {
+                    Some(Readiness::Leaving)
+                }
+                _ => None,
+            };
+            (sides.of(pod), readiness)
         })
     }
 
@@ -159,7 +177,24 @@ impl Workloads {
 impl Entry {
     fn new(id: &ObjectRef, manifest: Manifest) -> Box<Self> {
         let (name, reading) = (id.name(), Default::default());
-        Box::new(Self { name, manifest, reading, is_routed: false, sides: None })
+        Box::new(Self {
+            name,
+            manifest,
+            reading,
+            is_routed: false,
+            grace: ROUTE_GRACE,
+            sides: None,
+        })
+    }
+}
+
+impl Cluster {
+    /// True if that is a change.
+    pub(crate) fn set_webhook_unreachable(&mut self, is_unreachable: bool) -> bool {
+        let Workloads { lacks_webhook, stale, involved, .. } = &mut self.workloads;
+        let has_changed = std::mem::replace(lacks_webhook, is_unreachable) != is_unreachable;
+        stale.extend(involved.iter().filter(|_| has_changed).cloned());
+        has_changed
     }
 }
 
@@ -170,6 +205,22 @@ impl Inventory for Cluster {
 
     fn workload(&self, workload: &ObjectRef) -> Option<Snapshot<'_>> {
         self.workloads.snapshot(workload, &self.rollouts)
+    }
+
+    fn deployment_of(&self, set: &Key) -> Option<Option<&str>> {
+        self.workloads.dependents.deployment_of(set)
+    }
+
+    fn count_second(&mut self) -> bool {
+        let Workloads { entries, involved, stale, is_following, .. } = &mut self.workloads;
+        *is_following = true;
+        for id in involved.iter() {
+            if let Some(entry) = entries.get_mut(id).filter(|it| !it.is_routed && it.grace > 0) {
+                entry.grace -= 1;
+                stale.extend((entry.grace == 0).then(|| id.clone()));
+            }
+        }
+        !stale.is_empty()
     }
 
     fn take_touched(&mut self) -> BTreeSet<ObjectRef> {

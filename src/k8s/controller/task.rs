@@ -13,6 +13,8 @@ use crate::k8s::api::watch::{self, Message, Monitor, Watch};
 use crate::k8s::leader::{Context, Leader};
 use crate::k8s::objects::Change;
 use crate::k8s::options::Options;
+use crate::k8s::webhook::{self, Webhook};
+use crate::k8s::workloads::probe::Probe;
 use crate::k8s::workloads::writer::{Metrics, Writer};
 use crate::telemetry::Collectors;
 
@@ -44,13 +46,14 @@ impl Task {
         Self { shared, client, options, monitor, secrets, sender, messages, applied }
     }
 
-    /// `metrics` is `Some` with `--workloads`.
-    pub(super) async fn run(mut self, registry: Collectors, metrics: Option<Metrics>) {
+    /// `workloads` is `Some` with `--workloads`.
+    pub(super) async fn run(mut self, registry: Collectors, workloads: Option<(Webhook, Metrics)>) {
         // Half a cluster would give paths to the wrong Ingress, so nothing is reconciled before this.
         self.read_everything().await;
         self.shared.reconcile();
         self.shared.synced.send_replace(true);
-        if let Some(metrics) = metrics {
+        if let Some((webhook, metrics)) = workloads {
+            self.spawn_webhook(webhook);
             self.spawn_workload_writer(metrics);
         }
         self.stand_for_leader(&registry);
@@ -122,6 +125,18 @@ impl Task {
         listed
     }
 
+    fn spawn_webhook(&self, webhook: Webhook) {
+        let (Shared { cluster, control, peers, has_enrolled, .. }, shared) =
+            (&*self.shared, self.shared.clone());
+        spawn_local(webhook.run(webhook::Context {
+            cluster: cluster.clone(),
+            control: control.clone(),
+            peers: peers.clone(),
+            reconcile: Box::new(move || shared.reconcile()),
+            has_enrolled: has_enrolled.clone(),
+        }));
+    }
+
     fn spawn_workload_writer(&self, metrics: Metrics) {
         let (Shared { cluster, control, changed, leads, .. }, shared) =
             (&*self.shared, self.shared.clone());
@@ -130,6 +145,11 @@ impl Task {
             cluster: cluster.clone(),
             control: control.clone(),
             metrics,
+            probe: Probe::new(
+                self.client.clone(),
+                &self.options.own_namespace(&self.client),
+                &self.options.name,
+            ),
             reconcile: Box::new(move || shared.reconcile()),
         };
         spawn_local(writer.run(changed.subscribe(), leads.subscribe()));

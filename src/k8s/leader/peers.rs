@@ -60,11 +60,12 @@ struct Replica {
 }
 
 impl Peers {
-    /// Returns without waiting for the API server.
+    /// Returns without waiting for the API server. `certificate` is this replica's for the webhook.
     pub(crate) async fn start(
         client: Client,
         options: &Options,
         namespace: String,
+        certificate: Option<String>,
         control: SharedControl,
     ) -> miette::Result<Self> {
         let (listener, address) = Advertised::bind(options.peer).await.map_err(|error| {
@@ -83,7 +84,8 @@ impl Peers {
             control,
         });
         let api = Api::<Lease>::namespaced(client, &namespace);
-        let membership = Rc::new(Membership::new(api, &options.name, address, replica.clone()));
+        let membership =
+            Rc::new(Membership::new(api, &options.name, address, certificate, replica.clone()));
         let (joined, has_joined) = watch::channel(false);
         spawn_local(server::serve(listener, replica.clone()));
         spawn_local(membership.clone().follow());
@@ -114,6 +116,11 @@ impl Peers {
             Peer { is_cut_off: !fresh.contains(&member), name: member.name, reports: answer.ok() }
         };
         Ok(join_all(all.into_iter().map(ask)).await)
+    }
+
+    /// The webhook's certificates in the other replicas' Leases, as they are now.
+    pub(crate) async fn certificates(&self) -> Result<Vec<String>, String> {
+        self.0.membership.certificates().await
     }
 
     /// Deletes this replica's Lease, so that no rollout waits for it to expire.

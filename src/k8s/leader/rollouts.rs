@@ -1,7 +1,9 @@
 //! Runs the rollouts during a term, with the cluster as their store.
 
+mod copies;
 mod event_recorder;
 mod history;
+mod inputs;
 mod store;
 
 use std::cell::RefCell;
@@ -13,11 +15,12 @@ use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use tokio::time::sleep;
 
+use self::copies::Copies;
 use self::event_recorder::EventRecorder;
 use self::history::HistoryWriter;
 use self::store::StateWriter;
-use super::Context;
 use super::peers::Peers;
+use super::{Context, reconciler};
 use crate::control::SharedControl;
 use crate::control::runner::{self, Peer, Store};
 use crate::k8s::api::request::send;
@@ -78,6 +81,7 @@ pub(super) async fn run(context: &Context, identity: &str) {
     tokio::select! {
         () = rollouts => {}
         () = recorder.run() => {}
+        () = reconciler::run(Copies::new(client.clone(), identity), cluster, context.changed.clone()) => {}
     }
 }
 
@@ -124,6 +128,17 @@ impl Store for InCluster<'_> {
         let api = Api::<Secret>::namespaced(self.client.clone(), namespace);
         let secrets = send("list", "secrets", api.list(&labelled)).await?;
         Ok(secrets.iter().map(|it| (it.name_any(), secret_data(it).unwrap_or_default())).collect())
+    }
+
+    async fn changed_with(&self, rollout: &Name) -> Vec<String> {
+        let Some(object) = self.object_of(rollout) else { return Vec::new() };
+        let known = self
+            .cluster
+            .borrow()
+            .workload(&object)
+            .and_then(|it| Some((it.workload.inputs.clone(), it.baseline_since()?)));
+        let Some((inputs, since)) = known else { return Vec::new() };
+        inputs::changed(self.client, &object.key.namespace, &inputs, since).await
     }
 
     async fn peers(&self) -> Result<Vec<Peer>, String> {

@@ -1,6 +1,8 @@
 //! Deployments, StatefulSets and what they own, as the watches give them.
 
 mod convert;
+mod pod;
+mod strategy;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -9,17 +11,27 @@ pub(crate) mod wire;
 
 use std::sync::Arc;
 
-pub(crate) use self::types::{Deployment, Pod, ReplicaSet, StatefulSet, Workload, WorkloadSpec};
+pub(crate) use self::strategy::{int_or_string, progressing};
+pub(crate) use self::types::{
+    Deployment, Gate, Input, Pod, ReplicaSet, StatefulSet, Workload, WorkloadSpec,
+};
 use super::Annotations;
 use crate::model::Kind;
 
 /// The annotation by which a user asks for rollouts.
 pub(crate) const ROLLOUT: &str = "splitway.io/rollout";
-/// The annotation that records that Splitway has paused or partitioned the workload.
+/// The annotation that records that Splitway has partitioned a StatefulSet. The release 96abfe1 also
+/// left it on a Deployment that it had paused.
 pub(crate) const HELD: &str = "splitway.io/held";
 pub(crate) const PHASE: &str = "splitway.io/rollout-phase";
 pub(crate) const REASON: &str = "splitway.io/rollout-reason";
-/// The mark that Splitway puts in the pod template of a canary's ReplicaSet.
+/// The annotation that keeps a Deployment's own `maxUnavailable` while Splitway has set it to 0.
+pub(crate) const ORIGINAL_LIMIT: &str = "splitway.io/original-max-unavailable";
+/// The name of a pod's readiness gate, and of its scheduling gate.
+pub(crate) const GATE: &str = "splitway.io/promoted";
+pub(crate) const HASH_LABEL: &str = "pod-template-hash";
+pub(crate) const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
+/// The mark that the release 96abfe1 put in the pod template of a canary's ReplicaSet.
 pub(crate) const MARK: &str = "splitway.io/canary";
 pub(crate) const COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 

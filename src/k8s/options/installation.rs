@@ -52,6 +52,7 @@ impl Installation {
             publish_service: None,
             publish_addresses: Vec::new(),
             peer: (Ipv4Addr::UNSPECIFIED, 0).into(),
+            webhook_port: 0,
         }
     }
 }

@@ -2,19 +2,23 @@
 //!
 //! It is named `NAME-rollout-HASH`, where the hash is the 64-bit XXH3 of the rollout's name. Its key
 //! `state.json` holds what [`State::encode`] gives.
+//!
+//! An Event in the rollout's own namespace has a copy, for the commands of those who may read no other.
 
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Event};
 use kube::ResourceExt;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{DATA_KEY, text_of};
 use crate::k8s::objects::{ORDER_ANNOTATION, StoredRollout, key_of};
-use crate::model::Name;
+use crate::model::{Kind, Name, ObjectRef};
 use crate::rollout::State;
 
 /// The label of these ConfigMaps. Its value is the installation's name.
 pub(crate) const LABEL: &str = "splitway.io/rollout-state";
 pub(crate) const NAME_ANNOTATION: &str = "splitway.io/rollout-name";
+/// The label of such an Event, and its annotation that holds the state.
+pub(crate) const COPY: &str = "splitway.io/rollout-copy";
 
 impl StoredRollout {
     pub(crate) fn read(map: &ConfigMap) -> Option<Self> {
@@ -37,6 +41,19 @@ pub(crate) fn selector(installation: &str) -> String {
 
 pub(crate) fn object_name(installation: &str, rollout: &str) -> String {
     format!("{installation}-rollout-{:016x}", xxh3_64(rollout.as_bytes()))
+}
+
+pub(crate) fn copy_name(rollout: &str) -> String {
+    object_name("splitway", rollout)
+}
+
+/// `None` if the Event holds no copy.
+pub(crate) fn decode_copy(event: &Event) -> Option<(Name, Result<State, String>)> {
+    let about = &event.involved_object;
+    let key = key_of(&event.metadata).sibling(about.name.as_deref()?);
+    let rollout = ObjectRef { key, kind: Kind::named(about.kind.as_deref()?)? }.name();
+    let state = State::decode(&rollout, event.annotations().get(COPY)?.as_bytes());
+    Some((rollout, state))
 }
 
 pub(crate) fn digest(text: &str) -> u64 {

@@ -9,12 +9,12 @@ use super::annotations::reader::{bounded, digest, trimmed};
 use super::annotations::rollout;
 use crate::config::Setting;
 use crate::config::annotation::yaml;
-use crate::k8s::objects::workloads::{HELD, Manifest, PHASE, REASON, ROLLOUT};
+use crate::k8s::objects::workloads::{HELD, Manifest, ORIGINAL_LIMIT, PHASE, REASON, ROLLOUT};
 use crate::k8s::objects::{Fault, LastGood, ORDER_ANNOTATION, Outcome, Reason};
 use crate::model::{Kind, Rollout, did_you_mean};
 use crate::rollout::Order;
 
-const KNOWN: [&str; 5] = [ROLLOUT, ORDER_ANNOTATION, HELD, PHASE, REASON];
+const KNOWN: [&str; 6] = [ROLLOUT, ORDER_ANNOTATION, HELD, ORIGINAL_LIMIT, PHASE, REASON];
 
 #[derive(Default)]
 pub(crate) struct WorkloadReading {
@@ -30,6 +30,7 @@ pub(crate) struct WorkloadReading {
 struct Outline {
     max_unavailable: Option<IgnoredAny>,
     keep_oldest_pods: Option<IgnoredAny>,
+    shrink_stable: Option<IgnoredAny>,
 }
 
 /// Reads the annotation's text.
@@ -112,6 +113,7 @@ fn misplaced_key(kind: Kind, text: &str) -> Option<Fault> {
         Kind::Deployment => outline.max_unavailable.map(|_| {
             "`max_unavailable` is for a StatefulSet: a Deployment has `maxUnavailable` in its strategy"
         }),
+        _ if outline.shrink_stable.is_some() => Some("`shrink_stable` is for a Deployment: a StatefulSet's new pods always replace old ones"),
         _ => outline.keep_oldest_pods.map(|_| {
             "`keep_oldest_pods` is for a Deployment: a StatefulSet's pods leave by their ordinals"
         }),

@@ -26,6 +26,7 @@ use self::pacer::{Batch, Pacer};
 use self::patcher::Patcher;
 use super::Inventory;
 use super::plan::{Action, Snapshot};
+use super::probe::Probe;
 use crate::control::SharedControl;
 use crate::k8s::api::queue::WorkQueue;
 use crate::model::ObjectRef;
@@ -39,6 +40,7 @@ pub(crate) struct Writer<C> {
     pub(crate) cluster: Rc<RefCell<C>>,
     pub(crate) control: SharedControl,
     pub(crate) metrics: Metrics,
+    pub(crate) probe: Probe,
     /// Makes a change to `cluster` live.
     pub(crate) reconcile: Box<dyn Fn()>,
 }
@@ -102,7 +104,10 @@ impl<C: Inventory> Syncer<'_, C> {
 
     /// Queues every workload, since a pod becomes available by time alone.
     fn begin_second(&mut self) {
-        let Writer { cluster, metrics, .. } = self.writer;
+        let Writer { cluster, metrics, reconcile, .. } = self.writer;
+        if cluster.borrow_mut().count_second() {
+            reconcile();
+        }
         self.pacers.values_mut().flatten().for_each(Pacer::begin_second);
         metrics.sample();
         self.queue.extend(self.pacers.keys().cloned().chain(metrics.objects()));
@@ -161,8 +166,8 @@ impl<C: Inventory> Syncer<'_, C> {
         if kind == WriteKind::Costs {
             actions.truncate(COSTS_IN_A_BATCH);
         }
-        let Writer { client, metrics, .. } = self.writer;
-        let patcher = Patcher::new(client, metrics, snapshot);
+        let Writer { client, metrics, probe, .. } = self.writer;
+        let patcher = Patcher::new(client, metrics, probe, snapshot);
         pacer.begin();
         self.under_way.push(Box::pin(async move { (object, kind, patcher.apply(actions).await) }));
     }

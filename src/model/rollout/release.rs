@@ -1,6 +1,6 @@
 //! The release that a rollout declares on a route.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Rollout;
@@ -15,13 +15,19 @@ pub(crate) struct Release {
     /// The same as `from` where the route already declares it alone.
     pub(crate) to: Name,
     pub(crate) origin: Origin,
+    pub(crate) titles: Titles,
 }
+
+/// What messages call a workload's revisions, whose names are hashes: their images.
+pub(crate) type Titles = BTreeMap<Name, String>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Origin {
     Route,
     /// `from` and `to` are its revisions, and `from` is the baseline whatever was promoted.
     Workload,
+    /// A workload that goes back to the revision before `from`, which needs no analysis.
+    Return,
     /// A workload whose new revision goes out by itself, for this reason.
     Unjudged(&'static str),
 }
@@ -35,8 +41,9 @@ impl Release {
         let Some(to) = settings.to.clone() else {
             return Err((None, "the rollout has no `to`: name the new version there".to_owned()));
         };
-        if settings.max_unavailable.is_some() || settings.keep_oldest_pods {
-            let message = "`max_unavailable` and `keep_oldest_pods` are for a workload's rollout: leave them out here";
+        if settings.max_unavailable.is_some() || settings.keep_oldest_pods || settings.shrink_stable
+        {
+            let message = "`max_unavailable`, `keep_oldest_pods` and `shrink_stable` are for a workload's rollout: leave them out here";
             return Err((None, message.to_owned()));
         }
         let live: BTreeSet<_> = rules.into_iter().flat_map(Rule::live_variants).collect();
@@ -62,6 +69,17 @@ impl Release {
             }
         };
         let id = settings.id(&to);
-        Ok(Self { id, settings: Arc::new(settings), from, to, origin: Origin::Route })
+        Ok(Self::of_route(settings, id, from, to))
+    }
+
+    pub(crate) fn of_route(settings: Rollout, id: String, from: Name, to: Name) -> Self {
+        Self {
+            id,
+            settings: Arc::new(settings),
+            from,
+            to,
+            origin: Origin::Route,
+            titles: Titles::new(),
+        }
     }
 }

@@ -10,6 +10,8 @@ use crate::rollout::{Kind, Stage};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::rollout) enum Rise {
     Step(Percent),
+    /// All traffic, for a workload's bake.
+    Bake,
     Promotion,
 }
 
@@ -22,6 +24,7 @@ impl Machine {
     pub(crate) fn rise(&mut self) {
         match self.earned.take() {
             Some((Rise::Step(weight), why)) => self.step_to(weight, &why),
+            Some((Rise::Bake, why)) => self.begin_bake(why),
             Some((Rise::Promotion, why)) => self.promote(why),
             None => {}
         }
@@ -41,11 +44,18 @@ impl Machine {
             self.finish(settings, "");
             return Ok(());
         }
+        self.has_pods(facts)?;
         if self.state.forced {
             self.ready(settings, facts)?;
             self.answers(settings, facts)?;
             self.make_room(Percent::ALL, settings, facts)?;
             self.earned = Some((Rise::Promotion, "a person said `promote`".to_owned()));
+            return Ok(());
+        }
+        if self.state.stage == Stage::Baking {
+            self.not_paused()?;
+            self.applied(facts)?;
+            self.earned = Some((Rise::Promotion, self.baked(settings)?));
             return Ok(());
         }
         if let Some(weight) = self.lowered(settings) {
@@ -76,6 +86,7 @@ impl Machine {
                 self.proven(settings),
             ])?;
             if let Err(young) = self.old_enough(settings).and_then(|()| self.settled(settings)) {
+                self.start_pods_early(settings, facts);
                 return standing_gates.and(Err(young));
             }
         }
@@ -120,7 +131,12 @@ impl Machine {
                     self.answers(settings, facts)?;
                     self.webhooks(settings, Moment::Promotion)?;
                     self.make_room(Percent::ALL, settings, facts)?;
-                    Rise::Promotion
+                    let can_bake = facts.fleet.is_some_and(|fleet| fleet.keeps_baseline);
+                    if can_bake && !settings.bake(true).is_zero() {
+                        Rise::Bake
+                    } else {
+                        Rise::Promotion
+                    }
                 }
             };
         self.earned = Some((rise, why));
@@ -151,7 +167,7 @@ impl Machine {
         Some(settings.steps().at(present)?.weight).filter(|weight| *weight < present)
     }
 
-    fn needs_approval(&self, settings: &Rollout) -> bool {
+    pub(super) fn needs_approval(&self, settings: &Rollout) -> bool {
         let weight = self.state.weight();
         let is_approved = |it: &Approval| it.id == self.state.id && it.weight >= weight;
         !settings.skips_analysis()
@@ -183,7 +199,10 @@ impl Machine {
         self.state.sizing.iter_mut().for_each(|sizing| sizing.aim = weight);
         self.enter(Stage::Applying);
         self.begin_step();
-        self.decide(Kind::Stepped, format!("`{}` now gets {weight}: {why}.", self.state.canary));
+        self.decide(
+            Kind::Stepped,
+            format!("`{}` now gets {weight}: {why}.", self.state.titles()[1]),
+        );
         self.state.progress.waiting = Some(format!("every replica to apply {weight}"));
     }
 
@@ -196,12 +215,15 @@ impl Machine {
     fn promote(&mut self, why: String) {
         self.state.paused = false;
         self.enter(Stage::Promoting);
-        // A workload's old pods go with the promotion, so nothing of it can stand by.
+        // A workload's old pods go with the promotion, so its bake came before.
         let bake = Bake { record: self.state.progress.evidence.baseline, is_comparing: false };
-        self.state.bake = self.state.sizing.is_none().then_some(bake);
+        let has_baked =
+            std::mem::replace(&mut self.state.bake, self.state.sizing.is_none().then_some(bake))
+                .is_some();
+        let verb = if has_baked { "keeps" } else { "now gets" };
         self.decide(
             Kind::Promoting,
-            format!("`{}` now gets all traffic: {why}.", self.state.canary),
+            format!("`{}` {verb} all traffic: {why}.", self.state.titles()[1]),
         );
         self.promotion_grounds = Some(why);
         self.state.progress.waiting = Some("every replica to apply the promotion".to_owned());
@@ -209,7 +231,7 @@ impl Machine {
 
     pub(super) fn finish(&mut self, settings: &Rollout, caveat: &str) {
         let why = self.promotion_grounds.take().map(|why| format!(": {why}")).unwrap_or_default();
-        let (canary, baseline) = (&self.state.canary, &self.state.baseline);
+        let [baseline, canary] = self.state.titles();
         let sentence = format!("Promoted `{canary}` in place of `{baseline}`{why}{caveat}.");
         self.enter(Stage::Promoted);
         self.count_down(settings);

@@ -10,6 +10,8 @@ const TRIES_AT_THE_END: u32 = 3;
 pub(super) enum Stop {
     /// A wait that counts against the deadline.
     Wait(String),
+    /// A wait for a workload's pods, which also counts against the workload's own deadline.
+    Pods(String),
     /// A wait that does not count against the deadline, such as a pause or `min_step`.
     Expected(String),
     Fail(Cause, String),
@@ -45,18 +47,20 @@ impl Machine {
     }
 
     pub(super) fn ready(&self, settings: &Rollout, facts: &Facts) -> Result<(), Stop> {
-        let enough = |name, Pods { ready, total, .. }, needed| match ready >= needed {
-            true => Ok(()),
-            false => Err(Stop::Wait(format!(
-                "ready endpoints: `{name}` has {ready} of {total}, and needs {needed}"
-            ))),
+        let [baseline_title, canary_title] = self.state.titles();
+        let lack = |name, Pods { ready, total, .. }, needed| {
+            (ready < needed).then(|| {
+                format!("ready endpoints: `{name}` has {ready} of {total}, and needs {needed}")
+            })
         };
         // A workload needs one pod here. `make_room` waits for as many as the weight needs.
         if facts.fleet.is_some() {
-            return enough(&self.state.canary, facts.canary, 1);
+            return lack(canary_title, facts.canary, 1).map(Stop::Pods).map_or(Ok(()), Err);
         }
+        let enough =
+            |name, pods, needed| lack(name, pods, needed).map(Stop::Wait).map_or(Ok(()), Err);
         let threshold = settings.ready_threshold.unwrap_or(Amount::Share(Percent::whole(50)));
-        enough(&self.state.canary, facts.canary, threshold.of(facts.canary.total))?;
+        enough(canary_title, facts.canary, threshold.of(facts.canary.total))?;
         // The canary may be the fix for a baseline that is down or failing.
         let baseline = facts.baseline;
         if settings.ready_threshold.is_none()
@@ -65,13 +69,13 @@ impl Machine {
         {
             return Ok(());
         }
-        enough(&self.state.baseline, baseline, threshold.of(baseline.total).min(baseline.total))
+        enough(baseline_title, baseline, threshold.of(baseline.total).min(baseline.total))
     }
 
     /// The canary takes connections. Without a health check, "ready" does not show that.
     pub(super) fn answers(&self, settings: &Rollout, facts: &Facts) -> Result<(), Stop> {
         match self.needs_probe(settings) && facts.is_out_of_reach {
-            true => Err(Stop::Wait(format!("`{}` to accept a connection", self.state.canary))),
+            true => Err(Stop::Wait(format!("`{}` to accept a connection", self.state.titles()[1]))),
             false => Ok(()),
         }
     }

@@ -57,7 +57,9 @@ impl Machine {
             None if stage.is_open() => self.roll_back(Cause::Undone, WHY),
             None if stage.is_rolled_back() => {}
             None if self.state.sizing.is_some() => {
-                return Err("its old pods are gone: apply the previous template");
+                return Err(
+                    "its old pods are gone: apply the previous template, as `kubectl rollout undo` does",
+                );
             }
             None => return Err("no earlier version is known"),
         }

@@ -12,7 +12,8 @@ impl Machine {
 
     /// `left` stays on a workload's canary, until the baseline has the pods for it.
     fn roll_back_but(&mut self, left: Percent, cause: Cause, why: &str) {
-        let State { baseline, canary, stage, step, .. } = &self.state;
+        let (State { stage, step, changed, .. }, [baseline, canary]) =
+            (&self.state, self.state.titles());
         let left = Some(left).filter(|left| *left > Percent::NONE);
         let when = match (stage, step) {
             (Stage::Promoted, _) => " after its promotion".to_owned(),
@@ -21,10 +22,15 @@ impl Machine {
         };
         let rest =
             left.map(|left| format!("; the last {left} follows as the baseline regains its pods"));
-        let sentence = format!(
-            "Rolled back from `{canary}` to `{baseline}`{when}: {why}{}.",
-            rest.unwrap_or_default()
-        );
+        let rest = rest.unwrap_or_default();
+        let mut sentence = match cause {
+            Cause::Superseded => format!("`{canary}` was replaced{when}: {why}{rest}."),
+            _ => format!("Rolled back from `{canary}` to `{baseline}`{when}: {why}{rest}."),
+        };
+        if !changed.is_empty() && cause != Cause::Superseded {
+            sentence +=
+                &format!(" What changed with it is not rolled back: {}.", changed.join(", "));
+        }
         // One `undo` goes back by one release, however often it is said.
         self.state
             .previous
@@ -43,7 +49,8 @@ impl Machine {
         self.enter(Stage::RolledBack(cause));
         self.state.sizing = sizing;
         self.state.progress.waiting = Some("every replica to apply the rollback".to_owned());
-        self.decide(Kind::RolledBack, sentence);
+        let kind = if cause == Cause::Superseded { Kind::Superseded } else { Kind::RolledBack };
+        self.decide(kind, sentence);
     }
 
     /// Takes over a rollback that a replica or an earlier leader has applied.

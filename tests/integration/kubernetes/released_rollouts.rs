@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use super::api_server::Invocation;
+use super::workloads::rig::{Pod, tag_of};
 use crate::released::{Expected, has_metrics, read};
-use crate::support::cluster::{Cluster, Kubelet, Namespace};
-use crate::support::{Backend, get, throughout, until};
+use crate::support::cluster::{Cluster, Kubelet, Load, Namespace, Release};
+use crate::support::{Backend, get, throughout, until, until_within};
 
 /// The names of rollouts, and so of their ConfigMaps, hold the namespace.
 async fn namespace(cluster: &Cluster) -> (Namespace, Vec<Vec<Backend>>) {
@@ -25,6 +27,23 @@ async fn namespace(cluster: &Cluster) -> (Namespace, Vec<Vec<Backend>>) {
         pods.push(namespace.service(name, count).await);
     }
     (namespace, pods)
+}
+
+/// It is no longer paused, has its two old pods, and has one of the canary that is not ready.
+async fn is_taken_over(namespace: &Namespace, name: &str) {
+    until_within(Duration::from_secs(60), &format!("{name} to be taken over"), async || {
+        let deployment = namespace.get("Deployment", name).await;
+        let pods = Vec::from_iter(
+            namespace.select("Pod", &format!("app={name}")).await.iter().map(Pod::of),
+        );
+        let is_canary = |pod: &&Pod| pod.tag == tag_of(&deployment["spec"]["template"]);
+        let (new, old): (Vec<_>, Vec<_>) = pods.iter().partition(is_canary);
+        assert!(old.len() == 2 && old.iter().all(|pod| pod.is_ready), "{pods:?}");
+        let is_held =
+            |pod: &Pod| !pod.is_ready && (pod.is_up || pod.is_placeholder || pod.tag == "stuck");
+        deployment["spec"]["paused"] != true && matches!(new[..], [pod] if is_held(pod))
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -65,7 +84,11 @@ async fn routes_and_workloads_in_each_phase_keep_their_status_and_their_users() 
         .await;
     }
 
-    let replica = Invocation::direct(&namespace, &["run", "--workloads"]).start("released").await;
+    // The installation that stored them had this name, and kept its state in this namespace.
+    let values = json!({"watchNamespaces": [namespace.name], "ingressClass": {"create": false}, "workloads": {"enabled": true}});
+    let release = Release::named("splitway", namespace.clone(), &[values]).await;
+    // Until the API server reaches the webhook, nothing is taken over.
+    let replica = release.spawn(&[]).await;
     replica.logged("became the leader").await;
     let expected = Expected::all("rollouts-in-cluster/rollouts.json");
     // Long enough for the leader to act on each.
@@ -77,6 +100,19 @@ async fn routes_and_workloads_in_each_phase_keep_their_status_and_their_users() 
     })
     .await;
     has_metrics(&replica, "rollouts-in-cluster/metrics.json").await;
+
+    let hosts = ["awaiting-approval", "paused", "pending", "progressing", "rolled-back"]
+        .map(|it| &*format!("deployment-{it}.test").leak());
+    let loads = join_all(hosts.map(async |host| Load::spread(&[&replica], host, 40).await)).await;
+    replica.serve_webhook(&release.name).await;
+    for name in hosts.map(|host| host.trim_end_matches(".test")) {
+        is_taken_over(&namespace, name).await;
+    }
+    for (name, expected) in &expected {
+        let host = format!("{}.test", name.rsplit('/').next().unwrap());
+        expected.assert_of(&replica, name, || get("/").host(&host)).await;
+    }
+    join_all(loads.into_iter().map(Load::finish)).await;
 
     for name in expected.keys().filter(|name| name.ends_with("awaiting-approval")) {
         let resume = Invocation::direct(&namespace, &["rollout", "resume", name]);

@@ -4,5 +4,5 @@
 mod commands;
 mod deployment;
 mod examples;
-pub(super) mod rig;
+pub mod rig;
 mod stateful_set;

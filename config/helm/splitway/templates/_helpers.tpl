@@ -57,3 +57,29 @@ subjects:
     namespace: {{ .root.Release.Namespace | quote }}
   {{- end }}
 {{- end }}
+
+{{- define "splitway.webhookName" -}}
+{{ .Release.Name }}.{{ .Release.Namespace }}.splitway.io
+{{- end }}
+
+{{/* What every webhook has. One second is the shortest timeout that Kubernetes takes. */}}
+{{- define "splitway.webhook" -}}
+admissionReviewVersions: [v1]
+sideEffects: None
+failurePolicy: Ignore
+timeoutSeconds: 1
+clientConfig:
+  service:
+    name: {{ .Release.Name }}-webhook
+    namespace: {{ .Release.Namespace | quote }}
+{{- end }}
+
+{{- define "splitway.webhook.watched" -}}
+{{ include "splitway.webhook" . }}
+namespaceSelector:
+  matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}
+    {{- with .Values.watchNamespaces }}
+    - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
+    {{- end }}
+{{- end }}

@@ -50,11 +50,25 @@
   resources: [deployments, statefulsets, replicasets]
   verbs: [list, watch, patch]
 - apiGroups: [apps]
-  resources: [statefulsets/status]
+  resources: [deployments/status, statefulsets/status]
   verbs: [patch]
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch, patch, delete]
+- apiGroups: [""]
+  resources: [pods/status]
+  verbs: [patch]
+# To name those that changed with a release.
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get]
+{{- end }}
+
+{{- define "splitway.rules.webhook" }}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations]
+  resourceNames: [{{ include "splitway.webhookName" . }}]
+  verbs: [get, patch]
 {{- end }}
 
 {{- define "splitway.rules.own" }}

@@ -128,6 +128,10 @@ spec:
               containerPort: 9901
             - name: peer
               containerPort: 9902
+            {{- if .Values.workloads.enabled }}
+            - name: webhook
+              containerPort: 9903
+            {{- end }}
           readinessProbe:
             httpGet:
               path: /readyz

@@ -15,6 +15,7 @@
 {{- range .Values.watchNamespaces | default (list "") }}
 {{ include "splitway.grant" (dict "root" $ "name" (print $name ":workloads") "namespace" . "rules" $rules) }}
 {{- end }}
+{{ include "splitway.grant" (dict "root" . "name" (print $name ":webhook") "rules" (include "splitway.rules.webhook" .)) }}
 {{- end }}
 
 {{- $own := include "splitway.rules.own" . }}

@@ -40,7 +40,8 @@ export function phaseBadge(rollout) {
  * @param {number} now
  */
 export function rolloutCard(rollout, now) {
-  const { name, route, baseline, id, since, phase } = rollout;
+  const { name, route, since, phase } = rollout;
+  const { baseline, release: id } = titles(rollout);
   const title = route === null ? name : html("a", { href: linkToRoute(route) }, name);
   const isOver = phase === "promoted" || phase === "rolled_back";
   const age = since !== null && (isOver ? `${span(now - since)} ago` : `for ${span(now - since)}`);
@@ -113,8 +114,23 @@ function stop(label, tone, state, isPresent = false) {
   );
 }
 
+/**
+ * A workload's revisions go by their images, since their names are hashes.
+ * @param {Rollout} rollout
+ */
+function titles({ id, baseline, canary, baseline_image, canary_image }) {
+  return {
+    baseline: baseline_image ?? baseline,
+    canary: canary_image ?? canary,
+    release: canary_image ?? id,
+  };
+}
+
 /** @param {Rollout} rollout */
-function evidence({ evidence: { baseline, canary }, phase, ...names }) {
+function evidence(rollout) {
+  const { phase } = rollout;
+  const { baseline, canary } = rollout.evidence;
+  const names = titles(rollout);
   // A rollback's sentence has the counts that decided it, which need not be the step's.
   if (phase === "rolled_back") return null;
   // A new step keeps the table, so that the card does not jump.
@@ -160,7 +176,9 @@ function side(name, role, seen, others) {
 }
 
 /** @param {Rollout} rollout */
-function words({ reason, waiting, advice, phase, baseline, canary }) {
+function words(rollout) {
+  const { reason, waiting, advice, phase } = rollout;
+  const { baseline, canary } = titles(rollout);
   /** @type {[string, string | null][]} */
   const all = [
     [phase === "blocked" ? "Problem" : "Last decision", reason],

@@ -77,6 +77,8 @@ interface Rollout {
   route: string | null;
   baseline: string;
   canary: string;
+  baseline_image: string | null;
+  canary_image: string | null;
   weight: number;
   steps: number[];
   step: number | null;

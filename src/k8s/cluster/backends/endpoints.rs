@@ -34,7 +34,7 @@ impl Backends {
 #[derive(Clone, Copy)]
 pub(super) struct Endpoint {
     address: SocketAddr,
-    readiness: Readiness,
+    pub(super) readiness: Readiness,
     is_second_family: bool,
 }
 

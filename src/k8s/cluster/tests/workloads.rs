@@ -9,7 +9,7 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 
 use super::*;
 use crate::k8s::objects::StoredRollout;
-use crate::k8s::objects::workloads::{HELD, Manifest, ROLLOUT, wire};
+use crate::k8s::objects::workloads::{Manifest, PHASE, ROLLOUT, wire};
 use crate::k8s::workloads::Inventory;
 use crate::model::{FromFile, Kind, Name, ObjectRef, Port, ServiceRef};
 use crate::rollout::{Cause, Stage, State};
@@ -78,7 +78,8 @@ fn owned(name: &str, kind: &str, owner: &str, revision: u8) -> Value {
 }
 
 fn pod(name: &str, metadata: Value) -> Change {
-    let pod = from_value::<wire::Pod>(json!({ "metadata": metadata })).unwrap();
+    let status = json!({ "conditions": [{ "type": "Ready", "status": "True" }] });
+    let pod = from_value::<wire::Pod>(json!({ "metadata": metadata, "status": status })).unwrap();
     Change::Pod(key("red", name), Some(pod.into()))
 }
 
@@ -131,7 +132,7 @@ fn staged(mut events: Vec<Event>, stage: Stage) -> Vec<Event> {
     let snapshot = replica.cluster.workload(&NAME.parse().unwrap()).unwrap();
     let state = snapshot.state(&snapshot.declare().unwrap());
     let step = state.steps.first().copied().filter(|_| stage != Stage::Starting);
-    events.push(Event::Stored(State { stage, step, run: 1, ..state }.into()));
+    events.push(Event::Stored(State { stage, step, run: 1, since: i64::MAX, ..state }.into()));
     events
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::k8s::cluster::multi_map::MultiMap;
 use crate::k8s::objects::PodRef;
 use crate::k8s::objects::workloads::{Dependent, Owner, Pod, ReplicaSet};
-use crate::model::{Key, Kind, Name, ObjectRef};
+use crate::model::{Key, Kind, ObjectRef};
 
 #[derive(Default)]
 pub(super) struct Dependents {
@@ -14,8 +14,9 @@ pub(super) struct Dependents {
 }
 
 /// What an endpoint's pod is to one workload.
+#[derive(Clone, Copy)]
 pub(super) enum Membership<'a> {
-    Revision(&'a Name),
+    Own(&'a Pod),
     Foreign,
     Unseen,
 }
@@ -54,6 +55,10 @@ impl Dependents {
         (sets, pods)
     }
 
+    pub(super) fn deployment_of(&self, set: &Key) -> Option<Option<&str>> {
+        Some(self.sets.all.get(set)?.owned().map(|(owner, _)| &*owner.name))
+    }
+
     pub(super) fn membership(&self, id: &ObjectRef, wanted: &PodRef) -> Membership<'_> {
         let key = |name| Key { namespace: id.key.namespace.clone(), name: Clone::clone(name) };
         let (owner, pod) = match self.pods.all.get(&key(&wanted.name)).map(Dependent::owned) {
@@ -74,7 +79,7 @@ impl Dependents {
             },
         };
         match owner.kind == Some(id.kind) && owner.name == id.key.name {
-            true => Membership::Revision(&pod.revision),
+            true => Membership::Own(pod),
             false => Membership::Foreign,
         }
     }

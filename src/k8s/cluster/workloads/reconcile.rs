@@ -2,16 +2,17 @@
 
 use std::mem::take;
 
-use super::{Sides, Workloads};
+use super::{ROUTE_GRACE, Sides, Workloads};
 use crate::control::{Control, Workload};
 use crate::k8s::cluster::backends::Backends;
 use crate::k8s::cluster::problems::{Problem, Problems};
 use crate::k8s::cluster::rollouts::Rollouts;
-use crate::k8s::objects::workloads::{HELD, Manifest, ROLLOUT};
+use crate::k8s::objects::workloads::{HELD, Manifest, PHASE, ROLLOUT};
 use crate::k8s::objects::{Fault, Reason};
 use crate::k8s::translate::cannot_judge;
-use crate::k8s::workloads::plan::Declaration;
-use crate::model::{Kind, ObjectRef};
+use crate::k8s::workloads::plan::{Declaration, NO_WEBHOOK, Snapshot};
+use crate::model::{Key, Kind, ObjectRef};
+use crate::rollout::Phase;
 
 impl Workloads {
     /// Routes follow at `publish`, so `backends` must be reconciled before that. True if any
@@ -25,6 +26,12 @@ impl Workloads {
     ) -> bool {
         for service in backends.take_renamed() {
             self.stale.extend(self.selection.workloads(&service).iter().cloned());
+        }
+        for id in self.stale.clone() {
+            let has_rollout = self.snapshot(&id, rollouts).is_some_and(|it| it.settings.is_some());
+            let labels =
+                self.entries.get(&id).filter(|_| has_rollout).map(|it| it.manifest.labels.clone());
+            self.selection.set_labels(&id, labels, &mut self.stale);
         }
         take(&mut self.selection.changed).iter().for_each(|service| backends.mark(service));
         let stale = take(&mut self.stale);
@@ -62,10 +69,16 @@ impl Workloads {
         let governed =
             self.selection.services(id).iter().filter(|it| self.governor(it) == Some(id));
         let pairs: Vec<_> = governed.flat_map(|service| backends.pairs(service)).collect();
-        self.entries.get_mut(id)?.is_routed = !pairs.is_empty();
+        let entry = self.entries.get_mut(id)?;
+        entry.is_routed = !pairs.is_empty();
+        if entry.is_routed || entry.reading.settings.is_none() {
+            entry.grace = ROUTE_GRACE;
+        } else if !self.is_following {
+            entry.grace = 0;
+        }
         let snapshot = self.snapshot(id, rollouts)?;
         let declaration = snapshot.declare();
-        let sides = declaration.as_ref().map(|it| Sides::new(&snapshot, &snapshot.state(it)));
+        let sides = declaration.as_ref().map(|it| Sides::new(&snapshot, it));
         let workload = match declaration {
             Some(Declaration { release, fleet }) => {
                 Workload::Declared { release, fleet, backends: pairs }
@@ -91,8 +104,11 @@ impl Workloads {
         // A workload that has lost its only Service to another has already been told why no route
         // leads to it.
         if entry.reading.settings.is_some() && (entry.is_routed || shared.is_empty()) {
-            let obstacle = self.snapshot(id, rollouts).and_then(|snapshot| snapshot.obstacle());
-            faults.extend(obstacle.map(cannot_judge));
+            let is_routed = entry.is_routed || entry.grace > 0;
+            let obstacle =
+                self.snapshot(id, rollouts).and_then(|it| Snapshot { is_routed, ..it }.obstacle());
+            let lacks_webhook = self.lacks_webhook && id.kind == Kind::Deployment;
+            faults.extend(obstacle.or(lacks_webhook.then_some(NO_WEBHOOK)).map(cannot_judge));
         }
         faults.extend(shared);
         faults
@@ -119,16 +135,20 @@ fn describe_off(id: &ObjectRef, manifest: &Manifest) -> Option<String> {
     let off = format!(
         "`{ROLLOUT}` has no effect, since Splitway runs without `--workloads` (in Helm, `workloads.enabled`)"
     );
-    if manifest.annotations.get(HELD).is_none() {
-        return manifest.annotations.get(ROLLOUT).map(|_| off);
-    }
-    let spec = match id.kind {
-        Kind::Deployment => r#"{"paused":false}"#,
-        _ => r#"{"updateStrategy":{"rollingUpdate":{"partition":0}}}"#,
+    let (ObjectRef { kind, key: Key { namespace, name } }, annotations) =
+        (id, &manifest.annotations);
+    let command = match kind {
+        Kind::Deployment
+            if annotations.get(PHASE).is_some_and(|it| it != Phase::Promoted.label()) =>
+        {
+            format!("rollout restart deployment {name}")
+        }
+        Kind::StatefulSet if annotations.get(HELD).is_some() => format!(
+            r#"patch statefulset {name} --type=merge -p '{{"metadata":{{"annotations":{{"{HELD}":null}}}},"spec":{{"updateStrategy":{{"rollingUpdate":{{"partition":0}}}}}}}}'"#
+        ),
+        _ => return annotations.get(ROLLOUT).map(|_| off),
     };
-    let (kind, key) = (id.kind.lowercase(), &id.key);
     Some(format!(
-        r#"{off}. A rollout still holds it; this lets its template go out to every pod: kubectl -n {} patch {kind} {} --type=merge -p '{{"metadata":{{"annotations":{{"{HELD}":null}}}},"spec":{spec}}}'"#,
-        key.namespace, key.name
+        "{off}. If a rollout still holds it, this lets its template go out to every pod: kubectl -n {namespace} {command}"
     ))
 }

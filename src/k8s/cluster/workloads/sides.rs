@@ -1,9 +1,10 @@
 //! Which backend each of a workload's revisions is in.
 
 use super::dependents::Membership;
-use crate::k8s::workloads::plan::Snapshot;
-use crate::model::Name;
-use crate::rollout::{Stage, State};
+use crate::k8s::objects::workloads::Pod;
+use crate::k8s::workloads::plan::{Declaration, Snapshot};
+use crate::model::{Name, Origin};
+use crate::rollout::{Kind, Stage};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::k8s::cluster) enum Side {
@@ -22,7 +23,8 @@ pub(super) enum Sides {
     /// The workload's releases are not judged, so traffic follows the ready pods.
     Undivided,
     Divided {
-        serving: Name,
+        /// Two, while the workload's own controller takes it back to the revision before.
+        serving: Vec<Name>,
         canary: Name,
         /// The revisions that have served before. `None`: any may have.
         proven: Option<Vec<Name>>,
@@ -30,18 +32,26 @@ pub(super) enum Sides {
 }
 
 impl Sides {
-    pub(super) fn new(snapshot: &Snapshot, state: &State) -> Self {
+    pub(super) fn new(snapshot: &Snapshot, declaration: &Declaration) -> Self {
+        let (state, origin) = (snapshot.state(declaration), declaration.release.origin);
         let is_adopted = state.baseline == state.canary;
-        if is_adopted && snapshot.obstacle().is_some() {
+        let is_unjudged = matches!(origin, Origin::Unjudged(_))
+            || state.is_updating()
+                && state.decisions.last().is_some_and(|it| it.kind == Kind::NotJudged);
+        if is_adopted && (is_unjudged || snapshot.obstacle().is_some()) {
             return Self::Undivided;
         }
+        let serving = match origin == Origin::Return || state.is_updating() {
+            true => vec![state.baseline.clone(), state.canary.clone()],
+            false => vec![state.serving().clone()],
+        };
         // The annotation is new, and may have come in the middle of an ordinary update.
         let is_first = state.former.is_empty() && (is_adopted || state.stage == Stage::Starting);
         // A promotion that is seen before its template looks like the start of a way back.
         let is_on_trial = |it: &Name| *it == state.canary && state.stage != Stage::Starting;
         let proven = state.former.iter().chain([&state.baseline]).filter(|it| !is_on_trial(it));
         Self::Divided {
-            serving: state.serving().clone(),
+            serving,
             canary: state.canary.clone(),
             proven: (!is_first).then(|| proven.cloned().collect()),
         }
@@ -50,11 +60,11 @@ impl Sides {
     pub(super) fn of(&self, pod: Membership) -> Side {
         let Self::Divided { serving, canary, proven } = self else { return Side::Stable };
         match pod {
-            Membership::Revision(revision) if revision != serving => Side::Apart {
+            Membership::Own(Pod { revision, .. }) if !serving.contains(revision) => Side::Apart {
                 is_canary: revision == canary,
                 stands_by: proven.as_ref().is_none_or(|proven| proven.contains(revision)),
             },
-            Membership::Revision(_) | Membership::Foreign => Side::Stable,
+            Membership::Own(_) | Membership::Foreign => Side::Stable,
             Membership::Unseen => Side::Unseen,
         }
     }

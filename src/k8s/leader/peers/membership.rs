@@ -22,6 +22,7 @@ use crate::k8s::leader::{identity, mark_as_ours};
 const RESOURCE: &str = "leases";
 const ADDRESS: &str = "splitway.io/peer-address";
 const KEY: &str = "splitway.io/peer-key";
+const CERTIFICATE: &str = "splitway.io/webhook-certificate";
 
 const RENEW_EVERY: Duration = Duration::from_secs(4);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
@@ -38,6 +39,8 @@ pub(super) struct Membership {
     name: String,
     identity: String,
     address: Advertised,
+    /// With which this replica serves the webhook, if it does.
+    certificate: Option<String>,
     replica: Rc<Replica>,
     /// The first write of the Lease has succeeded or failed.
     has_tried: Cell<bool>,
@@ -48,6 +51,7 @@ impl Membership {
         api: Api<Lease>,
         installation: &str,
         address: Advertised,
+        certificate: Option<String>,
         replica: Rc<Replica>,
     ) -> Self {
         Self {
@@ -56,6 +60,7 @@ impl Membership {
             name: format!("{installation}-replica-{:016x}", rand::random::<u64>()),
             identity: identity(),
             address,
+            certificate,
             replica,
             has_tried: Cell::new(false),
         }
@@ -97,6 +102,9 @@ impl Membership {
             (ADDRESS.to_owned(), address.to_string()),
             (KEY.to_owned(), self.replica.signer.key().to_string()),
         ]);
+        lease
+            .annotations_mut()
+            .extend(self.certificate.clone().map(|it| (CERTIFICATE.to_owned(), it)));
         lease.spec = Some(LeaseSpec {
             holder_identity: Some(self.identity.clone()),
             lease_duration_seconds: Some(LEASE_SECONDS.into()),
@@ -133,12 +141,25 @@ impl Membership {
         }
     }
 
-    async fn list(&self) -> Result<(), String> {
+    async fn others(&self) -> Result<Vec<Lease>, String> {
         let params = ListParams::default().labels(&format!("{LABEL}={}", self.installation));
         let leases = send("list", RESOURCE, self.api.list(&params)).await?;
-        let others = leases.iter().map(member).filter(|member| member.lease != self.name);
+        Ok(leases.into_iter().filter(|lease| lease.name_any() != self.name).collect())
+    }
+
+    pub(super) async fn certificates(&self) -> Result<Vec<String>, String> {
+        Ok(self
+            .others()
+            .await?
+            .iter()
+            .filter_map(|it| it.annotations().get(CERTIFICATE).cloned())
+            .collect())
+    }
+
+    async fn list(&self) -> Result<(), String> {
+        let others = self.others().await?;
         let mut members = self.replica.members.borrow_mut();
-        members.listed(others, Instant::now());
+        members.listed(others.iter().map(member), Instant::now());
         self.replica.control.borrow_mut().set_turn(members.before(&self.name) as u32);
         self.replica.listed.send_replace(());
         Ok(())

@@ -1,6 +1,5 @@
 //! Answers the other replicas, and nobody else: reports can be taken only once, and a rollback moves traffic.
 
-use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::rc::Rc;
 use std::time::Duration;
@@ -15,12 +14,12 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::task::{JoinHandle, spawn_local, yield_now};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::Replica;
 use super::client::Rollbacks;
 use super::signing::Ticket;
+use crate::k8s::api::listen::accept;
 use crate::model::Name;
 
 pub(super) const REPORTS: &str = "/v1/reports";
@@ -30,29 +29,12 @@ pub(super) const LARGEST_BODY: usize = 16 << 20;
 /// The header with the signature of a body.
 pub(super) const SEAL: &str = "splitway-signature";
 
-const MOST_CONNECTIONS: usize = 64;
 /// The smallest buffer that hyper accepts.
 const LARGEST_HEAD: usize = 8192;
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(2);
-/// An error such as a lack of file descriptors would come straight back.
-const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(500);
 
 pub(super) async fn serve(listener: TcpListener, replica: Rc<Replica>) {
-    let mut open = VecDeque::<JoinHandle<()>>::new();
-    loop {
-        match listener.accept().await {
-            Ok((stream, _)) => open.push_back(spawn_local(converse(stream, replica.clone()))),
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept a connection from a replica");
-                sleep(PAUSE_AFTER_ERROR).await;
-            }
-        }
-        open.retain(|task| !task.is_finished());
-        // The oldest connection makes room, so that idle ones cannot keep the leader out.
-        let excess = open.len().saturating_sub(MOST_CONNECTIONS);
-        open.drain(..excess).for_each(|task| task.abort());
-        yield_now().await;
-    }
+    accept(listener, |stream| converse(stream, replica.clone())).await;
 }
 
 async fn converse(stream: TcpStream, replica: Rc<Replica>) {
@@ -133,6 +115,7 @@ mod tests {
 
     use super::*;
     use crate::control::Control;
+    use crate::k8s::api::listen::MOST_CONNECTIONS;
     use crate::k8s::leader::peers::client::ask;
     use crate::k8s::leader::peers::{Member, Signer};
 

@@ -1,18 +1,20 @@
 //! From what was read to what is kept.
 
+use std::time::Duration;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::Value;
 
-use super::template::HASH_LABEL;
+use super::template::Template;
 use super::wire::{self, Lean, Spec, Status};
 use super::{
-    COST, Dependent, Deployment, HELD, Manifest, Owner, PHASE, Pairs, Pod, REASON, ReplicaSet,
-    StatefulSet, Workload, WorkloadSpec,
+    DESIRED_REPLICAS, Dependent, Deployment, HASH_LABEL, HELD, Manifest, Owner, PHASE, Pairs,
+    REASON, ReplicaSet, StatefulSet, Workload, WorkloadSpec, strategy,
 };
 use crate::k8s::objects::convert::created;
 use crate::k8s::objects::{Annotations, FIELD_MANAGER, PREFIX};
 use crate::model::{Kind, Name};
+use crate::rollout::Update;
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const PARTITION_FIELD: &str = "/f:spec/f:updateStrategy/f:rollingUpdate/f:partition";
@@ -31,8 +33,14 @@ impl From<&ObjectMeta> for Manifest {
 
 impl From<wire::Deployment> for Manifest {
     fn from(object: wire::Deployment) -> Self {
-        let (meta, spec) = (&object.metadata, &object.spec);
-        let (max_surge, max_unavailable) = if is_rolling(spec) { fenceposts(spec) } else { (0, 0) };
+        let (meta, spec, status) = (&object.metadata, &object.spec, &object.status);
+        let (limits, replicas) = (&spec.strategy.rolling_update, replicas(spec));
+        let (max_surge, max_unavailable) =
+            if is_rolling(spec) { strategy::fenceposts(limits, replicas) } else { (0, 0) };
+        let is_own = |(name, value): &(Box<str>, Box<str>)| {
+            (&**name, &**value) == ("app.kubernetes.io/name", "splitway")
+        };
+        let deadline = spec.progress_deadline_seconds.filter(|seconds| *seconds < i32::MAX as u32);
         let spec = WorkloadSpec::Deployment(Deployment {
             template: spec.template.digest,
             paused: spec.paused,
@@ -40,8 +48,14 @@ impl From<wire::Deployment> for Manifest {
             is_rolling: is_rolling(spec),
             max_surge,
             max_unavailable,
+            own_limit: strategy::own_limit(meta, limits, replicas),
+            deadline: deadline.map(|seconds| Duration::from_secs(seconds.into())),
+            progress: strategy::progress(status),
+            is_exempt: meta.namespace.as_deref() == Some("kube-system")
+                || spec.template.labels.iter().any(is_own),
         });
-        manifest(object, spec)
+        let update = strategy::update(status, replicas);
+        manifest(object, spec, update)
     }
 }
 
@@ -50,6 +64,9 @@ impl From<wire::StatefulSet> for Manifest {
         let (meta, spec, status) = (&object.metadata, &object.spec, &object.status);
         let revision =
             |name: &Option<String>| name.as_ref().filter(|it| !it.is_empty()).map(Name::of_object);
+        let updated =
+            status.updated_replicas.saturating_add(spec.strategy.rolling_update.partition);
+        let is_complete = !is_rolling(spec) || status.ready_replicas.min(updated) >= replicas(spec);
         let spec = WorkloadSpec::StatefulSet(StatefulSet {
             is_rolling: is_rolling(spec),
             partition: spec.strategy.rolling_update.partition,
@@ -61,30 +78,36 @@ impl From<wire::StatefulSet> for Manifest {
             current_revision: revision(&status.current_revision),
             update_revision: revision(&status.update_revision),
         });
-        manifest(object, spec)
+        manifest(object, spec, if is_complete { Update::Complete } else { Update::UnderWay })
     }
 }
 
-fn manifest<K>(object: Lean<K, Spec, Status>, spec: WorkloadSpec) -> Manifest {
+fn manifest<K>(object: Lean<K, Spec, Status>, spec: WorkloadSpec, update: Update) -> Manifest {
     let (meta, mut manifest) = (&object.metadata, Manifest::from(&object.metadata));
     let text = |name| annotation(meta, name).map(str::to_owned);
+    let (replicas, is_observed) =
+        (replicas(&object.spec), object.status.observed_generation >= meta.generation);
+    let template = Some(object.spec.template).filter(|_| !manifest.annotations.is_empty());
+    let Template { labels, images, inputs, .. } = template.unwrap_or_default();
+    manifest.labels = labels;
     manifest.workload = Some(Workload {
         uid: manifest.uid.clone(),
         resource_version: meta.resource_version.as_deref().unwrap_or_default().into(),
-        is_observed: object.status.observed_generation >= meta.generation,
+        is_observed,
         is_deleted: meta.deletion_timestamp.is_some(),
-        replicas: replicas(&object.spec),
+        created: manifest.created,
+        update: if is_observed { update } else { Update::UnderWay },
+        replicas,
         is_held: is_held(meta),
         published: text(PHASE).map(|phase| (phase, text(REASON).unwrap_or_default())),
+        images,
+        inputs,
         spec,
     });
-    if !manifest.annotations.is_empty() {
-        manifest.labels = object.spec.template.labels;
-    }
     manifest
 }
 
-fn annotation<'a>(meta: &'a ObjectMeta, name: &str) -> Option<&'a str> {
+pub(super) fn annotation<'a>(meta: &'a ObjectMeta, name: &str) -> Option<&'a str> {
     meta.annotations.as_ref()?.get(name).map(String::as_str)
 }
 
@@ -100,27 +123,17 @@ fn is_rolling(spec: &Spec) -> bool {
     spec.strategy.r#type.as_deref().is_none_or(|name| name == "RollingUpdate")
 }
 
-/// The surge and the unavailable pods, as the Deployment controller's `ResolveFenceposts` has them.
-fn fenceposts(spec: &Spec) -> (u32, u32) {
-    let (limits, replicas) = (&spec.strategy.rolling_update, replicas(spec));
-    let hundredths = |limit: &Option<IntOrString>| match limit {
-        Some(IntOrString::Int(pods)) => u64::try_from(*pods).unwrap_or(0) * 100,
-        Some(IntOrString::String(share)) => {
-            u64::from(share.trim_end_matches('%').parse::<u32>().unwrap_or(0)) * u64::from(replicas)
-        }
-        None => 25 * u64::from(replicas),
-    };
-    let surge = hundredths(&limits.max_surge).div_ceil(100);
-    let unavailable = (hundredths(&limits.max_unavailable) / 100).max(u64::from(surge == 0));
-    let [surge, unavailable] = [surge, unavailable].map(|it| it.try_into().unwrap_or(u32::MAX));
-    (surge, unavailable.min(replicas))
-}
-
 /// A client-side apply of a value that is there already takes no ownership of it.
 fn has_others_pause(meta: &ObjectMeta) -> bool {
-    let applied = || serde_json::from_str::<Value>(annotation(meta, LAST_APPLIED)?).ok();
-    others_own(meta, "/f:spec/f:paused")
-        || applied().is_some_and(|applied| applied["spec"]["paused"] == true)
+    others_own(meta, "/f:spec/f:paused") || last_applied(meta, "/spec/paused") == Some(true.into())
+}
+
+/// A field of the manifest that `kubectl apply` was last given.
+pub(super) fn last_applied(meta: &ObjectMeta, field: &str) -> Option<Value> {
+    serde_json::from_str::<Value>(annotation(meta, LAST_APPLIED)?)
+        .ok()?
+        .pointer_mut(field)
+        .map(Value::take)
 }
 
 fn others_own(meta: &ObjectMeta, field: &str) -> bool {
@@ -142,42 +155,19 @@ impl From<wire::ReplicaSet> for Dependent<ReplicaSet> {
             replicas: replicas(&spec),
             created: created(&meta),
             is_marked: spec.template.is_marked,
+            has_desired_replicas: annotation(&meta, DESIRED_REPLICAS).is_some(),
+            number: annotation(&meta, "deployment.kubernetes.io/revision").map(Into::into),
+            images: spec.template.images,
         };
         Self::Of(Box::new((owner, set)))
     }
 }
 
-impl From<wire::Pod> for Dependent<Pod> {
-    fn from(Lean { metadata: meta, status, .. }: wire::Pod) -> Self {
-        let Some(owner) = owner(&meta) else { return Self::Foreign };
-        let revision = match owner.kind {
-            None => revision(&meta, HASH_LABEL),
-            Some(Kind::StatefulSet) => revision(&meta, "controller-revision-hash"),
-            Some(_) => None,
-        };
-        let Some(revision) = revision else { return Self::Foreign };
-        let ready = status.conditions.iter().find(|it| it.r#type == "Ready" && it.status == "True");
-        let pod = Pod {
-            name: meta.name.as_deref().unwrap_or_default().into(),
-            uid: meta.uid.as_deref().unwrap_or_default().into(),
-            revision,
-            created: created(&meta),
-            ready_since: ready.map(|ready| {
-                ready.last_transition_time.as_ref().map_or(created(&meta), |at| at.0.as_second())
-            }),
-            is_leaving: meta.deletion_timestamp.is_some()
-                || matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")),
-            cost: annotation(&meta, COST).map(Into::into),
-        };
-        Self::Of(Box::new((owner, pod)))
-    }
-}
-
-fn revision(meta: &ObjectMeta, label: &str) -> Option<Name> {
+pub(super) fn revision(meta: &ObjectMeta, label: &str) -> Option<Name> {
     meta.labels.as_ref()?.get(label).map(Name::of_object)
 }
 
-fn owner(meta: &ObjectMeta) -> Option<Owner> {
+pub(super) fn owner(meta: &ObjectMeta) -> Option<Owner> {
     let owner = meta.owner_references.iter().flatten().find(|it| it.controller == Some(true))?;
     let kind = match (&*owner.api_version, &*owner.kind) {
         ("apps/v1", "Deployment") => Some(Kind::Deployment),

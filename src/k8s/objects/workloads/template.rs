@@ -1,20 +1,25 @@
 //! A pod template, reduced as soon as it is read.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{MARK, Pairs};
+use super::{HASH_LABEL, Input, MARK, Pairs};
 
-pub(super) const HASH_LABEL: &str = "pod-template-hash";
+const MOST_INPUTS: usize = 32;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "Value")]
 pub(super) struct Template {
-    /// Equal for a Deployment and the ReplicaSet that was made for it, even with Splitway's mark.
+    /// Equal for a Deployment and the ReplicaSet that was made for it, even with the mark.
     pub(super) digest: u64,
     pub(super) labels: Pairs,
     pub(super) is_marked: bool,
+    /// With spaces between them.
+    pub(super) images: Box<str>,
+    pub(super) inputs: Box<[Input]>,
 }
 
 impl From<Value> for Template {
@@ -35,7 +40,29 @@ impl From<Value> for Template {
         let labels =
             labels.filter_map(|(name, value)| Some((name.as_str().into(), value.as_str()?.into())));
         let digest = xxh3_64(template.to_string().as_bytes());
-        Self { digest, labels: labels.collect(), is_marked }
+        let containers =
+            ["containers", "initContainers"].map(|list| template["spec"][list].as_array());
+        let images =
+            containers.into_iter().flatten().flatten().filter_map(|it| it["image"].as_str());
+        let (images, mut inputs) = (Vec::from_iter(images).join(" ").into(), BTreeSet::new());
+        find_inputs(&template["spec"], &mut inputs);
+        let inputs = inputs.into_iter().take(MOST_INPUTS).collect();
+        Self { digest, labels: labels.collect(), is_marked, images, inputs }
+    }
+}
+
+/// Looks through volumes, their projected sources, and the containers' environments alike.
+fn find_inputs(value: &Value, found: &mut BTreeSet<Input>) {
+    value.as_array().into_iter().flatten().for_each(|item| find_inputs(item, found));
+    for (key, field) in value.as_object().into_iter().flatten() {
+        let name = field["name"].as_str().or(field["secretName"].as_str()).map(Box::from);
+        match &**key {
+            "configMap" | "configMapRef" | "configMapKeyRef" => {
+                found.extend(name.map(Input::ConfigMap))
+            }
+            "secret" | "secretRef" | "secretKeyRef" => found.extend(name.map(Input::Secret)),
+            _ => find_inputs(field, found),
+        }
     }
 }
 

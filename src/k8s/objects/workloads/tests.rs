@@ -1,7 +1,10 @@
 use serde_json::{Value, from_value, json};
 
 use super::template::Template;
-use super::{Deployment, HELD, MARK, Manifest, WorkloadSpec, wire};
+use super::{
+    Dependent, Deployment, GATE, HASH_LABEL, HELD, Input, MARK, Manifest, ORIGINAL_LIMIT,
+    WorkloadSpec, wire,
+};
 
 fn deployment(metadata: Value, spec: Value) -> Deployment {
     let object: wire::Deployment =
@@ -59,4 +62,78 @@ fn a_pause_is_the_users_unless_it_is_splitways_alone() {
     assert!(is_users(json!({ HELD: "true" }), "helm"));
     let applied = "kubectl.kubernetes.io/last-applied-configuration";
     assert!(is_users(json!({ HELD: "true", applied: r#"{"spec":{"paused":true}}"# }), "splitway"));
+}
+
+#[test]
+fn a_limit_is_the_default_unless_a_manifest_is_known_to_state_it() {
+    let field =
+        json!({ "f:spec": { "f:strategy": { "f:rollingUpdate": { "f:maxUnavailable": {} } } } });
+    let owned = |operation: &str| json!([{ "operation": operation, "fieldsV1": field }]);
+    let strategy =
+        |limit: Value| json!({ "strategy": { "rollingUpdate": { "maxUnavailable": limit } } });
+    let applied = |limit| {
+        let manifest = json!({ "spec": strategy(limit) }).to_string();
+        json!({ "kubectl.kubernetes.io/last-applied-configuration": manifest, ORIGINAL_LIMIT: "25%" })
+    };
+    let noted = json!({ ORIGINAL_LIMIT: "25%" });
+    for (metadata, limit, wanted) in [
+        (json!({ "managedFields": owned("Update") }), json!("25%"), ("25%", true, false)),
+        (json!({ "managedFields": owned("Apply") }), json!("25%"), ("25%", false, false)),
+        (json!({ "annotations": applied(json!("25%")) }), json!("25%"), ("25%", false, false)),
+        (json!({ "annotations": noted }), json!(0), ("25%", true, true)),
+        (json!({ "annotations": noted }), json!(1), ("1", false, false)),
+        (json!({ "annotations": applied(json!(0)) }), json!(0), ("0", false, false)),
+        (json!({}), json!(0), ("0", false, false)),
+    ] {
+        let own = deployment(metadata.clone(), strategy(limit)).own_limit;
+        assert_eq!((&*own.text, own.is_default, own.is_replaced), wanted, "{metadata}");
+    }
+}
+
+#[test]
+fn a_gated_pod_is_up_unless_something_else_keeps_it_from_being_ready() {
+    let is_up = |gates: &[&str], conditions: &[(&str, bool, u8)]| {
+        let owner = json!({ "apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "a", "uid": "u", "controller": true });
+        let conditions = conditions.iter().map(|(name, holds, second)| {
+            let (status, at) =
+                (if *holds { "True" } else { "False" }, format!("2026-01-01T00:00:0{second}Z"));
+            json!({ "type": name, "status": status, "lastTransitionTime": at })
+        });
+        let pod = json!({
+            "metadata": { "labels": { HASH_LABEL: "h" }, "ownerReferences": [owner] },
+            "spec": { "readinessGates": Vec::from_iter(gates.iter().map(|it| json!({ "conditionType": it }))) },
+            "status": { "conditions": Vec::from_iter(conditions) },
+        });
+        Dependent::from(from_value::<wire::Pod>(pod).unwrap()).owned().unwrap().1.is_up
+    };
+    let (unready, started) = (("Ready", false, 0), ("ContainersReady", true, 1));
+    assert!(is_up(&[GATE], &[unready, started]));
+    assert!(
+        is_up(&[GATE], &[unready, started, (GATE, true, 2)]),
+        "its kubelet has yet to see the gate open"
+    );
+    assert!(!is_up(&[GATE], &[("Ready", false, 3), started, (GATE, true, 2)]), "its node is lost");
+    assert!(!is_up(&[GATE], &[unready, ("ContainersReady", false, 0)]));
+    assert!(!is_up(&[GATE, "example.com/balancer"], &[unready, started]));
+    assert!(!is_up(&[], &[unready, started]));
+}
+
+#[test]
+fn a_template_names_what_its_pods_read() {
+    let container = json!({
+        "image": "shop:v1",
+        "envFrom": [{ "configMapRef": { "name": "a" } }],
+        "env": [{ "name": "secret", "valueFrom": { "secretKeyRef": { "name": "c" } } }],
+    });
+    let volumes = json!([
+        { "secret": { "secretName": "d" } },
+        { "projected": { "sources": [{ "configMap": { "name": "b" } }] } },
+    ]);
+    let template: Template =
+        from_value(json!({ "spec": { "containers": [container], "volumes": volumes } })).unwrap();
+    let [a, b, c, d] = ["a", "b", "c", "d"].map(Box::from);
+    assert_eq!(
+        *template.inputs,
+        [Input::ConfigMap(a), Input::ConfigMap(b), Input::Secret(c), Input::Secret(d)]
+    );
 }

@@ -1,8 +1,10 @@
 //! What is kept of a workload and of what it owns.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::model::Name;
+use crate::rollout::Update;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Workload {
@@ -11,12 +13,25 @@ pub(crate) struct Workload {
     /// Its controller has seen its present spec.
     pub(crate) is_observed: bool,
     pub(crate) is_deleted: bool,
+    pub(crate) created: i64,
+    pub(crate) update: Update,
     pub(crate) replicas: u32,
     /// Splitway has paused or partitioned it, by its annotation.
     pub(crate) is_held: bool,
     /// The phase and the reason in its annotations.
     pub(crate) published: Option<(String, String)>,
+    /// Those of its template, with spaces between them. Like `inputs`, they are kept only for a
+    /// workload with an annotation of Splitway's.
+    pub(crate) images: Box<str>,
+    pub(crate) inputs: Box<[Input]>,
     pub(crate) spec: WorkloadSpec,
+}
+
+/// An object of the same namespace that a pod reads.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Input {
+    ConfigMap(Box<str>),
+    Secret(Box<str>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,6 +51,36 @@ pub(crate) struct Deployment {
     /// In pods, rounded as its controller rounds them.
     pub(crate) max_surge: u32,
     pub(crate) max_unavailable: u32,
+    pub(crate) own_limit: OwnLimit,
+    /// Its `progressDeadlineSeconds`.
+    pub(crate) deadline: Option<Duration>,
+    pub(crate) progress: Option<Progress>,
+    /// The webhook is not sent its pods.
+    pub(crate) is_exempt: bool,
+}
+
+/// A Deployment's `maxUnavailable` as it is without Splitway.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct OwnLimit {
+    /// A count or a percentage.
+    pub(crate) text: Box<str>,
+    pub(crate) pods: u32,
+    /// No manifest is known to state it.
+    pub(crate) is_default: bool,
+    /// Splitway has set the field to 0.
+    pub(crate) is_replaced: bool,
+    /// The annotation that keeps the value is there, if only from an earlier release.
+    pub(crate) is_noted: bool,
+}
+
+/// A Deployment's condition `Progressing`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Progress {
+    pub(crate) updated: i64,
+    pub(crate) has_timed_out: bool,
+    /// It still says that the last release is complete. The controller leaves it so if its first write
+    /// for the next meets another's, and then never applies the deadline.
+    pub(crate) is_stale: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -57,11 +102,17 @@ pub(crate) struct ReplicaSet {
     pub(crate) name: Arc<str>,
     /// Its `pod-template-hash`.
     pub(crate) revision: Name,
-    /// The template's digest, without that label and Splitway's mark, so it equals its Deployment's.
+    /// The template's digest, without that label and the mark, so it equals its Deployment's.
     pub(crate) template: u64,
     pub(crate) replicas: u32,
     pub(crate) created: i64,
     pub(crate) is_marked: bool,
+    /// Its controller has noted the `replicas` for which it was last scaled.
+    pub(crate) has_desired_replicas: bool,
+    /// The revision's number in `kubectl rollout history`.
+    pub(crate) number: Option<Box<str>>,
+    /// With spaces between them.
+    pub(crate) images: Box<str>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -76,6 +127,25 @@ pub(crate) struct Pod {
     pub(crate) is_leaving: bool,
     /// Its `pod-deletion-cost`.
     pub(crate) cost: Option<Box<str>>,
+    /// The gate that holds it now.
+    pub(crate) gate: Option<Gate>,
+    /// It has Splitway's readiness gate, be that open or not.
+    pub(crate) was_gated: bool,
+    /// It is ready, or would be but for that gate.
+    pub(crate) is_up: bool,
+    /// A container has restarted, or has stopped being ready.
+    pub(crate) has_failed: bool,
+    /// Only for a StatefulSet's pod, whose revision has no ReplicaSet to tell them.
+    pub(crate) images: Option<Box<str>>,
+}
+
+/// How the webhook keeps a pod from serving.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Gate {
+    /// It runs, and only Splitway sends it requests.
+    Readiness,
+    /// It never starts.
+    Scheduling,
 }
 
 impl Pod {

@@ -20,7 +20,7 @@ use super::template::Template;
 pub(crate) type Deployment = Lean<apps::Deployment, Spec, Status>;
 pub(crate) type StatefulSet = Lean<apps::StatefulSet, Spec, Status>;
 pub(crate) type ReplicaSet = Lean<apps::ReplicaSet, Spec, IgnoredAny>;
-pub(crate) type Pod = Lean<core::Pod, IgnoredAny, PodStatus>;
+pub(crate) type Pod = Lean<core::Pod, PodSpec, PodStatus>;
 
 /// An object of the kind `K`.
 #[derive(Clone, Debug, Deserialize)]
@@ -45,6 +45,7 @@ pub(crate) struct Spec {
     pub(super) strategy: Strategy,
     pub(super) pod_management_policy: Option<String>,
     pub(super) min_ready_seconds: i64,
+    pub(super) progress_deadline_seconds: Option<u32>,
     pub(super) ordinals: Ordinals,
 }
 
@@ -75,13 +76,43 @@ pub(crate) struct Status {
     pub(super) observed_generation: Option<i64>,
     pub(super) current_revision: Option<String>,
     pub(super) update_revision: Option<String>,
+    pub(super) replicas: u32,
+    pub(super) updated_replicas: u32,
+    pub(super) ready_replicas: u32,
+    pub(super) available_replicas: u32,
+    pub(super) conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct PodSpec {
+    pub(super) containers: Vec<Container>,
+    pub(super) readiness_gates: Vec<NamedGate>,
+    pub(super) scheduling_gates: Vec<NamedGate>,
+}
+
+/// A container in a pod's spec, or in its status.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Container {
+    pub(super) image: String,
+    pub(super) restart_count: u32,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
+pub(super) struct NamedGate {
+    #[serde(alias = "conditionType")]
+    pub(super) name: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct PodStatus {
     pub(super) phase: Option<String>,
+    pub(super) start_time: Option<Time>,
     pub(super) conditions: Vec<Condition>,
+    pub(super) container_statuses: Vec<Container>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -89,7 +120,9 @@ pub(crate) struct PodStatus {
 pub(super) struct Condition {
     pub(super) r#type: String,
     pub(super) status: String,
+    pub(super) reason: Option<String>,
     pub(super) last_transition_time: Option<Time>,
+    pub(super) last_update_time: Option<Time>,
 }
 
 impl<K: Resource<DynamicType = ()>, Spec, Status> Resource for Lean<K, Spec, Status> {

@@ -1,20 +1,22 @@
-//! Which revision is the baseline, which the canary, and whether the two can be compared.
+//! Which revision is the baseline, and which the canary.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use super::{Declaration, Snapshot};
-use crate::k8s::objects::workloads::{ReplicaSet, WorkloadSpec};
+use crate::k8s::objects::workloads::{ReplicaSet, Workload, WorkloadSpec};
 use crate::model::{Name, Origin, Release, Rollout};
-use crate::rollout::{Fleet, Stage};
+use crate::rollout::{Fleet, Stage, State};
 
 impl Snapshot<'_> {
     /// The workload's release. `None` without the annotation, and until the workload has a revision.
     pub(crate) fn declare(&self) -> Option<Declaration> {
         let settings = self.settings?;
         let wanted = self.wanted_revision();
-        let id = |revision: &Name| settings.id(&format!("{}/{revision}", self.object.key.name));
+        let id = |revision: &Name| match self.stored.filter(|_| !self.is_annotated) {
+            Some(stored) => stored.id.clone(),
+            None => settings.id(&format!("{}/{revision}", self.object.key.name)),
+        };
         // A canary with traffic leaves before the next one starts, or its users would flood the baseline.
         let outgoing = self.stored.filter(|stored| match wanted {
             _ if stored.stage == Stage::Removing => false,
@@ -30,34 +32,11 @@ impl Snapshot<'_> {
             Some(stored) => (stored.id.clone(), &stored.canary),
             None => wanted.or_else(|| self.most_ready(None)).map(|to| (id(to), to))?,
         };
-        let fleet = Fleet { is_superseded: outgoing.is_some(), ..self.fleet(settings) };
+        let fleet = Fleet { is_superseded: outgoing.is_some(), ..self.fleet(settings, to) };
         let (from, origin) = self.baseline(&id, to);
-        let goes_back = self.stored.is_some_and(|stored| stored.last_good_before(from) == Some(to));
-        let settings =
-            if goes_back { Arc::new(settings.without_analysis()) } else { settings.clone() };
-        let (from, to) = (from.clone(), to.clone());
-        Some(Declaration { release: Release { settings, id, from, to, origin }, fleet })
-    }
-
-    /// Why the workload's releases cannot be judged, whatever its pods are doing.
-    pub(crate) fn obstacle(&self) -> Option<&'static str> {
-        let replicas = self.workload.replicas;
-        Some(match &self.workload.spec {
-            WorkloadSpec::Deployment(spec) if !spec.is_rolling => {
-                "its strategy is Recreate, which never runs two revisions"
-            }
-            WorkloadSpec::Deployment(spec) if replicas == 1 && spec.max_surge == 0 => {
-                "with one replica and a maxSurge of 0 it never runs two revisions"
-            }
-            WorkloadSpec::StatefulSet(spec) if !spec.is_rolling => {
-                "its update strategy is OnDelete, which has no partition"
-            }
-            WorkloadSpec::StatefulSet(_) if replicas == 1 => {
-                "with one replica it never runs two revisions"
-            }
-            _ if !self.is_routed => "no route leads to a Service that selects its pods",
-            _ => return None,
-        })
+        let (settings, titles) = (settings.clone(), self.titles(from, to));
+        let release = Release { settings, id, from: from.clone(), to: to.clone(), origin, titles };
+        Some(Declaration { release, fleet })
     }
 
     /// The revision of the template. A paused Deployment makes none for a new template.
@@ -66,12 +45,8 @@ impl Snapshot<'_> {
             WorkloadSpec::StatefulSet(spec) => spec.update_revision.as_ref(),
             WorkloadSpec::Deployment(spec) => {
                 let same = self.sets.iter().filter(|set| set.template == spec.template);
-                // Once unpaused, the controller makes a twin of a marked ReplicaSet, which takes
-                // its place only if it has had the time to replace the old pods too.
-                let has_old =
-                    self.sets.iter().any(|it| it.template != spec.template && it.replicas > 0);
-                let is_replaced =
-                    |set: &ReplicaSet| set.is_marked && !(has_old && set.replicas > 0);
+                // A marked ReplicaSet with no pods may have been replaced by a twin.
+                let is_replaced = |set: &ReplicaSet| set.is_marked && set.replicas == 0;
                 Some(&same.min_by_key(|set| (is_replaced(set), set.created, &set.name))?.revision)
             }
         }
@@ -95,41 +70,47 @@ impl Snapshot<'_> {
         let from =
             known.filter(|known| self.can_serve(known)).or_else(|| self.most_ready(Some(to)));
         let Some(from) = from else {
-            return match self.stored {
-                Some(_) => (to, Origin::Unjudged("no pod of the old revision was left")),
-                None => (to, Origin::Workload),
+            return match same_run.and(self.rollback()) {
+                Some(rollback) if self.ready_pods(to) == 0 => {
+                    (&rollback.baseline, Origin::Workload)
+                }
+                _ if self.stored.is_some() => {
+                    (to, Origin::Unjudged("no pod of the old revision was left"))
+                }
+                _ => (to, Origin::Workload),
             };
         };
-        if let Some(why) =
-            self.obstacle().or_else(|| self.deadlock()).filter(|_| same_run.is_none())
-        {
-            return (to, Origin::Unjudged(why));
+        let stage = same_run.map(|stored| stored.stage);
+        match self.why_unjudged([from, to], stage) {
+            Some(why) => (to, Origin::Unjudged(why)),
+            None if stage.is_none_or(Stage::is_open) && self.goes_back(from, to) => {
+                (from, Origin::Return)
+            }
+            None => (from, Origin::Workload),
         }
-        // A canary starts with no traffic, which would flood the few old pods that an update has left.
-        let is_unbegun =
-            !self.workload.is_held && same_run.is_none_or(|it| it.stage == Stage::Starting);
-        let (old, new) = (self.ready_pods(from), self.ready_pods(to));
-        if is_unbegun && new > old.max(1) && 3 * old < 2 * u64::from(self.workload.replicas) {
-            return (to, Origin::Unjudged("most of its ready pods were new ones already"));
-        }
-        (from, Origin::Workload)
+    }
+
+    pub(super) fn goes_back(&self, from: &Name, to: &Name) -> bool {
+        self.stored.is_some_and(|stored| stored.last_good_before(from) == Some(to))
     }
 
     /// Whether the revision has pods, or Splitway holds the workload and can bring them back.
-    fn can_serve(&self, revision: &Name) -> bool {
-        let set = self.sets.iter().find(|set| set.revision == *revision);
-        let is_held = self.workload.is_held
-            && match &self.workload.spec {
-                WorkloadSpec::Deployment(spec) => spec.paused && set.is_some(),
-                WorkloadSpec::StatefulSet(spec) => spec.partition > 0,
-            };
-        is_held
+    pub(super) fn can_serve(&self, revision: &Name) -> bool {
+        let set = self.set_of(revision);
+        let is_kept = match &self.workload.spec {
+            WorkloadSpec::Deployment(_) => {
+                let is_its_baseline =
+                    |it: &State| it.baseline == *revision && it.stage != Stage::Promoted;
+                let serves_nothing = !self.pods.iter().any(|pod| pod.is_ready());
+                set.is_some()
+                    && self.stored.is_some_and(is_its_baseline)
+                    && (serves_nothing || self.workload.is_held)
+            }
+            WorkloadSpec::StatefulSet(spec) => self.workload.is_held && spec.partition > 0,
+        };
+        is_kept
             || set.is_some_and(|set| set.replicas > 0)
-            || self.pods.iter().any(|pod| pod.revision == *revision && !pod.is_leaving)
-    }
-
-    fn ready_pods(&self, revision: &Name) -> u64 {
-        self.pods.iter().filter(|pod| pod.revision == *revision && pod.is_ready()).count() as u64
+            || self.staying(revision).next().is_some()
     }
 
     fn most_ready(&self, but: Option<&Name>) -> Option<&Name> {
@@ -144,31 +125,35 @@ impl Snapshot<'_> {
         revisions.into_iter().max_by_key(|(_, rank)| *rank).map(|(revision, _)| revision)
     }
 
-    /// An ordered StatefulSet makes no pod until all before it are ready, and a canary comes last.
-    fn deadlock(&self) -> Option<&'static str> {
-        let is_ordered =
-            matches!(&self.workload.spec, WorkloadSpec::StatefulSet(spec) if spec.is_ordered);
-        (is_ordered && !self.pods.iter().any(|pod| pod.is_ready()))
-            .then_some("no pod was ready, and an ordered StatefulSet then starts no canary")
-    }
-
-    fn fleet(&self, settings: &Rollout) -> Fleet {
-        let replicas = self.workload.replicas;
-        let (surges, slack, is_paused) = match &self.workload.spec {
+    fn fleet(&self, settings: &Rollout, canary: &Name) -> Fleet {
+        let Workload { replicas, update, .. } = *self.workload;
+        let (surges, slack, is_paused, patience) = match &self.workload.spec {
             WorkloadSpec::Deployment(spec) if spec.max_surge > 0 => {
-                (true, spec.max_surge, spec.paused_by_user)
+                (true, spec.max_surge, spec.paused_by_user, spec.deadline)
             }
-            WorkloadSpec::Deployment(spec) => (false, spec.max_unavailable, spec.paused_by_user),
+            WorkloadSpec::Deployment(spec) => {
+                (false, spec.max_unavailable, spec.paused_by_user, spec.deadline)
+            }
             WorkloadSpec::StatefulSet(spec) => {
-                (false, settings.max_unavailable(replicas), spec.partitioned_by_user)
+                (false, settings.max_unavailable(replicas), spec.partitioned_by_user, None)
             }
+        };
+        let keeps_baseline = surges && !settings.shrink_stable;
+        let most_old = match &self.workload.spec {
+            WorkloadSpec::Deployment(spec) => replicas.saturating_sub(spec.max_unavailable),
+            WorkloadSpec::StatefulSet(_) => replicas,
         };
         Fleet {
             replicas,
+            most_old,
             most: (replicas.saturating_sub(u32::from(!surges))).max(1),
-            slack: slack.max(1),
+            slack: if keeps_baseline { replicas } else { slack }.max(1),
             is_paused,
             is_superseded: false,
+            keeps_baseline,
+            is_replacing: !self.staying(canary).any(|pod| pod.is_up || pod.has_failed),
+            patience,
+            update,
         }
     }
 }

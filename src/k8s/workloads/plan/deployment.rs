@@ -1,113 +1,189 @@
-//! Sizes a Deployment's ReplicaSets, under a pause.
+//! Holds a Deployment's release by keeping its new pods from turning ready.
 //!
-//! A paused Deployment's controller still enforces three rules, and everything here works with them:
+//! Its controller then stops after the first batch, and enforces only these rules:
 //!
-//! 1. A ReplicaSet that alone has replicas is brought to `spec.replicas`.
-//! 2. Once the template's ReplicaSet has `spec.replicas` available pods, all others go to zero.
-//! 3. Otherwise their sum is kept at `replicas + maxSurge`, and the largest takes the correction.
+//! 1. The old ReplicaSets and the new one's available pods are at most `replicas - maxUnavailable`.
+//! 2. The new ReplicaSet has what is left of `replicas + maxSurge` at least, and `replicas` at most.
+//! 3. When `replicas` differs from a ReplicaSet's `desired-replicas` annotation, or while the
+//!    Deployment is paused, all are scaled to a sum of `replicas + maxSurge`.
+//!
+//! The sizes here keep to the first two. The third would take pods that have traffic, so the
+//! annotation is removed for as long as a release is held.
 
-use super::{Action, Snapshot};
-use crate::k8s::objects::workloads::{Deployment, ReplicaSet};
-use crate::model::Name;
-use crate::rollout::{Fleet, Stage, State};
+use super::gates::{self, Hold};
+use super::{Action, Snapshot, takeover};
+use crate::k8s::objects::workloads::{Deployment, Gate, Pod, ReplicaSet};
+use crate::rollout::Fleet;
 
+/// `hold` is `None` where the template is to go out.
 pub(super) fn follow(
     snapshot: &Snapshot,
     spec: &Deployment,
-    state: &State,
-    fleet: &Fleet,
+    hold: Option<&Hold>,
+    now: i64,
 ) -> Vec<Action> {
-    let set = |revision: &Name| snapshot.sets.iter().copied().find(|set| set.revision == *revision);
-    let (baseline, canary) = (set(&state.baseline), set(&state.canary));
-    let has_left = !state.is_moving() && canary.is_none_or(|canary| canary.replicas == 0)
-        // A running Deployment would give the room to the next template, and not back to the baseline.
-        && baseline.is_none_or(|baseline| baseline.replicas >= fleet.replicas);
-    // Only a running Deployment makes a ReplicaSet for the next template.
-    if state.stage == Stage::Promoted
-        || state.baseline == state.canary
-        || fleet.is_superseded && has_left
-    {
-        return let_go(snapshot, spec);
+    let mut batch = Batch { safe: gates::open(snapshot), risky: Vec::new() };
+    if let Some(hold) = hold {
+        let held = Held::new(snapshot, spec, hold);
+        held.resize(&mut batch);
+        batch.risky.extend(held.misplaced_pods().into_iter().map(Action::delete));
     }
-    if !spec.paused {
-        return vec![Action::Pause];
+    // Each write to the Deployment needs the version that the last one left, so a batch has one.
+    match snapshot.limit() {
+        Some(limit) => batch.safe.push(Action::Limit(limit)),
+        None if snapshot.workload.is_held => takeover::resume(snapshot, spec, hold, &mut batch),
+        None => batch.safe.extend(match hold {
+            Some(hold) => progress(spec, hold, now),
+            None => start_deadline(spec),
+        }),
     }
-    let is_theirs = spec.paused_by_user && state.stage == Stage::Starting;
-    let (Some(baseline), true, 1..) =
-        (baseline, snapshot.workload.is_observed && !is_theirs, fleet.replicas)
-    else {
-        return Vec::new();
-    };
+    let check = (!batch.risky.is_empty()).then_some(Action::CheckWebhook);
+    batch.safe.into_iter().chain(check).chain(batch.risky).collect()
+}
 
-    let present = canary.map_or(0, |canary| canary.replicas);
-    let sum = fleet.replicas.saturating_add(spec.max_surge);
-    let wanted = match state.stage {
-        // With no surge the baseline gets two pods at once: one could never take back enough traffic.
-        Stage::RolledBack(_) if spec.max_surge == 0 => {
-            fleet.pods_kept(state).min(present).min(sum.saturating_sub(2))
+pub(super) struct Batch {
+    pub(super) safe: Vec<Action>,
+    /// The writes that lead to new pods of the canary, which only the webhook keeps in check.
+    pub(super) risky: Vec<Action>,
+}
+
+struct Held<'a> {
+    snapshot: &'a Snapshot<'a>,
+    spec: &'a Deployment,
+    hold: &'a Hold,
+    baseline: Option<&'a ReplicaSet>,
+    canary: Option<&'a ReplicaSet>,
+}
+
+impl<'a> Held<'a> {
+    fn new(snapshot: &'a Snapshot<'a>, spec: &'a Deployment, hold: &'a Hold) -> Self {
+        let [baseline, canary] =
+            [&hold.state.baseline, &hold.state.canary].map(|it| snapshot.set_of(it));
+        Self { snapshot, spec, hold, baseline, canary }
+    }
+
+    /// The canary's pods that are to run.
+    fn needed(&self) -> u32 {
+        let Hold { state, fleet } = self.hold;
+        match state.stage.is_open() {
+            true => fleet.pods_wanted(state),
+            false => fleet.pods_kept(state).min(self.canary.map_or(0, |it| it.replicas)),
         }
-        Stage::RolledBack(_) => fleet.pods_kept(state).min(present),
-        // The surge has to be somewhere, and the baseline needs no more than `replicas`.
-        _ => fleet.pods_wanted(state).max(spec.max_surge.min(fleet.replicas - 1)),
+    }
+
+    fn resize(&self, batch: &mut Batch) {
+        let sizes = self.baseline.zip(self.canary).and_then(|(old, new)| {
+            let [for_old, for_new] = self.sizes(old, new)?;
+            Some([(old, for_old), (new, for_new)])
+        });
+        let template = self.snapshot.wanted_revision();
+        let is_stray = |set: &ReplicaSet| {
+            ![Some(&self.hold.state.baseline), Some(&self.hold.state.canary), template]
+                .contains(&Some(&set.revision))
+        };
+        let strays = self.snapshot.sets.iter().filter(|it| sizes.is_some() && is_stray(it));
+        let mut wanted = Vec::from_iter(strays.map(|set| (*set, 0)));
+        wanted.extend(sizes.into_iter().flatten());
+        wanted.retain(|(set, replicas)| set.replicas != *replicas);
+
+        let follows_replicas = |set: &&&ReplicaSet| {
+            let is_scaled = wanted.iter().any(|(scaled, _)| scaled.name == set.name);
+            set.has_desired_replicas && set.replicas > 0 && !self.spec.paused && !is_scaled
+        };
+        let sets = self.snapshot.sets.iter().filter(follows_replicas);
+        batch.safe.extend(sets.map(|set| Action::Scale { set: set.name.clone(), replicas: None }));
+        for (set, replicas) in wanted {
+            // By rule 2, the room that the baseline gives up goes to the canary.
+            let is_risky = match replicas > set.replicas {
+                true => set.revision == self.hold.state.canary,
+                false => set.revision == self.hold.state.baseline,
+            };
+            let actions = if is_risky { &mut batch.risky } else { &mut batch.safe };
+            actions.push(Action::Scale { set: set.name.clone(), replicas: Some(replicas) });
+        }
+    }
+
+    /// The sizes of the baseline and the canary. `None` while they are the controller's to choose.
+    fn sizes(&self, baseline: &ReplicaSet, canary: &ReplicaSet) -> Option<[u32; 2]> {
+        let (Hold { state, fleet }, needed) = (self.hold, self.needed());
+        let Fleet { replicas, keeps_baseline, is_superseded, .. } = *fleet;
+        let (sum, is_open) = (replicas.saturating_add(self.spec.max_surge), state.stage.is_open());
+        if replicas == 0 || is_open && (is_superseded || self.spec.paused) {
+            return None;
+        }
+        // Where the two share their room, the baseline needs a further pod to take more traffic back.
+        let grown = self.snapshot.ready_pods(&state.baseline) + 1;
+        let within = |room: u32| needed.min(room.saturating_sub(grown));
+        if self.spec.paused {
+            let kept = within(sum);
+            return Some([if kept > 0 { sum - kept } else { baseline.replicas.max(1) }, kept]);
+        }
+        let template = self.snapshot.wanted_revision().filter(|it| **it != state.baseline)?;
+        let available = self.snapshot.ready_pods(template);
+        let most = fleet.most_old.saturating_sub(available);
+        if *template != canary.revision {
+            let kept = within(most);
+            return Some([baseline.replicas.max(most - kept), kept]);
+        }
+        let needed = if is_open || keeps_baseline { needed } else { within(sum) };
+        let old = match keeps_baseline {
+            true => most.max(baseline.replicas),
+            false => most.min(sum.saturating_sub(needed).max(1)),
+        };
+        Some([old, needed.max(sum.saturating_sub(old).min(replicas))])
+    }
+
+    /// The canary's pods that lack their gate, or have the wrong one. A gate cannot be added to a
+    /// pod, so they are replaced.
+    fn misplaced_pods(&self) -> Vec<&'a Pod> {
+        let (Hold { state, fleet }, Some(canary)) = (self.hold, self.canary) else {
+            return Vec::new();
+        };
+        let mut pods = Vec::from_iter(self.snapshot.staying(&canary.revision));
+        // The ReplicaSet is about to delete some by itself.
+        if fleet.is_superseded || pods.len() > canary.replicas as usize {
+            return Vec::new();
+        }
+        pods.sort_by_key(|pod| (!pod.is_up, &pod.name));
+        if !state.stage.is_open() {
+            let is_sized = self.baseline.and_then(|old| self.sizes(old, canary));
+            pods.retain(|pod| pod.gate != Some(Gate::Scheduling));
+            let is_due = is_sized.is_none_or(|[_, size]| size == canary.replicas);
+            return pods.into_iter().skip(self.needed() as usize).filter(|_| is_due).collect();
+        }
+        // A pod that has traffic goes only while all the others are there to take it.
+        let mut may_lose_one =
+            pods.len() == canary.replicas as usize && pods.iter().all(|it| it.is_up);
+        pods.retain(|pod| match pod.gate {
+            Some(Gate::Readiness) => false,
+            _ if !pod.is_up || !state.may_have_canary_traffic() => true,
+            _ => std::mem::take(&mut may_lose_one),
+        });
+        pods
+    }
+}
+
+/// Tells the tools that wait for a Deployment what Splitway knows: that a rollback will never
+/// become ready, and that an open rollout is not stalled, however long a person takes to approve it.
+fn progress(spec: &Deployment, Hold { state, fleet }: &Hold, now: i64) -> Option<Action> {
+    let progress =
+        spec.progress.filter(|_| !spec.paused && !fleet.is_superseded && fleet.replicas > 0)?;
+    let has_failed = state.stage.is_rolled_back();
+    let is_getting_old = |patience: std::time::Duration| {
+        now.saturating_sub(progress.updated) >= (patience.as_secs() / 2) as i64
     };
-    if let Some(canary) = canary.filter(|canary| !canary.is_marked && wanted > 0) {
-        // An autoscaler can trigger rule 2 at any moment. The mark changes the canary's template,
-        // so that it no longer counts as the template's ReplicaSet.
-        return vec![Action::Mark { set: canary.name.clone(), on: true }];
-    }
-    let is_stray = |set: &&&ReplicaSet| ![&state.baseline, &state.canary].contains(&&set.revision);
-    let strays: Vec<_> =
-        snapshot.sets.iter().filter(is_stray).filter(|set| set.replicas > 0).collect();
-    let mut actions =
-        Vec::from_iter((baseline.replicas == 0).then(|| scale(baseline, fleet.replicas)));
-    actions.extend(strays.into_iter().map(|set| scale(set, 0)));
-    if let (Some(canary), true) = (canary, actions.is_empty()) {
-        actions = resize(baseline, canary, wanted, sum);
-    }
-    actions
-}
-
-/// Scales one of the two ReplicaSets, and lets rule 3 do the rest. Scaling both would race with it.
-fn resize(baseline: &ReplicaSet, canary: &ReplicaSet, wanted: u32, sum: u32) -> Vec<Action> {
-    let rest = sum.saturating_sub(wanted).max(1);
-    let is_settled =
-        canary.replicas == 0 || baseline.replicas.saturating_add(canary.replicas) == sum;
-    if wanted == 0 && canary.replicas == 0 && canary.is_marked {
-        vec![Action::Mark { set: canary.name.clone(), on: false }]
-    } else if wanted == canary.replicas || wanted > 0 && !is_settled {
-        Vec::new()
-    } else if wanted < baseline.replicas {
-        vec![scale(canary, wanted)]
-    } else if rest < canary.replicas {
-        vec![scale(baseline, rest)]
-    } else if canary.replicas > baseline.replicas + 1 {
-        // They are to swap sizes. One pod short of that, it is still clear which is the largest.
-        vec![scale(baseline, rest - 1)]
-    } else if baseline.replicas > canary.replicas + 1 && canary.replicas > 0 {
-        vec![scale(canary, wanted - 1)]
-    } else {
-        // They swap sizes, and either could be taken for the largest. A lost race is run again.
-        vec![scale(canary, wanted), scale(baseline, rest)]
-    }
-}
-
-fn scale(set: &ReplicaSet, replicas: u32) -> Action {
-    Action::Scale { set: set.name.clone(), replicas }
-}
-
-/// Ends the hold. Marks go first, or the controller would make a new ReplicaSet for the template.
-pub(super) fn let_go(snapshot: &Snapshot, spec: &Deployment) -> Vec<Action> {
-    // If it has made such a twin already, removing the mark would send it back to the older set.
-    let has_twin = |set: &ReplicaSet| {
-        snapshot
-            .sets
-            .iter()
-            .any(|it| !it.is_marked && it.replicas > 0 && it.template == set.template)
+    let is_due = progress.has_timed_out != has_failed
+        || !has_failed && fleet.patience.is_some_and(is_getting_old);
+    let message = match state.rollback() {
+        Some(decision) => decision.sentence.clone(),
+        None => format!("Splitway is judging `{}`.", state.titles()[1]),
     };
-    let marked = snapshot.sets.iter().filter(|set| set.is_marked && !has_twin(set));
-    let unmark: Vec<_> =
-        marked.map(|set| Action::Mark { set: set.name.clone(), on: false }).collect();
-    let let_go =
-        snapshot.workload.is_held.then_some(Action::LetGo { resume: !spec.paused_by_user });
-    if unmark.is_empty() { Vec::from_iter(let_go) } else { unmark }
+    is_due.then_some(Action::Progress { has_failed, message })
+}
+
+/// Splitway's own annotations can be what left the condition stale.
+fn start_deadline(spec: &Deployment) -> Option<Action> {
+    let message = "The Deployment has changed.".to_owned();
+    (spec.progress?.is_stale && !spec.paused)
+        .then_some(Action::Progress { has_failed: false, message })
 }

@@ -95,15 +95,15 @@ pub(super) fn budget(
     Budget { unavailable: Pods::new(snapshot, spec, now).unavailable(), allowed }
 }
 
+/// `is_done`: the canary is to go out to every pod.
 pub(super) fn follow(
     snapshot: &Snapshot,
     spec: &StatefulSet,
-    state: &State,
-    fleet: &Fleet,
+    (state, fleet): (&State, &Fleet),
+    is_done: bool,
     now: i64,
 ) -> Vec<Action> {
     let (workload, pods) = (snapshot.workload, Pods::new(snapshot, spec, now));
-    let is_done = state.stage == Stage::Promoted || state.baseline == state.canary;
     if fleet.is_paused || !spec.is_rolling {
         return let_go(snapshot, spec);
     }
@@ -145,7 +145,7 @@ pub(super) fn follow(
     }
     let mut allowance = Allowance::new(&pods, spec, fleet.slack, below);
     let due = outdated.iter().filter(|(index, pod)| allowance.take(*index, pod));
-    let deletions: Vec<_> = due.map(|(_, pod)| delete(pod)).collect();
+    let deletions: Vec<_> = due.map(|(_, pod)| Action::delete(pod)).collect();
     if is_done || !deletions.is_empty() {
         return deletions;
     }
@@ -186,11 +186,7 @@ fn unblock(pods: &Pods, state: &State, is_current: bool) -> Vec<Action> {
             && !pod.is_leaving
             && !pod.is_ready()
     });
-    stuck.map(|pod| delete(pod)).collect()
-}
-
-fn delete(pod: &Pod) -> Action {
-    Action::DeletePod { name: pod.name.clone(), uid: pod.uid.clone() }
+    stuck.map(|pod| Action::delete(pod)).collect()
 }
 
 pub(super) fn let_go(snapshot: &Snapshot, spec: &StatefulSet) -> Vec<Action> {

@@ -18,8 +18,17 @@ const DEADLINE: u32 = 250;
 
 #[derive(Clone, Copy, Debug)]
 enum Strategy {
-    Deployment { surge: u32, unavailable: u32 },
-    StatefulSet { budget: u32, is_ordered: bool, has_feature_gate: bool },
+    /// With no `unavailable`, the manifest leaves it at its default.
+    Deployment {
+        surge: u32,
+        unavailable: Option<u32>,
+        shrinks: bool,
+    },
+    StatefulSet {
+        budget: u32,
+        is_ordered: bool,
+        has_feature_gate: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,6 +40,10 @@ enum Outcome {
     Superseded,
     Reverted,
     Removed,
+    /// An autoscaler adds pods, and takes them away again.
+    Scaled,
+    /// It is aborted, and then goes through zero replicas.
+    Restarted,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -52,7 +65,10 @@ impl Case {
         let rng = &mut SmallRng::seed_from_u64(seed);
         let replicas = 1 + seed as u32 % 20;
         let steps = ["[1]", "[5, 25, 50]", "[0, 100]", "[50, 99]", "[1, 10, 33.33, 75, 90]"];
-        let outcomes = [Good, Forced, Aborted, Aborted, NeverReady, Superseded, Reverted, Removed];
+        let outcomes = [
+            Good, Forced, Aborted, Aborted, NeverReady, Superseded, Reverted, Removed, Scaled,
+            Restarted,
+        ];
         Self {
             seed,
             replicas,
@@ -68,12 +84,13 @@ impl Case {
     fn run(self) {
         let mut world = World::new(self);
         world.until("adoption", |world| world.is_ordinary_at("v1"));
-        world.cluster.apply_template("v2");
+        world.apply_template("v2");
         world.until("the start", |world| *world.state().canary == *"v2");
         if world.state().stage == Stage::Promoted {
             assert_eq!(self.replicas, 1, "it was not judged: {self:?}");
             return;
         }
+        let is_deployment = matches!(self.strategy, Strategy::Deployment { .. });
         if self.outcome == Outcome::NeverReady {
             world.wait(DEADLINE);
         } else {
@@ -81,27 +98,45 @@ impl Case {
             world.wait(self.hesitates);
         }
         let outcome = match self.outcome {
-            Outcome::Aborted if world.state().stage == Stage::Promoted => Outcome::Good,
+            Outcome::Scaled | Outcome::Restarted if !is_deployment => Outcome::Good,
+            Outcome::Aborted | Outcome::Restarted if world.state().stage == Stage::Promoted => {
+                Outcome::Good
+            }
             outcome => outcome,
         };
         match outcome {
             Outcome::Good | Outcome::NeverReady => {}
             Outcome::Forced => world.say(Verb::Promote),
             Outcome::Aborted => world.say(Verb::Abort),
-            Outcome::Superseded => world.cluster.apply_template("v3"),
-            Outcome::Reverted => world.cluster.apply_template("v1"),
+            Outcome::Scaled => {
+                world.scale(self.replicas * 2);
+                world.wait(self.hesitates + 1);
+                world.scale(self.replicas);
+            }
+            Outcome::Restarted => {
+                world.say(Verb::Abort);
+                world.wait(self.hesitates);
+                world.scale(0);
+                world.until("no pod", |world| world.cluster.pods.is_empty());
+                world.scale(self.replicas);
+            }
+            Outcome::Superseded => world.apply_template("v3"),
+            Outcome::Reverted => world.apply_template("v1"),
             Outcome::Removed => world.remove_annotation(),
         }
         let last = match outcome {
-            Outcome::Good | Outcome::Forced | Outcome::Removed => "v2",
+            Outcome::Good | Outcome::Forced | Outcome::Removed | Outcome::Scaled => "v2",
             Outcome::Superseded => "v3",
             Outcome::Reverted => "v1",
-            Outcome::Aborted | Outcome::NeverReady => {
+            Outcome::Aborted | Outcome::Restarted | Outcome::NeverReady => {
                 world.until("the rollback", |world| world.is_held_at("v1"));
-                let cause =
-                    if self.outcome == Outcome::Aborted { Cause::Aborted } else { Cause::Deadline };
+                let cause = if self.outcome == Outcome::NeverReady {
+                    Cause::Deadline
+                } else {
+                    Cause::Aborted
+                };
                 assert_eq!(world.state().stage, Stage::RolledBack(cause), "{self:?}");
-                world.cluster.apply_template("v3");
+                world.apply_template("v3");
                 "v3"
             }
         };
@@ -110,11 +145,12 @@ impl Case {
 }
 
 #[test]
-fn a_deployment_ends_and_its_baseline_always_carries_its_traffic() {
+fn a_deployment_ends_keeps_its_old_pods_and_has_no_ready_new_one_until_promoted() {
     let strategy = |rng: &mut SmallRng, replicas: u32| {
         let surge = *[0, 1, 1, 2, replicas.div_ceil(4), replicas].choose(rng).unwrap();
         let unavailable = *[0, 0, 1, replicas / 4].choose(rng).unwrap();
-        Strategy::Deployment { surge, unavailable: unavailable.max((surge == 0).into()) }
+        let unavailable = rng.random_bool(0.5).then_some(unavailable.max((surge == 0).into()));
+        Strategy::Deployment { surge, unavailable, shrinks: rng.random_bool(0.3) }
     };
     (0..SEEDS).for_each(|seed| Case::draw(seed, strategy).run());
 }

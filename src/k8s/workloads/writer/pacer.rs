@@ -107,7 +107,7 @@ mod tests {
     use super::*;
 
     fn scale(replicas: u32) -> Action {
-        Action::Scale { set: "a".into(), replicas }
+        Action::Scale { set: "a".into(), replicas: Some(replicas) }
     }
 
     fn batch(pacer: &mut Pacer, answered: &[Action], failed: Option<Action>) {
@@ -119,10 +119,10 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_write_is_not_repeated_until_it_is_back_or_overdue() {
         let mut pacer = Pacer::default();
-        batch(&mut pacer, &[Action::Pause], None);
-        assert!(pacer.closed_until(&[Action::Pause], "1").is_some());
-        // The pause conflicted with another write, which the watch has now shown.
-        assert_eq!(pacer.closed_until(&[Action::Pause], "2"), None);
+        batch(&mut pacer, &[Action::Partition(1)], None);
+        assert!(pacer.closed_until(&[Action::Partition(1)], "1").is_some());
+        // The partition conflicted with another write, which the watch has now shown.
+        assert_eq!(pacer.closed_until(&[Action::Partition(1)], "2"), None);
 
         batch(&mut pacer, &[scale(1)], None);
         assert_eq!(pacer.closed_until(&[scale(2)], "1"), None);
@@ -135,7 +135,7 @@ mod tests {
         let (mut pacer, mut waits) = (Pacer::default(), Vec::new());
         for _ in 0..9 {
             batch(&mut pacer, &[], Some(scale(1)));
-            assert_eq!(pacer.closed_until(&[Action::Pause], "1"), None);
+            assert_eq!(pacer.closed_until(&[Action::Partition(1)], "1"), None);
             let wait = pacer.closed_until(&[scale(1)], "2").unwrap() - Instant::now();
             waits.push((wait.as_millis(), pacer.lasting_failure().is_some()));
         }

@@ -11,8 +11,12 @@ use super::ownership::without_our_spec;
 use super::pacer::Batch;
 use crate::k8s::api::connect::patch_params;
 use crate::k8s::api::request::send;
-use crate::k8s::objects::workloads::{COST, HELD, MARK, PHASE, REASON, Workload, WorkloadSpec};
-use crate::k8s::workloads::plan::{Action, Snapshot};
+use crate::k8s::objects::workloads::{
+    COST, DESIRED_REPLICAS, GATE, HELD, MARK, ORIGINAL_LIMIT, PHASE, REASON, Workload,
+    WorkloadSpec, int_or_string, progressing,
+};
+use crate::k8s::workloads::plan::{Action, Limit, NO_WEBHOOK, Snapshot};
+use crate::k8s::workloads::probe::Probe;
 use crate::model::Key;
 
 /// Giving up fields can conflict a few times, as the controller answers a write with its own.
@@ -22,6 +26,7 @@ const TRIES_TO_DISOWN: usize = 5;
 pub(super) struct Patcher<'a> {
     client: &'a Client,
     metrics: &'a Metrics,
+    probe: &'a Probe,
     key: Key,
     workload: Workload,
 }
@@ -33,9 +38,14 @@ enum Answer<T> {
 }
 
 impl<'a> Patcher<'a> {
-    pub(super) fn new(client: &'a Client, metrics: &'a Metrics, snapshot: &Snapshot) -> Self {
+    pub(super) fn new(
+        client: &'a Client,
+        metrics: &'a Metrics,
+        probe: &'a Probe,
+        snapshot: &Snapshot,
+    ) -> Self {
         let (key, workload) = (snapshot.object.key.clone(), snapshot.workload.clone());
-        Self { client, metrics, key, workload }
+        Self { client, metrics, probe, key, workload }
     }
 
     /// Stops at the first write that fails or meets a conflict: the later ones may depend on it.
@@ -44,6 +54,7 @@ impl<'a> Patcher<'a> {
         let mut batch = Batch { version, answered: Vec::new(), failed: None };
         for action in actions {
             match self.write(&action).await {
+                Ok(_) if action == Action::CheckWebhook => {}
                 Ok(Answer::Made(_) | Answer::Gone) => batch.answered.push(action),
                 Ok(Answer::Conflict) => {
                     batch.answered.push(action);
@@ -62,7 +73,35 @@ impl<'a> Patcher<'a> {
         let (sets, pods) = (ApiResource::erase::<ReplicaSet>(&()), ApiResource::erase::<Pod>(&()));
         let annotated = |annotations: Value| json!({ "metadata": { "annotations": annotations } });
         match action {
-            Action::Pause => self.amend(json!({ HELD: "true" }), json!({ "paused": true })).await,
+            Action::CheckWebhook => match self.probe.is_reached().await? {
+                true => Ok(Answer::Made(ObjectMeta::default())),
+                false => Err(format!(
+                    "its canary's pods are not replaced or added to, since {NO_WEBHOOK}"
+                )),
+            },
+            Action::Limit(Limit { value, original }) => {
+                let limit = |value| json!({ "strategy": { "rollingUpdate": { "maxUnavailable": int_or_string(value) } } });
+                self.amend(
+                    json!({ ORIGINAL_LIMIT: original }),
+                    value.as_deref().map_or(json!({}), limit),
+                )
+                .await
+            }
+            Action::Progress { has_failed, message } => {
+                self.patch_own_status(json!({ "conditions": [progressing(*has_failed, message)] }))
+                    .await
+            }
+            Action::OpenGate { name, uid } => {
+                let now = format!("{:.0}", jiff::Timestamp::now());
+                let open = json!({ "type": GATE, "status": "True", "lastTransitionTime": now });
+                self.patch_status(
+                    &pods,
+                    name,
+                    json!({ "uid": uid }),
+                    json!({ "conditions": [open] }),
+                )
+                .await
+            }
             Action::Partition(at) => self.amend(json!({ HELD: "true" }), partition(*at)).await,
             Action::LetGo { resume } => {
                 let spec = match &self.workload.spec {
@@ -78,21 +117,20 @@ impl<'a> Patcher<'a> {
                 self.amend(json!({ PHASE: phase, REASON: reason }), json!({})).await
             }
             Action::CurrentRevision(revision) => {
-                let patch = Patch::Merge(json!({
-                    "metadata": { "resourceVersion": self.workload.resource_version },
-                    "status": { "currentRevision": revision },
-                }));
-                let (api, params) = (self.api(&self.own_kind()), patch_params());
-                let request = api.patch_status(&self.key.name, &params, &patch);
-                self.ask("patch", "statefulsets/status", async { Ok(request.await?.metadata) })
-                    .await
+                self.patch_own_status(json!({ "currentRevision": revision })).await
             }
             Action::Scale { set, replicas } => {
-                self.patch(&sets, set, json!({ "spec": { "replicas": replicas } })).await
+                let mut patch = annotated(json!({ DESIRED_REPLICAS: null }));
+                replicas.inspect(|replicas| patch["spec"] = json!({ "replicas": replicas }));
+                self.patch(&sets, set, patch).await
             }
-            Action::Mark { set, on } => {
-                let template = annotated(json!({ MARK: on.then_some("true") }));
-                self.patch(&sets, set, json!({ "spec": { "template": template } })).await
+            Action::Unmark { set } => {
+                self.patch(
+                    &sets,
+                    set,
+                    json!({ "spec": { "template": annotated(json!({ MARK: null })) } }),
+                )
+                .await
             }
             Action::Cost { pod, cost } => {
                 let cost = cost.map(|cost| cost.to_string());
@@ -151,6 +189,27 @@ impl<'a> Patcher<'a> {
         let (api, params, patch) = (self.api(kind), patch_params(), Patch::Merge(patch));
         let request = api.patch(name, &params, &patch);
         self.ask("patch", &kind.plural, async { Ok(request.await?.metadata) }).await
+    }
+
+    /// Patches the workload's status, unless the workload has changed.
+    async fn patch_own_status(&self, status: Value) -> Result<Answer<ObjectMeta>, String> {
+        let unchanged = json!({ "resourceVersion": self.workload.resource_version });
+        self.patch_status(&self.own_kind(), &self.key.name, unchanged, status).await
+    }
+
+    /// A condition replaces only the one of its type. `metadata` is what the object must still have.
+    async fn patch_status(
+        &self,
+        kind: &ApiResource,
+        name: &str,
+        metadata: Value,
+        status: Value,
+    ) -> Result<Answer<ObjectMeta>, String> {
+        let patch = Patch::Strategic(json!({ "metadata": metadata, "status": status }));
+        let (api, params) = (self.api(kind), patch_params());
+        let request = api.patch_status(name, &params, &patch);
+        self.ask("patch", &format!("{}/status", kind.plural), async { Ok(request.await?.metadata) })
+            .await
     }
 
     async fn ask<T>(

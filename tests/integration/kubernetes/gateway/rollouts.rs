@@ -73,9 +73,7 @@ async fn of_a_route(rig: &Rig, doors: &[Door], kind: &str, host: &'static str, p
 
 async fn of_a_deployment(rig: &Rig, doors: &[Door]) {
     let (app, host) = (rig.deployment("cart"), "cart.test");
-    let strategy = json!({"rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}});
-    let manifest = app.manifest("v1", 2, &rig::quick(json!([50]))).with("spec/strategy", strategy);
-    rig.cluster.apply_json(manifest).await;
+    rig.cluster.apply_json(app.manifest("v1", 2, &rig::quick(json!([50])))).await;
     app.create_service().await;
     rig.cluster.apply_json(sticky(route("cart", &[("cart", 1)]))).await;
     app.settles_at("v1", 2).await;

@@ -45,6 +45,7 @@ impl Fleet {
 
     pub async fn retire(&mut self, index: usize) {
         let mut replica = self.replicas.remove(index);
+        replica.stop_serving_webhook().await;
         replica.process.signal("TERM").await;
         replica.process.finish().await.success();
     }

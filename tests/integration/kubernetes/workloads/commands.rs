@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::rig::{App, Rig, says};
-use crate::support::cluster::program;
-use crate::support::{Process, run, splitway};
+use super::rig::{App, Fleet, ROLLOUT, Rig, says};
+use crate::support::cluster::{Cluster, Kubelet, ingress, program};
+use crate::support::{Dir, Process, run, splitway};
 
 #[tokio::test]
 #[ignore = "needs a control plane; tests/run starts one"]
@@ -71,6 +71,57 @@ async fn a_workload_that_cannot_be_written_is_reported_and_holds_up_no_other() {
     kubectl(namespace, "delete", &policy).await;
 }
 
+#[tokio::test]
+#[ignore = "needs a control plane; tests/run starts one"]
+async fn a_team_with_only_edit_sees_and_steers_its_own_rollouts_and_no_others() {
+    let cluster = Cluster::join().await;
+    let other = cluster.another_namespace().await;
+    let values = json!({"workloads": {"enabled": true}, "config": Fleet::NO_DELAY, "watchNamespaces": [cluster.name, other.name]});
+    let fleet = Fleet::of(cluster.install(values).await, 1).await;
+    let rig = Rig { fleet, kubelet: Kubelet::start(&cluster).await, cluster };
+    let (app, mut pods) = (rig.deployment("shop"), Vec::new());
+    let approved = json!({"steps": [{"weight": 25, "approve": true}, {"weight": 50, "approve": true}], "min_step": "1s"});
+    app.create(&app.manifest("v1", 2, &approved)).await;
+    for (namespace, host) in [(&*rig.cluster, "own.test"), (&other, "other.test")] {
+        pods.extend([namespace.service("v1", 1).await, namespace.service("v2", 1).await]);
+        namespace.apply(&ingress("blog", host, "v1", &[(ROLLOUT, "{to: v2, min_step: 1h}")])).await;
+    }
+    let namespace = ["--namespace", &rig.cluster.name];
+    let grant = [
+        "create",
+        "rolebinding",
+        "team",
+        "--clusterrole=edit",
+        &format!("--serviceaccount={}:default", rig.cluster.name),
+    ];
+    program("kubectl", &[&grant[..], &namespace].concat()).await.success();
+    let dir = Dir::new();
+    let kubeconfig = dir.write("kubeconfig", &rig.cluster.kubeconfig_of("default").await);
+    let team = async |words: &[&str]| {
+        run(splitway(&["rollout"]).args(words).arg("--kubernetes").env("KUBECONFIG", &kubeconfig))
+            .await
+    };
+    let sees = async |words: &str| {
+        let look = async || team(&["status"]).await;
+        app.wait(words, look, |it| it.stdout.contains(words)).await
+    };
+
+    app.set_image("v2").await;
+    sees("shop:v1 to shop:v2, awaiting approval at 25%").await;
+    let said = sees("/blog: v1 to v2, progressing at 5%").await;
+    assert!(said.stderr.is_empty() && !said.stdout.contains(&other.name), "{said:?}");
+    team(&["resume", "deploy/shop"]).await.success();
+    sees("awaiting approval at 50%").await;
+    for name in ["deploy/shop", "blog"] {
+        assert!(team(&["abort", name]).await.success().contains("rolled back"));
+    }
+    assert_eq!(team(&["status", "deploy/shop", "--watch"]).await.code, Some(1));
+    let refused = team(&["status", &format!("{}/blog", other.name)]).await;
+    assert!(refused.code == Some(1) && refused.stdout.is_empty(), "{refused:?}");
+    let events = rig.cluster.list("Event").await;
+    assert!(events.iter().all(|it| it["reason"] != "CannotJudge"), "{events:#?}");
+}
+
 async fn pipeline(app: App<'_>, kind: &str) {
     let (namespace, waits) = (&app.rig.cluster.name, json!({"steps": [50], "min_step": "1h"}));
     let name = format!("{kind}/{namespace}/{}", app.name);
@@ -104,7 +155,7 @@ async fn pipeline(app: App<'_>, kind: &str) {
     // The workload is held, and what is stored says `rolled_back`.
     apply("v3", &unjudged()).await;
     let said = watch().finish().await.success();
-    assert!(said.contains(&app.hash("v3").await), "{said}");
+    assert!(said.contains(&app.image("v3")), "{said}");
     app.settles_at("v3", 2).await;
 }
 

@@ -6,13 +6,15 @@ mod leader;
 mod pods;
 mod releases;
 mod removal;
+mod scaling;
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::rig::{App, HELD, PHASE, ROLLOUT, quick, ready, tag_of};
-use crate::support::get;
+use super::rig::{App, ORIGINAL_LIMIT, PHASE, ROLLOUT, quick, ready, tag_of, up};
+use crate::support::cluster::program;
+use crate::support::{Output, get};
 
 /// Requests a second for each application: a step of 50% passes in about three seconds.
 const RATE: u32 = 60;
@@ -26,21 +28,10 @@ fn halves() -> Value {
     quick(json!([50]))
 }
 
-fn is_marked(set: &Value) -> bool {
-    set["spec"]["template"]["metadata"]["annotations"]["splitway.io/canary"] == "true"
-}
-
 impl App<'_> {
-    /// Creates it at `v1`, with the strategy that the docs recommend.
+    /// Creates it at `v1`.
     async fn start(&self, replicas: usize, rollout: &Value) {
-        self.create(&self.careful("v1", replicas, rollout)).await;
-    }
-
-    fn careful(&self, tag: &str, replicas: usize, rollout: &Value) -> Value {
-        let mut manifest = self.manifest(tag, replicas, rollout);
-        manifest["spec"]["strategy"] =
-            json!({"rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}});
-        manifest
+        self.create(&self.manifest("v1", replicas, rollout)).await;
     }
 
     /// Waits for every replica to give this tag's revision a weight.
@@ -50,30 +41,12 @@ impl App<'_> {
         self.until(&format!("{tag} to get {weight}%"), is_it).await
     }
 
-    /// Sets the image. Where the controller's first batch is the whole release, Splitway must act
-    /// before that is ready, so those pods start slowly enough however busy the machine is.
-    async fn send_out(&self, tag: &str) {
-        let (spec, image) = (self.object().await["spec"].take(), self.image(tag));
-        if spec["replicas"] != 1 && spec["strategy"]["rollingUpdate"]["maxSurge"] != "100%" {
-            return self.set_image(tag).await;
-        }
-        self.rig.kubelet.hold_back(&image, 0);
-        self.set_image(tag).await;
-        let is_safe = |set: &Value| {
-            let is_partial = set["spec"]["replicas"].as_u64() < spec["replicas"].as_u64();
-            tag_of(&set["spec"]["template"]) == tag && (is_marked(set) || is_partial)
-        };
-        let sets = async || self.owned("ReplicaSet").await;
-        self.wait("the canary to be set apart", sets, |sets| sets.iter().any(is_safe)).await;
-        self.rig.kubelet.let_ready(&image);
-    }
-
     /// Sends out `v2`, and brings its rollout to a phase. The steps must let it stay there.
     async fn enters(&self, phase: &str) -> Value {
         if phase == "pending" {
             self.rig.kubelet.hold_back(&self.image("v2"), 0);
         }
-        self.send_out("v2").await;
+        self.set_image("v2").await;
         if let "progressing" | "paused" | "rolled_back" = phase {
             self.gets("v2", 50.0).await;
         }
@@ -85,7 +58,7 @@ impl App<'_> {
         self.reaches("v2", phase).await
     }
 
-    /// Waits until these tags, and no others, have ReplicaSets of these sizes, all ready.
+    /// Waits until these tags, and no others, have ReplicaSets of these sizes, all up.
     async fn has_sizes(&self, sizes: &[(&str, usize)]) {
         let wanted: BTreeMap<_, _> =
             sizes.iter().map(|&(tag, size)| (tag.to_owned(), (size, size))).collect();
@@ -94,8 +67,8 @@ impl App<'_> {
             for set in self.owned("ReplicaSet").await {
                 let tag = tag_of(&set["spec"]["template"]);
                 if let size @ 1.. = set["spec"]["replicas"].as_u64().unwrap() as usize {
-                    let (total, ready) = (seen.get(&tag).map_or(0, |it| it.0), ready(&pods, &tag));
-                    seen.insert(tag, (total + size, ready));
+                    let up = up(&pods, &tag);
+                    seen.insert(tag, (size, up));
                 }
             }
             seen
@@ -103,25 +76,36 @@ impl App<'_> {
         self.wait(&format!("the sizes {sizes:?}"), look, |seen| *seen == wanted).await;
     }
 
-    async fn assert_held(&self) {
-        let object = self.object().await;
-        let is_held = object["metadata"]["annotations"][HELD] == "true";
-        assert!(is_held && object["spec"]["paused"] == true, "it is not held: {object:#}");
+    /// The pods of this tag are there, and none is ready.
+    async fn assert_held(&self, tag: &str) {
+        let pods = self.pods().await;
+        assert!(
+            pods.iter().any(|it| it.tag == tag) && ready(&pods, tag) == 0,
+            "it is not held: {pods:?}"
+        );
     }
 
     /// Waits until it runs this tag alone, and nothing of a rollout is left to hold it.
     async fn is_let_go(&self, tag: &str, replicas: usize) {
         let is_free = |it: &Value| {
             let annotations = &it["metadata"]["annotations"];
-            it["spec"]["paused"] != true
-                && annotations[HELD].is_null()
+            annotations[ORIGINAL_LIMIT].is_null()
+                && it["status"]["replicas"] == it["status"]["updatedReplicas"]
                 && (annotations[PHASE].is_null() || !annotations[ROLLOUT].is_null())
         };
-        self.wait("an ordinary Deployment", async || self.object().await, is_free).await;
         self.settles_at(tag, replicas).await;
-        for set in self.owned("ReplicaSet").await {
-            assert!(set["spec"]["replicas"] == 0 || !is_marked(&set), "a mark is left: {set:#}");
-        }
+        self.wait("an ordinary Deployment", async || self.object().await, is_free).await;
+    }
+
+    /// Runs kubectl in the application's namespace.
+    async fn kubectl(&self, words: &[&str]) -> Output {
+        let name = format!("deployment/{}", self.name);
+        program("kubectl", &[words, &[&name, "--namespace", &self.rig.cluster.name]].concat()).await
+    }
+
+    async fn scale(&self, replicas: usize) {
+        let patch = json!({"spec": {"replicas": replicas}});
+        self.rig.cluster.patch("Deployment", &format!("{}/scale", self.name), patch).await;
     }
 
     /// Waits for the end of a good release.

@@ -1,12 +1,11 @@
 //! The files in `config/workloads`, and the commands in the docs, given to the real programs.
 
 use std::fs;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use crate::support::cluster::{Cluster, Kubelet, ingress, program};
-use crate::support::{Prometheus, get, until, until_within};
+use crate::support::{Prometheus, get, until};
 
 const EXAMPLES: &str = "config/workloads";
 const WORKLOADS: [(&str, &str); 2] = [("Deployment", "shop"), ("StatefulSet", "store")];
@@ -38,120 +37,36 @@ async fn both_reach(cluster: &Cluster, phase: &str) {
     }
 }
 
-fn lua(value: &Value) -> String {
-    match value {
-        Value::Null => "nil".to_owned(),
-        Value::String(text) => format!("[==[{text}]==]"),
-        Value::Array(items) => format!("{{{}}}", Vec::from_iter(items.iter().map(lua)).join(",")),
-        Value::Object(fields) => {
-            let field = |(key, value)| format!("[ {} ]={},", lua(&json!(key)), lua(value));
-            format!("{{{}}}", String::from_iter(fields.iter().map(field)))
-        }
-        plain => plain.to_string(),
-    }
-}
-
-/// Argo CD runs Lua 5.1, without the string and math libraries.
-async fn health(object: &Value) -> String {
-    let script = format!(
-        "obj = {}; string, math, getmetatable('').__index = nil
-         io.write(dofile('{EXAMPLES}/argocd-health.lua').status)",
-        lua(object)
-    );
-    program("lua5.1", &["-e", &script]).await.success()
-}
-
-async fn both_show(cluster: &Cluster, wanted: &str) {
-    for (kind, name) in WORKLOADS {
-        // The controller replaces a StatefulSet's pods one by one.
-        until_within(Duration::from_secs(60), &format!("{name} to be {wanted}"), async || {
-            health(&cluster.get(kind, name).await).await == wanted
-        })
-        .await;
-    }
-}
-
 #[tokio::test]
 #[ignore = "needs a control plane; tests/run starts one"]
-async fn argo_cd_follows_a_rollout_and_the_guides_commands_mend_an_abandoned_one() {
+async fn the_examples_roll_out_and_the_guides_commands_mend_what_is_abandoned() {
     let cluster = Cluster::join().await;
     let _kubelet = Kubelet::start(&cluster).await;
     apply(&cluster, &["deployment.yaml", "statefulset.yaml"]).await;
     let replica = cluster.install(json!({"workloads": {"enabled": true}})).await.start().await;
     both_reach(&cluster, "promoted").await;
-    both_show(&cluster, "Healthy").await;
-
     let release = ["set", "image", "deployment/shop", "statefulset/store", "*=example:v2"];
     kubectl(&cluster, &release).await;
     both_reach(&cluster, "progressing").await;
-    both_show(&cluster, "Progressing").await;
-    let impatient = "splitway.io/rollout={min_step: 0s, deadline: 1s}";
-    let annotate = ["annotate", "--overwrite", "deployment/shop", "statefulset/store", impatient];
-    kubectl(&cluster, &annotate).await;
-    both_show(&cluster, "Degraded").await;
     assert_eq!(replica.routes().await["problems"], json!([]));
 
+    replica.stop_serving_webhook().await;
     drop(replica);
     let operations = read("docs/operations.md").replace("\\\n", "");
     let list = operations.lines().find(|line| line.starts_with("kubectl get ")).unwrap();
-    let held = async || program("sh", &["-c", list]).await.success().matches(&cluster.name).count();
-    assert_eq!(held().await, 2);
+    assert_eq!(program("sh", &["-c", list]).await.success().matches(&cluster.name).count(), 2);
     let guide = read("docs/workloads.md").replace("\\\n", "");
-    for command in guide.lines().filter(|line| line.starts_with("kubectl patch ")) {
+    let (_, mending) = guide.split_once("## If Splitway is away").unwrap();
+    for command in mending.lines().filter(|line| line.starts_with("kubectl ")) {
         program("sh", &["-c", &format!("{command} --namespace {}", cluster.name)]).await.success();
     }
-    both_show(&cluster, "Healthy").await;
-    assert_eq!(held().await, 0);
+    for (kind, name) in WORKLOADS {
+        kubectl(&cluster, &["rollout", "status", kind, name, "--timeout=2m"]).await;
+    }
     let pods = cluster.list("Pod").await;
     let staying = pods.iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
     let images = Vec::from_iter(staying.map(|pod| &pod["spec"]["containers"][0]["image"]));
     assert_eq!(images, ["example:v2"; 5]);
-}
-
-#[tokio::test]
-#[ignore = "needs a control plane; tests/run starts one"]
-async fn the_health_check_knows_each_phase_and_ordinary_workloads() {
-    let object = |kind: &str, spec: Value, changes: Value| {
-        let mut status = json!({
-            "observedGeneration": 2, "replicas": 3, "updatedReplicas": 3, "availableReplicas": 3,
-        });
-        status.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-        let mut object =
-            json!({"kind": kind, "metadata": {"generation": 2}, "spec": spec, "status": status});
-        object["spec"]["replicas"] = json!(3);
-        object
-    };
-    let deployment = |status| object("Deployment", json!({}), status);
-    let half_updated = |strategy| {
-        object("StatefulSet", json!({"updateStrategy": strategy}), json!({"updatedReplicas": 1}))
-    };
-    let in_phase = |phase: &str, held: Option<&str>| {
-        let mut object = deployment(json!({}));
-        object["spec"]["paused"] = held.is_some().into();
-        object["metadata"]["annotations"] =
-            json!({"splitway.io/held": held, "splitway.io/rollout-phase": phase});
-        object
-    };
-    let late = json!({"conditions": [{"reason": "ProgressDeadlineExceeded"}]});
-    for (wanted, object) in [
-        ("Progressing", in_phase("pending", Some("true"))),
-        ("Suspended", in_phase("awaiting_approval", Some("true"))),
-        ("Suspended", in_phase("paused", Some("true"))),
-        ("Progressing", in_phase("promoted", Some("true"))),
-        ("Healthy", in_phase("rolled_back", None)),
-        ("Progressing", json!({"kind": "Deployment", "metadata": {"generation": 1}, "spec": {}})),
-        ("Progressing", deployment(json!({"observedGeneration": 1}))),
-        ("Progressing", deployment(json!({"updatedReplicas": 2}))),
-        ("Progressing", deployment(json!({"replicas": 4}))),
-        ("Progressing", deployment(json!({"availableReplicas": null}))),
-        ("Degraded", deployment(late)),
-        ("Suspended", object("Deployment", json!({"paused": true}), json!({}))),
-        ("Progressing", half_updated(json!({"rollingUpdate": {"partition": 0}}))),
-        ("Healthy", half_updated(json!({"rollingUpdate": {"partition": 2}}))),
-        ("Healthy", half_updated(json!({"type": "OnDelete"}))),
-    ] {
-        assert_eq!(health(&object).await, wanted, "{object}");
-    }
 }
 
 /// Fills in the rule that an autoscaler names, as prometheus-adapter does.

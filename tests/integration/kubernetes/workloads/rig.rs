@@ -25,6 +25,7 @@ use crate::support::cluster::{Cluster, Kubelet, Load, POD_PORT, Record, ingress}
 
 pub const ROLLOUT: &str = "splitway.io/rollout";
 pub const HELD: &str = "splitway.io/held";
+pub const ORIGINAL_LIMIT: &str = "splitway.io/original-max-unavailable";
 pub const PHASE: &str = "splitway.io/rollout-phase";
 pub const REASON: &str = "splitway.io/rollout-reason";
 
@@ -84,6 +85,10 @@ pub struct Pod {
     pub tag: String,
     /// Never while it is terminating.
     pub is_ready: bool,
+    /// Its containers are ready, whatever its gates say. Never while it is terminating.
+    pub is_up: bool,
+    /// It has a scheduling gate, and so runs nothing.
+    pub is_placeholder: bool,
     pub is_terminating: bool,
     pub annotations: Value,
 }
@@ -231,10 +236,12 @@ impl App<'_> {
         self.owned("Pod").await.iter().map(Pod::of).collect()
     }
 
-    /// Waits until there are so many pods and no others, all ready and of this tag.
+    /// Waits until so many pods run and no others, all ready and of this tag.
     pub async fn settles_at(&self, tag: &str, total: usize) -> Vec<Pod> {
         let is_it = |pods: &Vec<Pod>| pods.len() == total && ready(pods, tag) == total;
-        self.wait(&format!("{total} pods of {tag} alone"), async || self.pods().await, is_it).await
+        let running =
+            async || Vec::from_iter(self.pods().await.into_iter().filter(|it| !it.is_placeholder));
+        self.wait(&format!("{total} pods of {tag} alone"), running, is_it).await
     }
 
     /// Waits for an Event with this reason on the workload.
@@ -274,16 +281,20 @@ impl App<'_> {
 }
 
 impl Pod {
-    fn of(pod: &Value) -> Self {
+    pub fn of(pod: &Value) -> Self {
         let metadata = &pod["metadata"];
         let is_terminating = !metadata["deletionTimestamp"].is_null();
-        let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
-        let is_ready = conditions.any(|it| it["type"] == "Ready" && it["status"] == "True");
+        let holds = |name: &str| {
+            let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
+            !is_terminating && conditions.any(|it| it["type"] == name && it["status"] == "True")
+        };
         Self {
             name: metadata["name"].as_str().unwrap().to_owned(),
             uid: metadata["uid"].as_str().unwrap().to_owned(),
             tag: tag_of(pod),
-            is_ready: is_ready && !is_terminating,
+            is_ready: holds("Ready"),
+            is_up: holds("ContainersReady"),
+            is_placeholder: !pod["spec"]["schedulingGates"].is_null(),
             is_terminating,
             annotations: metadata["annotations"].clone(),
         }
@@ -293,6 +304,11 @@ impl Pod {
 /// How many pods of this tag are ready.
 pub fn ready(pods: &[Pod], tag: &str) -> usize {
     pods.iter().filter(|pod| pod.tag == tag && pod.is_ready).count()
+}
+
+/// How many would be, but for their gate.
+pub fn up(pods: &[Pod], tag: &str) -> usize {
+    pods.iter().filter(|pod| pod.tag == tag && pod.is_up).count()
 }
 
 /// Of a pod or a pod template.

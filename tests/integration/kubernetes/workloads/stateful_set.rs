@@ -72,6 +72,7 @@ async fn killing_the_leader_in_mid_rollout_changes_no_outcome() {
     .await;
     join3(ordered.order("resume"), parallel.order("resume"), undone.order("abort")).await;
     assert!(leader.leads().await);
+    leader.stop_serving_webhook().await;
     leader.process.signal("KILL").await;
     leader.process.finish().await;
 

@@ -23,7 +23,7 @@ const QUIET_POLLS: u32 = 10;
 const GRACE_POLLS: u32 = 100;
 
 /// Runs each Pod of a namespace as an echoing `Backend` that signs with its image's tag.
-/// With a tag `bad*` it answers 500, and with `stuck*` it never turns ready.
+/// With a tag `bad*` it answers 500, and with `stuck*` it never turns ready. It minds gates.
 pub struct Kubelet {
     task: JoinHandle<()>,
     probes: Probes,
@@ -44,7 +44,11 @@ struct Running {
     image: String,
     server: Backend,
     started: Instant,
+    start_time: String,
+    /// Its containers pass their probe.
     is_ready: bool,
+    /// The conditions `ContainersReady` and `Ready` as last written.
+    reported: [Value; 2],
     requests: usize,
     quiet: u32,
     terminating: u32,
@@ -75,7 +79,7 @@ impl Kubelet {
     }
 
     pub(super) async fn report_running(namespace: &Namespace, pod: &str, address: Ipv4Addr) {
-        let status = status(&address.to_string(), true);
+        let status = status(&address.to_string(), vec![condition("Ready", true)]);
         namespace.patch("Pod", &format!("{pod}/status"), json!({"status": status})).await;
     }
 }
@@ -104,16 +108,14 @@ async fn run(namespace: Namespace, probes: Probes) {
             } else if let Some(known) = running.get(uid) {
                 let probe = probes.lock().unwrap().get(&known.image).copied();
                 let is_ready = known.passes(probe, running.values());
-                if let Some(known) = running.get_mut(uid).filter(|it| it.is_ready != is_ready) {
-                    known.is_ready = is_ready;
-                    known.report(&namespace, uid).await;
-                }
-            } else {
+                let known = running.get_mut(uid).unwrap();
+                known.is_ready = is_ready;
+                known.report(&namespace, pod).await;
+            } else if pod["spec"]["schedulingGates"].is_null() {
                 let started = Running::start(name, pod).await;
                 let binding =
                     json!({"metadata": {"name": name, "uid": uid}, "target": {"name": NODE}});
                 write(&namespace, Method::POST, &format!("{name}/binding"), &binding).await;
-                started.report(&namespace, uid).await;
                 running.insert(uid.to_owned(), started);
             }
         }
@@ -121,21 +123,24 @@ async fn run(namespace: Namespace, probes: Probes) {
     }
 }
 
-/// The pod may have gone or been replaced since it was listed, or its namespace be going.
-async fn write(namespace: &Namespace, method: Method, pod: &str, body: &Value) {
+/// Returns false if the pod has changed or gone since it was listed, or its namespace is going.
+async fn write(namespace: &Namespace, method: Method, pod: &str, body: &Value) -> bool {
     match namespace.api.call(method, &namespace.name, "Pod", pod, body).await {
-        Err(kube::Error::Api(status)) if [403, 404, 409, 422].contains(&status.code) => {}
-        answer => drop(answer.unwrap()),
+        Err(kube::Error::Api(status)) if [403, 404, 409, 422].contains(&status.code) => false,
+        answer => answer.map(|_| true).unwrap(),
     }
 }
 
-fn status(address: &str, is_ready: bool) -> Value {
-    let ready = json!({
-        "type": "Ready",
-        "status": if is_ready { "True" } else { "False" },
-        "lastTransitionTime": format!("{:.0}", Timestamp::now()),
-    });
-    json!({"phase": "Running", "podIP": address, "podIPs": [{"ip": address}], "conditions": [ready]})
+fn now() -> String {
+    format!("{:.0}", Timestamp::now())
+}
+
+fn condition(name: &str, holds: bool) -> Value {
+    json!({"type": name, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now()})
+}
+
+fn status(address: &str, conditions: Vec<Value>) -> Value {
+    json!({"phase": "Running", "podIP": address, "podIPs": [{"ip": address}], "conditions": conditions})
 }
 
 impl Running {
@@ -154,7 +159,9 @@ impl Running {
             image: image.to_owned(),
             server: Backend::start_at((pod_address(), POD_PORT).into(), tag, handler).await,
             started: Instant::now(),
+            start_time: now(),
             is_ready: false,
+            reported: Default::default(),
             requests: 0,
             quiet: 0,
             terminating: 0,
@@ -171,10 +178,33 @@ impl Running {
         }
     }
 
-    async fn report(&self, namespace: &Namespace, uid: &str) {
-        let status = status(&self.server.address.ip().to_string(), self.is_ready);
-        let patch = json!({"metadata": {"uid": uid}, "status": status});
-        write(namespace, Method::PATCH, &format!("{}/status", self.name), &patch).await;
+    /// Writes the conditions if they have changed, and so leaves alone what a test has written.
+    async fn report(&mut self, namespace: &Namespace, pod: &Value) {
+        let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
+        let mut conditions = list(&pod["status"]["conditions"]);
+        let is_open = |gate: &Value| {
+            conditions
+                .iter()
+                .any(|it| it["type"] == gate["conditionType"] && it["status"] == "True")
+        };
+        let is_ready = self.is_ready && list(&pod["spec"]["readinessGates"]).iter().all(is_open);
+        let mut own = [condition("ContainersReady", self.is_ready), condition("Ready", is_ready)];
+        for (new, old) in
+            own.iter_mut().zip(&self.reported).filter(|(new, old)| new["status"] == old["status"])
+        {
+            *new = old.clone();
+        }
+        if own == self.reported {
+            return;
+        }
+        conditions.retain(|it| own.iter().all(|own| own["type"] != it["type"]));
+        let mut status =
+            status(&self.server.address.ip().to_string(), [conditions, own.to_vec()].concat());
+        status["startTime"] = json!(self.start_time);
+        let patch = json!({"metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]}, "status": status});
+        if write(namespace, Method::PATCH, &format!("{}/status", self.name), &patch).await {
+            self.reported = own;
+        }
     }
 
     /// Stands for a preStop hook that is long enough, however slow the machine is.

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval_at};
 
@@ -57,7 +58,9 @@ impl Load {
     ) -> Self {
         let (shared, mut connections) = (Arc::<Shared>::default(), Vec::new());
         for address in addresses.repeat(CONNECTIONS) {
-            let mut client = Client::plain(address, protocol).await;
+            let socket = TcpStream::connect(address).await.unwrap();
+            socket.set_nodelay(true).unwrap();
+            let mut client = Client::over(socket, protocol, "http", host).await;
             shared.send(&mut client, host).await;
             connections.push(client);
         }

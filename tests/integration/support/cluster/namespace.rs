@@ -1,10 +1,11 @@
 //! One test's objects. Kinds are written as in YAML, such as `ConfigMap`.
 
 use std::collections::BTreeMap;
+use std::fs;
 
 use serde_json::{Value, json};
 
-use super::Api;
+use super::{Api, directory};
 use crate::support::eventually;
 
 #[derive(Clone)]
@@ -59,6 +60,34 @@ impl Namespace {
     /// A merge patch. `name` may end in a subresource, as in `shop/status`.
     pub async fn patch(&self, kind: &str, name: &str, patch: Value) {
         self.api.patch(&self.name, kind, name, &patch).await;
+    }
+
+    /// As a drain would. It must be allowed.
+    pub async fn evict(&self, pod: &str) {
+        let eviction =
+            json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
+        self.api.post(&self.name, "Pod", &format!("{pod}/eviction"), &eviction).await;
+    }
+
+    /// The text of a kubeconfig for a ServiceAccount of this namespace, which is also its default one.
+    pub async fn kubeconfig_of(&self, account: &str) -> String {
+        let request = json!({"spec": {}});
+        let answer = self
+            .api
+            .post(&self.name, "ServiceAccount", &format!("{account}/token"), &request)
+            .await;
+        let text = fs::read_to_string(format!("{}/kubeconfig", directory())).unwrap();
+        let mut file: Value = serde_saphyr::from_str(&text).unwrap();
+        file["users"][0]["user"] = json!({"token": answer["status"]["token"]});
+        file["contexts"][0]["context"]["namespace"] = json!(self.name);
+        file.to_string()
+    }
+
+    /// Whether the API server reaches the webhook of a release that is installed here.
+    pub async fn reaches_webhook(&self, release: &str) -> bool {
+        let map = json!({"metadata": {"name": "probe", "labels": {"splitway.io/probe": release}}});
+        self.api.post(&self.name, "ConfigMap", "?dryRun=All", &map).await["metadata"]["labels"]
+            .is_null()
     }
 
     pub async fn delete(&self, kind: &str, name: &str) {

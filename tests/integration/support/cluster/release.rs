@@ -1,11 +1,9 @@
 //! The chart, installed by Helm.
 
-use std::fs;
-
 use serde_json::{Value, json};
 
-use super::{Namespace, Replica, directory, program};
-use crate::support::Dir;
+use super::{Namespace, Replica, program};
+use crate::support::{Dir, until};
 
 pub struct Release {
     /// Of the ServiceAccount, the Deployment, the Service and the Lease.
@@ -22,8 +20,11 @@ impl Release {
     /// Later values win over earlier ones.
     pub(super) async fn install(home: Namespace, values: &[Value]) -> Self {
         // The chart names cluster-wide objects after the release.
-        let name = format!("splitway-{}", home.name);
-        let dir = Dir::new();
+        Self::named(&format!("splitway-{}", home.name), home, values).await
+    }
+
+    pub async fn named(name: &str, home: Namespace, values: &[Value]) -> Self {
+        let (name, dir) = (name.to_owned(), Dir::new());
         let files: Vec<_> = (values.iter().enumerate())
             .map(|(index, values)| dir.write(&format!("{index}.json"), &values.to_string()))
             .map(|path| format!("--values={}", path.display()))
@@ -35,7 +36,8 @@ impl Release {
         program("helm", &words).await.success();
 
         let template = home.get("Deployment", &name).await["spec"]["template"].take();
-        let kubeconfig = kubeconfig(&home, &template).await;
+        let kubeconfig =
+            home.kubeconfig_of(template["spec"]["serviceAccountName"].as_str().unwrap()).await;
         Self { name, home, template, kubeconfig }
     }
 
@@ -49,6 +51,24 @@ impl Release {
         self.template = home.get("Deployment", name).await["spec"]["template"].take();
     }
 
+    /// Points the API server at the webhook's port, or at one that the Service lacks. It would go on
+    /// using an open connection to a replica that had only left the Service.
+    pub async fn set_webhook_reachable(&self, is_reachable: bool) {
+        let name =
+            format!("mutatingwebhookconfiguration/{}.{}.splitway.io", self.name, self.home.name);
+        let hooks =
+            program("kubectl", &["get", &name, "--output=jsonpath={.webhooks[*].name}"]).await;
+        let service = json!({"service": {"port": if is_reachable { 443 } else { 444 }}});
+        let hooks = hooks.success();
+        let hooks = hooks.split_whitespace().map(|it| json!({"name": it, "clientConfig": service}));
+        let patch = json!({"webhooks": Vec::from_iter(hooks)}).to_string();
+        program("kubectl", &["patch", &name, "--patch", &patch]).await.success();
+        until("the API server to notice", async || {
+            self.home.reaches_webhook(&self.name).await == is_reachable
+        })
+        .await;
+    }
+
     /// Starts a replica as the Deployment would, and waits until it is ready.
     pub async fn start(&self) -> Replica {
         self.start_with(&[]).await
@@ -58,6 +78,7 @@ impl Release {
     pub async fn start_with(&self, flags: &[&str]) -> Replica {
         let replica = self.spawn(flags).await;
         replica.logged("ready").await;
+        replica.serve_webhook(&self.name).await;
         replica
     }
 
@@ -65,14 +86,4 @@ impl Release {
     pub async fn spawn(&self, flags: &[&str]) -> Replica {
         Replica::spawn(self, flags).await
     }
-}
-
-async fn kubeconfig(home: &Namespace, template: &Value) -> String {
-    let account = format!("{}/token", template["spec"]["serviceAccountName"].as_str().unwrap());
-    let answer = home.api.post(&home.name, "ServiceAccount", &account, &json!({"spec": {}})).await;
-    let text = fs::read_to_string(format!("{}/kubeconfig", directory())).unwrap();
-    let mut file: Value = serde_saphyr::from_str(&text).unwrap();
-    file["users"][0]["user"] = json!({"token": answer["status"]["token"]});
-    file["contexts"][0]["context"]["namespace"] = json!(home.name);
-    file.to_string()
 }

@@ -63,6 +63,31 @@ impl Replica {
         Kubelet::report_running(&self.home, &self.pod_name, self.pod_ip).await;
     }
 
+    /// Lists it in the webhook's Service, if the release has one, and waits until the API server calls it.
+    pub async fn serve_webhook(&self, release: &str) {
+        let mut ports = items(&self.template["spec"]["containers"][0]["ports"]);
+        let Some(port) = ports.find(|port| port["name"] == "webhook") else { return };
+        let labels = json!({"kubernetes.io/service-name": format!("{release}-webhook")});
+        self.home
+            .apply_json(json!({
+                "apiVersion": "discovery.k8s.io/v1",
+                "kind": "EndpointSlice",
+                "metadata": {"name": self.pod_name, "labels": labels},
+                "addressType": "IPv4",
+                "ports": [{"name": "webhook", "port": port["containerPort"]}],
+                "endpoints": [{"addresses": [self.pod_ip], "conditions": {"ready": true}}],
+            }))
+            .await;
+        until("the webhook to be called", async || self.home.reaches_webhook(release).await).await;
+    }
+
+    /// Takes it out of the webhook's Service, as the end of its pod would.
+    pub async fn stop_serving_webhook(&self) {
+        if self.home.find("EndpointSlice", &self.pod_name).await.is_some() {
+            self.home.delete("EndpointSlice", &self.pod_name).await;
+        }
+    }
+
     /// Waits until a backend of this name answers for the host.
     pub async fn routes_to(&self, host: &str, backend: &str) {
         until(&format!("{host} to reach {backend}"), async || {

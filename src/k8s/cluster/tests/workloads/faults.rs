@@ -37,8 +37,11 @@ fn the_older_of_two_workloads_divides_their_service() {
 fn without_the_flag_the_annotation_only_warns() {
     let mut replica = Replica::of(false);
     replica.hear(&released(Stage::Observing));
-    replica.hear(&[Event::Deployment("a", 2, json!({ ROLLOUT: "", HELD: "true" }))]);
+    replica.hear(&[Event::Deployment("a", 2, json!({ ROLLOUT: "", PHASE: "progressing" }))]);
     assert_eq!(replica.stable(), [1, 2]);
     let faults = replica.faults();
-    assert!(faults.contains("WorkloadsOff") && faults.contains("patch deployment a"), "{faults}");
+    assert!(
+        faults.contains("WorkloadsOff") && faults.contains("rollout restart deployment a"),
+        "{faults}"
+    );
 }

@@ -45,7 +45,11 @@ fn a_promotion_that_overtakes_its_pods_leaves_the_old_ones_serving() {
     for order in orders(&events) {
         let mut replica = Replica::after(&adopted());
         for event in &order {
-            assert_eq!(replica.apply([event.change()]).stable().len(), 1, "{event:?} of {order:?}");
+            assert_ne!(
+                replica.apply([event.change()]).stable(),
+                [0u8; 0],
+                "{event:?} of {order:?}"
+            );
         }
         assert_eq!(replica.stable(), [2]);
     }
@@ -71,7 +75,7 @@ fn adding_the_annotation_takes_no_endpoint_away() {
 
 #[test]
 fn removing_the_annotation_gives_the_service_all_its_pods() {
-    for stage in [Stage::Observing, Stage::RolledBack(Cause::Errors), Stage::Promoted] {
+    for stage in [Stage::Observing, Stage::Promoted] {
         let mut replica = Replica::after(&released(stage));
         let canary =
             Arc::downgrade(&replica.control.workload_backends(&Name::of_object(NAME))[1][0]);
@@ -80,6 +84,17 @@ fn removing_the_annotation_gives_the_service_all_its_pods() {
         assert!(canary.upgrade().is_none());
         assert!(replica.cluster.workloads().next().unwrap().settings.is_none());
     }
+}
+
+#[test]
+fn a_rollback_outlasts_the_annotation_until_the_template_changes() {
+    let mut events = released(Stage::RolledBack(Cause::Errors));
+    events.push(Event::Deployment("a", 2, json!({ PHASE: "rolled_back" })));
+    let mut replica = Replica::after(&events);
+    assert_eq!(replica.stable(), [1]);
+    replica
+        .hear(&[Event::Deployment("a", 3, json!({ PHASE: "rolled_back" })), Event::ReplicaSet(3)]);
+    assert!(replica.cluster.workloads().next().unwrap().settings.is_none());
 }
 
 #[test]
@@ -116,7 +131,11 @@ fn a_stateful_sets_new_pod_is_not_taken_for_the_one_whose_name_it_has() {
 #[test]
 fn a_workload_that_cannot_be_judged_is_not_divided() {
     let mut replica = Replica::after(&adopted());
+    replica.cluster.count_second();
     replica.apply([Change::Ingress(key("red", "shop"), None)]);
+    assert_eq!(replica.faults(), "", "its route may be on its way");
+    while !replica.cluster.count_second() {}
+    replica.apply([]);
     assert!(replica.faults().contains("deployment/red/a CannotJudge"), "{}", replica.faults());
     assert_eq!(replica.apply([shop(json!({}))]).faults(), "");
 

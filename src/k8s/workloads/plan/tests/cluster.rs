@@ -1,15 +1,19 @@
 //! One workload's objects, as the API server and the kubelets keep them.
 
+use std::collections::BTreeMap;
+
 use rand::RngExt;
 use rand::rngs::SmallRng;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Case, Outcome, Strategy};
+use crate::k8s::objects::workloads::types::OwnLimit;
 use crate::k8s::objects::workloads::{
-    Deployment, Pod, ReplicaSet, StatefulSet, Workload, WorkloadSpec,
+    Deployment, Gate, Pod, ReplicaSet, StatefulSet, Workload, WorkloadSpec,
 };
-use crate::k8s::workloads::plan::Action;
+use crate::k8s::workloads::plan::{Action, Limit};
 use crate::model::Name;
+use crate::rollout::Update;
 
 #[derive(Debug)]
 pub(super) struct Cluster {
@@ -19,6 +23,8 @@ pub(super) struct Cluster {
     /// The ReplicaSets, the oldest first. Each is named after its revision.
     pub(super) sets: Vec<ReplicaSet>,
     pub(super) pods: Vec<Pod>,
+    /// What the webhook would give a new pod of each revision.
+    pub(super) gates: BTreeMap<Name, Gate>,
     pub(super) now: i64,
     serial: u32,
 }
@@ -27,14 +33,22 @@ impl Cluster {
     pub(super) fn new(case: Case) -> Self {
         let template = Name::of_object("v1");
         let spec = match case.strategy {
-            Strategy::Deployment { surge, unavailable } => WorkloadSpec::Deployment(Deployment {
-                template: digest(&template),
-                paused: false,
-                paused_by_user: false,
-                is_rolling: true,
-                max_surge: surge,
-                max_unavailable: unavailable,
-            }),
+            Strategy::Deployment { surge, unavailable, .. } => {
+                let pods = unavailable.unwrap_or((case.replicas / 4).max((surge == 0).into()));
+                let (text, is_default) = (pods.to_string().into(), unavailable.is_none());
+                WorkloadSpec::Deployment(Deployment {
+                    template: digest(&template),
+                    paused: false,
+                    paused_by_user: false,
+                    is_rolling: true,
+                    max_surge: surge,
+                    max_unavailable: pods,
+                    own_limit: OwnLimit { text, pods, is_default, ..OwnLimit::default() },
+                    deadline: None,
+                    progress: None,
+                    is_exempt: false,
+                })
+            }
             Strategy::StatefulSet { is_ordered, .. } => WorkloadSpec::StatefulSet(StatefulSet {
                 is_rolling: true,
                 partition: 0,
@@ -51,18 +65,31 @@ impl Cluster {
             resource_version: "1".into(),
             is_observed: true,
             is_deleted: false,
+            created: 0,
+            update: Update::Complete,
+            images: "".into(),
+            inputs: Box::default(),
             replicas: case.replicas,
             is_held: false,
             published: None,
             spec,
         };
         let (sets, pods) = Default::default();
-        let mut cluster = Self { case, template, workload, sets, pods, now: 0, serial: 0 };
+        let mut cluster = Self {
+            case,
+            template,
+            workload,
+            sets,
+            pods,
+            gates: BTreeMap::new(),
+            now: 0,
+            serial: 0,
+        };
         if matches!(case.strategy, Strategy::Deployment { .. }) {
             cluster.create_set(case.replicas);
         }
         (0..case.replicas).for_each(|at| cluster.create_pod(Some(at), &Name::of_object("v1")));
-        cluster.pods.iter_mut().for_each(|pod| pod.ready_since = Some(0));
+        cluster.pods.iter_mut().for_each(|pod| (pod.ready_since, pod.is_up) = (Some(0), true));
         cluster
     }
 
@@ -75,7 +102,6 @@ impl Cluster {
 
     pub(super) fn create_set(&mut self, replicas: u32) {
         let revision = self.template.clone();
-        assert!(self.sets.iter().all(|set| set.revision != revision), "it runs with a mark on");
         let (name, template) = ((*revision).into(), digest(&revision));
         let created = self.now;
         self.sets.push(ReplicaSet {
@@ -85,11 +111,15 @@ impl Cluster {
             replicas,
             created,
             is_marked: false,
+            has_desired_replicas: true,
+            number: None,
+            images: "".into(),
         });
     }
 
     pub(super) fn create_pod(&mut self, ordinal: Option<u32>, revision: &Name) {
         self.serial += 1;
+        let gate = self.gates.get(revision).copied();
         self.pods.push(Pod {
             name: format!("shop-{}", ordinal.unwrap_or(self.serial)).into(),
             uid: self.serial.to_string().into(),
@@ -98,6 +128,11 @@ impl Cluster {
             ready_since: None,
             is_leaving: false,
             cost: None,
+            gate,
+            was_gated: gate.is_some(),
+            is_up: false,
+            has_failed: false,
+            images: None,
         });
     }
 
@@ -109,6 +144,10 @@ impl Cluster {
         self.pods.iter().filter(|pod| *pod.revision == *revision && pod.is_ready()).count() as u32
     }
 
+    pub(super) fn up(&self, revision: &str) -> u32 {
+        self.pods.iter().filter(|pod| *pod.revision == *revision && pod.is_up).count() as u32
+    }
+
     pub(super) fn all_ready(&self) -> u32 {
         self.pods.iter().filter(|pod| pod.is_ready()).count() as u32
     }
@@ -116,10 +155,13 @@ impl Cluster {
     /// Some pods end, and some start, which takes more than a second.
     pub(super) fn run_kubelets(&mut self, rng: &mut SmallRng) {
         self.pods.retain(|pod| !pod.is_leaving || rng.random_bool(0.3));
-        for pod in self.pods.iter_mut().filter(|pod| pod.ready_since.is_none()) {
+        for pod in
+            self.pods.iter_mut().filter(|pod| !pod.is_leaving && pod.gate != Some(Gate::Scheduling))
+        {
             let is_broken = self.case.outcome == Outcome::NeverReady && *pod.revision == *"v2";
-            pod.ready_since = (!is_broken && self.now > pod.created + 1 && rng.random_bool(0.6))
-                .then_some(self.now);
+            pod.is_up |= !is_broken && self.now > pod.created + 1 && rng.random_bool(0.6);
+            pod.ready_since =
+                pod.ready_since.or((pod.is_up && pod.gate.is_none()).then_some(self.now));
         }
     }
 
@@ -127,14 +169,20 @@ impl Cluster {
         let Self { workload, sets, pods, .. } = self;
         let set = |name: &str| sets.iter().position(|set| *set.name == *name).unwrap();
         match (action, &mut workload.spec) {
-            (Action::Pause, WorkloadSpec::Deployment(spec)) => {
-                (spec.paused, workload.is_held) = (true, true)
+            (Action::CheckWebhook, _) => {}
+            (
+                Action::Limit(Limit { value: Some(value), original }),
+                WorkloadSpec::Deployment(spec),
+            ) => {
+                spec.max_unavailable = value.parse().unwrap();
+                (spec.own_limit.is_replaced, spec.own_limit.is_noted) =
+                    (original.is_some(), original.is_some());
+            }
+            (Action::OpenGate { uid, .. }, _) => {
+                pods.iter_mut().filter(|pod| pod.uid == *uid).for_each(|pod| pod.gate = None)
             }
             (Action::Partition(at), WorkloadSpec::StatefulSet(spec)) => {
                 (spec.partition, workload.is_held) = (*at, true);
-            }
-            (Action::LetGo { resume: true }, WorkloadSpec::Deployment(spec)) => {
-                (spec.paused, workload.is_held) = (false, false);
             }
             (Action::LetGo { resume: true }, WorkloadSpec::StatefulSet(spec)) => {
                 (spec.partition, workload.is_held) = (0, false);
@@ -145,20 +193,20 @@ impl Cluster {
             }
             (Action::Scale { set: name, replicas }, _) => {
                 let at = set(name);
-                sets[at].replicas = *replicas;
-            }
-            (Action::Mark { set: name, on }, _) => {
-                let at = set(name);
-                sets[at].is_marked = *on;
+                sets[at].replicas = replicas.unwrap_or(sets[at].replicas);
+                sets[at].has_desired_replicas = false;
             }
             (Action::DeletePod { uid, .. }, _) => {
-                pods.iter_mut().filter(|pod| pod.uid == *uid).for_each(|pod| pod.is_leaving = true);
+                pods.iter_mut().filter(|pod| pod.uid == *uid).for_each(delete);
             }
             _ => panic!("{action:?} makes no sense here: {:?}", self.case),
         }
-        workload.is_observed &=
-            !matches!(action, Action::Pause | Action::Partition(_) | Action::LetGo { .. });
+        workload.is_observed &= !matches!(action, Action::Partition(_) | Action::LetGo { .. });
     }
+}
+
+pub(super) fn delete(pod: &mut Pod) {
+    (pod.is_leaving, pod.is_up) = (true, false);
 }
 
 fn digest(revision: &str) -> u64 {

@@ -1,20 +1,21 @@
 //! What kube-controller-manager does in one sync, as far as it matters here.
 
-use std::cmp::Reverse;
-
 use super::Strategy;
-use super::cluster::Cluster;
-use crate::k8s::objects::workloads::{Pod, WorkloadSpec};
+use super::cluster::{Cluster, delete};
+use crate::k8s::objects::workloads::{Gate, Pod, WorkloadSpec};
+use crate::rollout::Update;
 
 impl Cluster {
     pub(super) fn run_controller(&mut self) {
         self.workload.is_observed = true;
         match (&self.workload.spec, self.case.strategy) {
-            (WorkloadSpec::Deployment(spec), _) if spec.paused => self.scale(spec.max_surge),
             (WorkloadSpec::Deployment(spec), _) => self.roll(spec.max_surge, spec.max_unavailable),
             (_, Strategy::StatefulSet { has_feature_gate, .. }) => self.step(has_feature_gate),
             _ => unreachable!(),
         }
+        let replicas = self.workload.replicas;
+        let is_complete = [self.ready(&self.template), self.pods.len() as u32] == [replicas; 2];
+        self.workload.update = if is_complete { Update::Complete } else { Update::UnderWay };
     }
 
     /// Brings each ReplicaSet to its size. Pods that are not ready are removed first.
@@ -25,50 +26,30 @@ impl Cluster {
             let own =
                 self.pods.iter_mut().filter(|it| it.revision == set.revision && !it.is_leaving);
             let mut own: Vec<_> = own.collect();
-            own.sort_by_key(|pod| !pod.is_ready());
-            own.into_iter().skip(set.replicas as usize).for_each(|pod| pod.is_leaving = true);
+            own.sort_by_key(|pod| {
+                (!pod.is_ready(), pod.gate == Some(Gate::Scheduling), pod.created)
+            });
+            own.into_iter().skip(set.replicas as usize).for_each(delete);
         }
     }
 
     fn set_of_template(&self) -> Option<usize> {
-        self.sets.iter().position(|set| set.revision == self.template && !set.is_marked)
+        self.sets.iter().position(|set| set.revision == self.template)
     }
 
     fn sum(&self) -> u32 {
         self.sets.iter().map(|set| set.replicas).sum()
     }
 
-    /// The three rules of a paused Deployment.
-    fn scale(&mut self, surge: u32) {
-        let (replicas, new, sum) = (self.workload.replicas, self.set_of_template(), self.sum());
-        let active = Vec::from_iter((0..self.sets.len()).filter(|at| self.sets[*at].replicas > 0));
-        let is_saturated = |new: &usize| {
-            self.sets[*new].replicas == replicas && self.ready(&self.template) == replicas
-        };
-        if active.len() <= 1 {
-            let only = active.first().copied().or(new).unwrap_or(self.sets.len() - 1);
-            self.sets[only].replicas = replicas;
-        } else if let Some(new) = new.filter(is_saturated) {
-            active.into_iter().filter(|at| *at != new).for_each(|at| self.sets[at].replicas = 0);
-        } else {
-            // Of equals, the newest grows and the oldest shrinks.
-            let largest = match sum < replicas + surge {
-                true => self.sets.iter_mut().max_by_key(|set| set.replicas),
-                false => self.sets.iter_mut().min_by_key(|set| Reverse(set.replicas)),
-            };
-            let largest = largest.unwrap();
-            largest.replicas = (largest.replicas + replicas + surge).saturating_sub(sum);
-        }
-    }
-
     /// An ordinary rolling update.
     fn roll(&mut self, surge: u32, unavailable: u32) {
         let (replicas, sum) = (self.workload.replicas, self.sum());
+        let (surge, unavailable) = if replicas == 0 { (0, 0) } else { (surge, unavailable) };
         let room = (replicas + surge).saturating_sub(sum);
         let Some(new) = self.set_of_template() else { return self.create_set(room.min(replicas)) };
         let size = (self.sets[new].replicas + room).min(replicas);
         if std::mem::replace(&mut self.sets[new].replicas, size) != size {
-            return;
+            return self.sets[new].has_desired_replicas = true;
         }
         let starting = size.saturating_sub(self.ready(&self.template));
         let mut spare = sum.saturating_sub(replicas - unavailable + starting);
@@ -77,6 +58,7 @@ impl Cluster {
                 let kept = if keeps_ready { self.ready(&self.sets[old].revision) } else { 0 };
                 let fewer = spare.min(self.sets[old].replicas.saturating_sub(kept));
                 self.sets[old].replicas -= fewer;
+                self.sets[old].has_desired_replicas |= fewer > 0;
                 spare -= fewer;
             }
         }
@@ -104,7 +86,9 @@ impl Cluster {
         }
         for ordinal in (spec.partition..replicas).rev().filter(|_| is_whole || !has_feature_gate) {
             let pod = self.pod(ordinal).unwrap();
-            pod.is_leaving |= pod.revision != update;
+            if pod.revision != update {
+                delete(pod);
+            }
             if !pod.is_ready() {
                 return;
             }

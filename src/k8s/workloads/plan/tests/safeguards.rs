@@ -2,7 +2,6 @@
 
 use super::world::World;
 use super::{Case, Outcome, Strategy};
-use crate::k8s::objects::workloads::WorkloadSpec;
 use crate::k8s::workloads::plan::{Action, Snapshot};
 use crate::model::{Name, Origin};
 use crate::rollout::{Facts, Fleet, Machine, Pods, Stage, Verb};
@@ -11,7 +10,7 @@ fn at_v1() -> World {
     let mut world = World::new(Case {
         seed: 0,
         replicas: 8,
-        strategy: Strategy::Deployment { surge: 1, unavailable: 0 },
+        strategy: Strategy::Deployment { surge: 1, unavailable: None, shrinks: false },
         steps: "[{ weight = 75, approve = true }]",
         outcome: Outcome::Good,
         meddles_from: 0.0,
@@ -23,7 +22,7 @@ fn at_v1() -> World {
 
 fn at_three_quarters() -> World {
     let mut world = at_v1();
-    world.cluster.apply_template("v2");
+    world.apply_template("v2");
     world.until("75%", |world| world.state().stage == Stage::AwaitingApproval);
     world
 }
@@ -39,7 +38,7 @@ fn unreadable_state_releases_nothing() {
 #[test]
 fn an_update_that_is_nearly_over_is_left_to_end() {
     let mut world = at_v1();
-    world.cluster.apply_template("v2");
+    world.apply_template("v2");
     world.cluster.create_set(7);
     world.cluster.pods[1..].iter_mut().for_each(|pod| pod.revision = Name::of_object("v2"));
     let release = world.snapshot().declare().unwrap().release;
@@ -47,11 +46,33 @@ fn an_update_that_is_nearly_over_is_left_to_end() {
 }
 
 #[test]
-fn any_replica_renews_a_hold_that_was_lifted() {
+fn a_pod_that_got_past_the_webhook_is_replaced_while_the_others_serve() {
     let mut world = at_three_quarters();
-    let WorkloadSpec::Deployment(spec) = &mut world.cluster.workload.spec else { unreachable!() };
-    spec.paused = false;
-    assert_eq!(world.snapshot().urgent_actions(0), [Action::Pause]);
+    world.wait(1);
+    let slipped = world.cluster.pods.iter_mut().filter(|pod| *pod.revision == *"v2").take(2);
+    slipped.for_each(|pod| (pod.gate, pod.was_gated) = (None, false));
+    let actions = world.snapshot().actions(0);
+    assert!(matches!(actions[..], [Action::CheckWebhook, Action::DeletePod { .. }]), "{actions:?}");
+}
+
+#[test]
+fn a_release_is_named_by_the_image_that_it_changes() {
+    let mut world = at_three_quarters();
+    let mut titles = |images: [&str; 2]| {
+        world
+            .cluster
+            .sets
+            .iter_mut()
+            .zip(images)
+            .for_each(|(set, images)| set.images = images.into());
+        Vec::from_iter(world.snapshot().declare().unwrap().release.titles.into_values())
+    };
+    assert_eq!(
+        titles(["mesh:1 a.test:5000/b/shop:v1", "mesh:1 a.test:5000/b/shop:v2"]),
+        ["shop:v1", "shop:v2"]
+    );
+    assert_eq!(titles(["shop:v1", "shop:v1"]), ["shop:v1 (revision v1)", "shop:v1 (revision v2)"]);
+    assert_eq!(titles(["shop:v1", "shop@sha256:0123456789abcdef"])[1], "shop@sha256:0123456789ab");
 }
 
 #[test]
@@ -59,9 +80,9 @@ fn the_revision_that_was_left_by_going_back_is_judged_again() {
     let mut world = at_three_quarters();
     world.say(Verb::Resume);
     world.until("v2", |world| world.is_ordinary_at("v2"));
-    world.cluster.apply_template("v1");
+    world.apply_template("v1");
     world.until("v1, with no approval", |world| world.is_ordinary_at("v1"));
-    world.cluster.apply_template("v2");
+    world.apply_template("v2");
     world.until("an approval", |world| world.state().stage == Stage::AwaitingApproval);
 }
 

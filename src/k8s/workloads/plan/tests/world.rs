@@ -7,8 +7,8 @@ use rand::{RngExt, SeedableRng};
 
 use super::cluster::Cluster;
 use super::{Case, DEADLINE, Outcome, Strategy};
-use crate::k8s::objects::workloads::WorkloadSpec;
-use crate::k8s::workloads::plan::{Declaration, Snapshot};
+use crate::k8s::objects::workloads::{Gate, ReplicaSet, WorkloadSpec};
+use crate::k8s::workloads::plan::{Action, Declaration, Snapshot};
 use crate::model::{Name, ObjectRef, Percent, Rollout};
 use crate::rollout::{Facts, Machine, Order, Pods, Report, Stage, State, Status, Verb};
 
@@ -22,6 +22,7 @@ pub(super) struct World {
     peer: Option<State>,
     /// A run, and how many pods the release before it had left its baseline short of.
     inherited: (u32, u32),
+    was_scaled: bool,
     rng: SmallRng,
     /// What was written and decided, to explain a failure.
     story: Vec<String>,
@@ -33,9 +34,12 @@ impl World {
             "steps = {}\nmin_step = '1s'\nadvance_when_quiet = true\ndeadline = '{DEADLINE}s'\n",
             case.steps
         );
-        if let Strategy::StatefulSet { budget, .. } = case.strategy {
-            text += &format!("max_unavailable = {budget}");
-        }
+        text += &match case.strategy {
+            Strategy::StatefulSet { budget, .. } => format!("max_unavailable = {budget}"),
+            Strategy::Deployment { shrinks, .. } => {
+                format!("shrink_stable = {shrinks}\nbake = '3s'")
+            }
+        };
         let mut world = Self {
             cluster: Cluster::new(case),
             object: "deployment/default/shop".parse().unwrap(),
@@ -44,6 +48,7 @@ impl World {
             machine: None,
             peer: None,
             inherited: (0, 0),
+            was_scaled: false,
             rng: SmallRng::seed_from_u64(!case.seed),
             story: Vec::new(),
         };
@@ -66,6 +71,16 @@ impl World {
         (self.settings, self.machine, self.peer) = (None, None, None);
     }
 
+    pub(super) fn scale(&mut self, replicas: u32) {
+        // Otherwise the controller would share the change among the ReplicaSets.
+        (0..3).for_each(|_| self.write());
+        let is_held = self.state().stage != Stage::Promoted;
+        let is_prepared =
+            self.cluster.sets.iter().all(|set| set.replicas == 0 || !set.has_desired_replicas);
+        self.require(is_prepared || !is_held, "no ReplicaSet has `desired-replicas`");
+        (self.cluster.workload.replicas, self.was_scaled) = (replicas, true);
+    }
+
     pub(super) fn wait(&mut self, seconds: u32) {
         (0..seconds).for_each(|_| self.second());
     }
@@ -82,7 +97,7 @@ impl World {
 
     pub(super) fn is_ordinary_at(&self, revision: &str) -> bool {
         let is_running = match &self.cluster.workload.spec {
-            WorkloadSpec::Deployment(spec) => !spec.paused,
+            WorkloadSpec::Deployment(spec) => !spec.own_limit.is_replaced,
             WorkloadSpec::StatefulSet(spec) => spec.partition == 0,
         };
         let phase = self.cluster.workload.published.as_ref().map(|(phase, _)| &**phase);
@@ -95,14 +110,27 @@ impl World {
     }
 
     pub(super) fn is_held_at(&self, revision: &str) -> bool {
-        self.has_only(revision) && self.cluster.workload.is_held && !self.state().is_moving()
+        self.has_only(revision) && !self.state().is_moving()
     }
 
     fn has_only(&self, revision: &str) -> bool {
-        let Cluster { case, pods, sets, .. } = &self.cluster;
-        [self.cluster.ready(revision), pods.len() as u32] == [case.replicas; 2]
-            && sets.iter().all(|set| !set.is_marked)
+        let Cluster { case, pods, .. } = &self.cluster;
+        let running = pods.iter().filter(|pod| pod.gate != Some(Gate::Scheduling)).count();
+        [self.cluster.ready(revision), running as u32]
+            == [self.least_old_pods().max(self.cluster.ready(revision).min(case.replicas)); 2]
             && self.snapshot().actions(self.cluster.now).is_empty()
+    }
+
+    /// What a limit that the manifest states leaves of the old revision, while a release is held.
+    fn least_old_pods(&self) -> u32 {
+        match &self.cluster.workload.spec {
+            WorkloadSpec::Deployment(spec)
+                if self.machine.as_ref().is_some_and(|it| it.state().stage != Stage::Promoted) =>
+            {
+                self.cluster.case.replicas.saturating_sub(spec.max_unavailable)
+            }
+            _ => self.cluster.case.replicas,
+        }
     }
 
     fn order(&self, verb: Verb) -> Order {
@@ -119,7 +147,9 @@ impl World {
             pods: self.cluster.pods.iter().collect(),
             settings: self.settings.as_ref(),
             stored: self.machine.as_ref().map(Machine::state),
+            is_annotated: self.settings.is_some(),
             is_routed: true,
+            lacks_webhook: false,
         }
     }
 
@@ -128,14 +158,26 @@ impl World {
         self.cluster.run_kubelets(&mut self.rng);
         for _ in 0..4 {
             self.race();
-            self.declare();
-            for action in self.snapshot().actions(self.cluster.now) {
-                self.tell(format!("{action:?}"));
-                self.cluster.write(&action);
-                self.race();
-            }
+            self.write();
         }
         self.tick();
+    }
+
+    fn write(&mut self) {
+        self.declare();
+        for action in self.snapshot().actions(self.cluster.now) {
+            self.tell(format!("{action:?}"));
+            self.cluster.write(&action);
+            self.race();
+        }
+    }
+
+    pub(super) fn apply_template(&mut self, revision: &str) {
+        self.cluster.apply_template(revision);
+        self.snapshot()
+            .limit()
+            .into_iter()
+            .for_each(|limit| self.cluster.write(&Action::Limit(limit)));
     }
 
     /// The cluster's controllers may or may not get a turn.
@@ -144,6 +186,10 @@ impl World {
             self.cluster.run_controller();
         }
         if self.rng.random_bool(0.7) {
+            let gate = |set: &ReplicaSet| {
+                Some((set.revision.clone(), self.snapshot().gate(Some(&set.revision))?))
+            };
+            self.cluster.gates = self.cluster.sets.iter().filter_map(gate).collect();
             self.cluster.run_replica_sets();
         }
         self.check_pods();
@@ -165,7 +211,7 @@ impl World {
         let pods = |revision: &Name| {
             // Only these two have a backend.
             let has_backend = revision == state.serving() || *revision == state.canary;
-            let (total, ready) = (self.cluster.staying(revision), self.cluster.ready(revision));
+            let (total, ready) = (self.cluster.staying(revision), self.cluster.up(revision));
             if has_backend { Pods { total, ready, usable: ready } } else { Pods::default() }
         };
         let report = |&State { run, epoch, .. }| Report { run, epoch, ..Report::default() };
@@ -205,19 +251,22 @@ impl World {
             let short = replicas.saturating_sub(self.cluster.ready(&state.baseline));
             self.inherited = (run, if follows_another { short } else { 0 });
         }
-        // Rule 2 ends at once a way back to a ReplicaSet that still has its full size.
-        let is_back = *state.canary == *"v1" && self.cluster.ready("v1") >= replicas;
-        if !state.stage.is_open() || is_back {
+        let is_promoted = state.stage == Stage::Promoted;
+        if let Strategy::Deployment { surge, shrinks, .. } = strategy {
+            let is_hidden = is_promoted || self.cluster.ready(&state.canary) == 0;
+            self.require(is_hidden, "no pod is ready before its promotion");
+            if surge > 0 && !shrinks && !is_promoted && !self.was_scaled {
+                let is_kept = pods + self.inherited.1 >= self.least_old_pods();
+                self.require(is_kept, "the baseline keeps its pods");
+            }
+        }
+        if !state.stage.is_open() || self.was_scaled {
             return;
         }
-        let slack = match strategy {
-            Strategy::StatefulSet { budget, .. } => budget,
-            Strategy::Deployment { surge: 0, unavailable } => unavailable,
-            // The controller's first batch is its own doing.
-            Strategy::Deployment { unavailable, .. } if state.stage == Stage::Starting => {
-                unavailable
-            }
-            Strategy::Deployment { .. } => 0,
+        let slack = match (strategy, &self.cluster.workload.spec) {
+            (Strategy::StatefulSet { budget, .. }, _) => budget,
+            (_, WorkloadSpec::Deployment(spec)) => spec.max_unavailable,
+            _ => unreachable!(),
         };
         let peer = self.peer.as_ref().filter(|peer| peer.run == run);
         let least = peer.map_or(Percent::NONE, State::weight).min(state.weight());
@@ -231,10 +280,11 @@ impl World {
         let is_withdrawn =
             matches!(state.stage, Stage::RolledBack(_)) && state.weight() < before.weight();
         // Where one side has no pod, the other has all the traffic anyway.
-        if is_withdrawn && cluster.ready(&state.baseline).min(cluster.ready(&state.canary)) > 0 {
+        if is_withdrawn && cluster.ready(&state.baseline).min(cluster.up(&state.canary)) > 0 {
             let usual =
                 f64::from(cluster.ready(&state.baseline)) / f64::from(cluster.case.replicas);
-            let is_spared = state.weight().rest().ratio() <= 1.5 * usual + 1e-4;
+            let is_spared = state.weight().rest().ratio() <= 1.5 * usual + 1e-4
+                || cluster.ready(&state.baseline) >= self.least_old_pods();
             self.require(is_spared, "a rollback does not flood the baseline");
         }
     }

@@ -51,6 +51,7 @@ async fn killed_while_promoting(app: App<'_>, death: &Death, leader: &Replica) {
     app.set_rollout(&halves()).await;
     app.gets("v2", 100.0).await;
     assert!(leader.leads().await);
+    leader.stop_serving_webhook().await;
     leader.process.signal("KILL").await;
     death.0.wait().await;
     assert_eq!(app.is_promoted("v2", 2).await["run"], before["run"]);
@@ -71,7 +72,7 @@ async fn killed_in(app: App<'_>, phase: &str, death: &Death) {
         let survivor = &app.rig.fleet.replicas[0];
         app.wait("a new leader", async || survivor.leads().await, |leads| *leads).await;
         assert_eq!(app.status().await["phase"], phase);
-        app.assert_held().await;
+        app.assert_held("v2").await;
         app.set_rollout(&halves()).await;
     }
     if phase == "paused" {
@@ -80,7 +81,7 @@ async fn killed_in(app: App<'_>, phase: &str, death: &Death) {
     let after: Value = if phase == "rolled_back" {
         app.settles_at("v1", 2).await;
         load.settles_on("v1", 3 * RATE as usize).await;
-        app.assert_held().await;
+        app.assert_held("v2").await;
         app.reaches("v2", phase).await
     } else {
         app.is_promoted("v2", 2).await
@@ -98,12 +99,12 @@ async fn killed_before_a_good_image(app: App<'_>, death: &Death) {
     load.finish().await;
 }
 
-/// With one replica, the controller alone would finish as soon as one pod was ready.
+/// With one replica, the controller would finish as soon as one pod was ready.
 async fn killed_before_a_bad_image(app: App<'_>, death: &Death) {
     app.create(&app.manifest("v1", 1, &halves())).await;
     let (load, before) = (app.load(RATE).await, app.uids().await);
     death.comes().await;
-    app.send_out("bad").await;
+    app.set_image("bad").await;
     assert_eq!(app.reaches("bad", "rolled_back").await["cause"], "errors");
     assert_eq!(app.settles_at("v1", 1).await[0].uid, before[0]);
     let failed = finish_with_only_bad_failing(load).await.failed.len();

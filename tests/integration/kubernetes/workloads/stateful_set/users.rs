@@ -43,7 +43,7 @@ pub async fn removing_the_annotation_lets_go(rig: &Rig, policy: Policy) {
     assert_eq!(set.event("RolloutReleased").await["type"], "Warning");
     assert!(set.object().await["metadata"]["annotations"][PHASE].is_null());
 
-    // After a rollback, that releases the image in the template.
+    // A rollback lasts until the template changes.
     set.set_rollout(&rollout).await;
     set.reaches("v2", "promoted").await;
     set.set_image("v3").await;
@@ -51,7 +51,9 @@ pub async fn removing_the_annotation_lets_go(rig: &Rig, policy: Policy) {
     set.order("abort").await;
     set.settles_at("v2", 3).await;
     set.set_rollout(&Value::Null).await;
-    set.ends_ordinary("v3").await;
+    set.keeps(&set.pods().await).await;
+    set.set_image("v4").await;
+    set.ends_ordinary("v4").await;
     load.finish().await;
     set.assert_most_unavailable(1);
 }
