@@ -89,7 +89,7 @@ async fn a_rollback_lasts_under_an_autoscaler_and_a_budget(shop: Shop<'_>) {
     shop.diff("v2", &autoscaled(4, 4)).await.success();
 
     // The canary's pods are not ready, so they neither use the budget nor add to it.
-    for pod in pods.iter().filter(|pod| pod.tag == "v2") {
+    for pod in pods.iter().filter(|pod| pod.tag == "v2" && pod.is_up) {
         shop.node.evict(&pod.name).await;
     }
     shop.has_pods("their replacements", |pods| up(pods, "v2") == 2).await;
