@@ -109,7 +109,7 @@ impl Remote {
 
     /// The flags with which another command finds this installation.
     pub(crate) fn flags(&self) -> &str {
-        self.control.command_flags()
+        if self.is_assumed { "--kubernetes" } else { self.control.command_flags() }
     }
 
     pub(crate) fn live(&self) -> &Live {

@@ -122,7 +122,6 @@ impl Inbound {
         self.host.to_str().unwrap_or_default()
     }
 
-    /// The path to match. `OPTIONS *` is about the whole server, and goes where `/` does.
     /// Whether an answer with these headers is a page of HTML, and the client did not ask for one.
     pub(super) fn is_stray_page(&self, answer: &HeaderMap) -> bool {
         let is_html = |value: &HeaderValue| {
@@ -132,6 +131,7 @@ impl Inbound {
             && !self.headers.get(ACCEPT).is_some_and(is_html)
     }
 
+    /// The path to match. `OPTIONS *` is about the whole server, and goes where `/` does.
     pub(super) fn path(&self) -> &str {
         Some(self.uri.path()).filter(|path| path.starts_with('/')).unwrap_or("/")
     }

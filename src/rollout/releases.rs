@@ -35,7 +35,7 @@ impl State {
     pub(super) fn afresh(before: Option<&Self>, release: &Release) -> Self {
         let answer = before.and_then(|before| before.answer.clone());
         let before = before.filter(|it| release.origin != Origin::Route || it.knows(&release.from));
-        let mut former = before.map(|before| before.former.clone()).unwrap_or_default();
+        let mut former = before.map(|before| before.credited().to_vec()).unwrap_or_default();
         for name in before.iter().flat_map(|it| [&it.from, &it.baseline, it.serving()]) {
             former.retain(|other| other != name);
             former.push(name.clone());
@@ -124,10 +124,15 @@ impl State {
             || self.former.contains(declared)
     }
 
-    /// The baseline that came before this one.
-    pub(crate) fn last_good_before(&self, baseline: &Name) -> Option<&Name> {
-        let known = self.former.iter().chain([&self.baseline]).filter(|_| !self.went_back());
-        known.rev().find(|name| *name != baseline)
+    /// Whether a workload's revision has been its baseline, and was not left by going back past it.
+    pub(crate) fn was_good(&self, revision: &Name) -> bool {
+        self.credited().contains(revision) || self.baseline == *revision && !self.went_back()
+    }
+
+    /// The former baselines, without those that going back has discredited.
+    fn credited(&self) -> &[Name] {
+        let back = self.former.iter().position(|it| *it == self.canary && self.went_back());
+        &self.former[..back.unwrap_or(self.former.len())]
     }
 
     /// True if a workload returned to an earlier revision, which discredits the one that it left.

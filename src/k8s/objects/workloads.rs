@@ -11,7 +11,7 @@ pub(crate) mod wire;
 
 use std::sync::Arc;
 
-pub(crate) use self::strategy::{int_or_string, progressing};
+pub(crate) use self::strategy::{Strategy, progressing};
 pub(crate) use self::types::{
     Deployment, Gate, Input, Pod, ReplicaSet, StatefulSet, Workload, WorkloadSpec,
 };
@@ -25,8 +25,8 @@ pub(crate) const ROLLOUT: &str = "splitway.io/rollout";
 pub(crate) const HELD: &str = "splitway.io/held";
 pub(crate) const PHASE: &str = "splitway.io/rollout-phase";
 pub(crate) const REASON: &str = "splitway.io/rollout-reason";
-/// The annotation that keeps a Deployment's own `maxUnavailable` while Splitway has set it to 0.
-pub(crate) const ORIGINAL_LIMIT: &str = "splitway.io/original-max-unavailable";
+/// The annotation that keeps a Deployment's own strategy while Splitway has replaced it.
+pub(crate) const ORIGINAL_STRATEGY: &str = "splitway.io/original-strategy";
 /// The name of a pod's readiness gate, and of its scheduling gate.
 pub(crate) const GATE: &str = "splitway.io/promoted";
 pub(crate) const HASH_LABEL: &str = "pod-template-hash";

@@ -9,12 +9,12 @@ use super::annotations::reader::{bounded, digest, trimmed};
 use super::annotations::rollout;
 use crate::config::Setting;
 use crate::config::annotation::yaml;
-use crate::k8s::objects::workloads::{HELD, Manifest, ORIGINAL_LIMIT, PHASE, REASON, ROLLOUT};
+use crate::k8s::objects::workloads::{HELD, Manifest, ORIGINAL_STRATEGY, PHASE, REASON, ROLLOUT};
 use crate::k8s::objects::{Fault, LastGood, ORDER_ANNOTATION, Outcome, Reason};
 use crate::model::{Kind, Rollout, did_you_mean};
 use crate::rollout::Order;
 
-const KNOWN: [&str; 6] = [ROLLOUT, ORDER_ANNOTATION, HELD, ORIGINAL_LIMIT, PHASE, REASON];
+const KNOWN: [&str; 6] = [ROLLOUT, ORDER_ANNOTATION, HELD, ORIGINAL_STRATEGY, PHASE, REASON];
 
 #[derive(Default)]
 pub(crate) struct WorkloadReading {

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::k8s::objects::workloads::{
-    GATE, Gate, HASH_LABEL, Manifest, ORIGINAL_LIMIT, ROLLOUT, int_or_string, progressing, wire,
+    GATE, Gate, HASH_LABEL, Manifest, ORIGINAL_STRATEGY, ROLLOUT, progressing, wire,
 };
 use crate::k8s::translate::parse_workload_rollout;
 use crate::k8s::workloads::plan::Snapshot;
@@ -24,7 +24,7 @@ const AUTOSCALERS: [&str; 2] = [
     "system:kube-controller-manager",
 ];
 
-const LIMIT: &str = "/spec/strategy/rollingUpdate/maxUnavailable";
+const STRATEGY: &str = "/spec/strategy";
 
 #[derive(Deserialize)]
 struct Review {
@@ -131,24 +131,24 @@ impl Request {
         Some(ask(snapshot.with_lasting_rollback()))
     }
 
-    /// Changes `maxUnavailable` together with the template, so that the controller never sees one
+    /// Changes the strategy together with the template, so that the controller never sees one
     /// without the other.
     fn keep_old_pods(&self, cluster: &impl Inventory) -> Option<Patch> {
-        let at = pointer("/metadata/annotations", ORIGINAL_LIMIT);
+        let at = pointer("/metadata/annotations", ORIGINAL_STRATEGY);
         // `kubectl rollout undo` replaces all annotations with those that an old ReplicaSet has, so
         // the note changes only together with the field.
-        let has_changed = self.object.pointer(LIMIT) != self.old_object.pointer(LIMIT);
+        let has_changed = self.object.pointer(STRATEGY) != self.old_object.pointer(STRATEGY);
         let note =
-            self.old_object.pointer(&at).or(self.object.pointer(&at).filter(|_| has_changed));
+            self.object.pointer(&at).filter(|_| has_changed).or(self.old_object.pointer(&at));
         let (mut object, mut note) = (self.object.clone(), note.cloned());
         let annotations = object.pointer_mut("/metadata/annotations")?.as_object_mut()?;
         match note.clone() {
-            Some(note) => annotations.insert(ORIGINAL_LIMIT.to_owned(), note),
-            None => annotations.remove(ORIGINAL_LIMIT),
+            Some(note) => annotations.insert(ORIGINAL_STRATEGY.to_owned(), note),
+            None => annotations.remove(ORIGINAL_STRATEGY),
         };
         let mut patch = Patch::new();
         if let Some(limit) = self.as_written(&object, cluster, |snapshot| snapshot.limit())? {
-            patch.extend(limit.value.map(|value| add(LIMIT, int_or_string(&value))));
+            patch.push(add(STRATEGY, limit.strategy.to_json()));
             note = limit.original.map(|original| json!(original));
         }
         if note.as_ref() != self.object.pointer(&at) {

@@ -86,6 +86,9 @@ pub(super) fn summary(Evidence { canary, baseline }: Evidence, is_compared: bool
         |it: Seen| [(it.refused, "refused"), (it.redirected, "redirected"), (it.empty, "empty")];
     let were = |count| format!("{count} {}", if count == 1 { "was" } else { "were" });
     let tell = |seen: Seen| {
+        if seen.requests == 0 {
+            return "there was no request".to_owned();
+        }
         let is_told = |index: usize| others(canary)[index].0 > 0 || others(baseline)[index].0 > 0;
         let told = others(seen).into_iter().enumerate().filter(|(index, _)| is_told(*index));
         let told =
@@ -94,7 +97,8 @@ pub(super) fn summary(Evidence { canary, baseline }: Evidence, is_compared: bool
     };
     match is_compared {
         true => {
-            format!("{} on the canary, against {} on the baseline", tell(canary), tell(baseline))
+            let link = if canary.requests.min(baseline.requests) == 0 { "and" } else { "against" };
+            format!("{} on the canary, {link} {} on the baseline", tell(canary), tell(baseline))
         }
         false => format!("{} on the canary, with no healthy baseline to compare", tell(canary)),
     }

@@ -220,7 +220,7 @@ impl Machine {
         let has_baked =
             std::mem::replace(&mut self.state.bake, self.state.sizing.is_none().then_some(bake))
                 .is_some();
-        let verb = if has_baked { "keeps" } else { "now gets" };
+        let verb = if has_baked { "has ended its bake, and keeps" } else { "now gets" };
         self.decide(
             Kind::Promoting,
             format!("`{}` {verb} all traffic: {why}.", self.state.titles()[1]),

@@ -1,4 +1,4 @@
-//! Deployments as `helm create` writes them, released by real tools, under load through the proxy and
+//! Workloads as `helm create` writes them, released by real tools, under load through the proxy and
 //! through the cluster IP. Only the steps are shortened.
 
 mod shop;
@@ -14,16 +14,27 @@ use crate::support::{Dir, throughout};
 
 #[tokio::test]
 #[ignore = "needs a node; tests/run node starts one"]
-async fn a_deployment_behaves_as_one_for_every_tool_and_without_splitway() {
+async fn a_workload_behaves_as_one_for_every_tool_and_without_splitway() {
     let (node, dir) = (Node::join().await, Dir::new());
     let chart = write_chart(&dir).await;
     let splitway = node.install(json!({"workloads": {"enabled": true}})).await;
-    let shop = |name| Shop { node: &node, splitway: &splitway, chart: &chart, name };
+    let account = format!("--serviceaccount={}:default", node.name);
+    node.kubectl(&["create", "rolebinding", "team", "--clusterrole=edit", &account]).await;
+    let team = dir.write("kubeconfig", &node.kubeconfig_of("default").await);
+    let (chart, kind) = (&chart, "Deployment");
+    let shop = |name| Shop { node: &node, splitway: &splitway, chart, team: &team, kind, name };
     let applied = shop("applied");
     tokio::join!(
         Box::pin(helm_fails_a_bad_release_and_passes_a_good_one(shop("three"), "helm3", 4)),
         Box::pin(helm_fails_a_bad_release_and_passes_a_good_one(shop("four"), "helm", 1)),
-        Box::pin(a_rollback_lasts_under_an_autoscaler_and_a_budget(applied)),
+        Box::pin(async {
+            a_rollback_lasts_under_an_autoscaler_and_a_budget(applied).await;
+            a_stateful_set_is_judged_too(Shop { kind: "StatefulSet", ..shop("store") }).await;
+        }),
+        Box::pin(async {
+            a_restart_waits_for_its_teams_approval(shop("approved")).await;
+            with_no_route_the_watch_ends_as_the_update_does(shop("worker")).await;
+        }),
     );
 
     splitway.helm(&["uninstall", &splitway.release.name]).await;
@@ -118,4 +129,53 @@ async fn a_rollback_lasts_under_an_autoscaler_and_a_budget(shop: Shop<'_>) {
     })
     .await;
     assert!(!callers.take().contains(&"v2".to_owned()));
+}
+
+async fn a_restart_waits_for_its_teams_approval(shop: Shop<'_>) {
+    let steps = json!([{"weight": 25, "approve": true}]);
+    shop.apply("v1", &json!({"rollout": {"steps": steps, "min_step": "1s"}})).await.success();
+    let (old, load) = (shop.serves("v1", 1).await, shop.load().await);
+    shop.kubectl(&["rollout", "restart"]).await.success();
+    shop.reaches("awaiting_approval", 25.0).await;
+    shop.order("resume").await;
+    shop.kubectl(&["rollout", "status", "--timeout=2m"]).await.success();
+    assert_ne!(shop.serves("v1", 1).await, old);
+    load.finish().await;
+}
+
+async fn with_no_route_the_watch_ends_as_the_update_does(shop: Shop<'_>) {
+    let values = json!({"rollout": true, "ingress": {"enabled": false}});
+    shop.apply("v1", &values).await.success();
+    shop.kubectl(&["rollout", "status", "--timeout=2m"]).await.success();
+    until("the lack of a route to be reported", async || {
+        let selector =
+            format!("--field-selector=reason=CannotJudge,involvedObject.name={}", shop.name);
+        !shop.node.kubectl(&["get", "events", &selector, "--output=name"]).await.is_empty()
+    })
+    .await;
+    shop.apply("v2", &values).await.success();
+    shop.rollout(&["status", "--watch"]).await.success();
+    assert_eq!(shop.object().await["status"]["updatedReplicas"], 1);
+
+    shop.kubectl(&["patch", r#"--patch={"spec": {"progressDeadlineSeconds": 5}}"#]).await.success();
+    shop.apply("missing", &values).await.success();
+    let said = shop.rollout(&["status", "--watch"]).await;
+    assert!(said.code == Some(1) && said.stderr.contains("progress deadline"), "{said:?}");
+}
+
+async fn a_stateful_set_is_judged_too(shop: Shop<'_>) {
+    let values = json!({"replicaCount": 2, "rollout": {"steps": [50], "min_step": "3s"}});
+    shop.apply("v1", &values).await.success();
+    shop.serves("v1", 2).await;
+    let load = shop.load().await;
+    shop.apply("bad", &values).await.success();
+    shop.reaches("rolled_back", 0.0).await;
+    shop.serves("v1", 2).await;
+    finish_with_only_bad_failing(load).await;
+
+    let load = shop.load().await;
+    shop.apply("v2", &values).await.success();
+    shop.serves("v2", 2).await;
+    shop.rollout(&["status", "--watch"]).await.success();
+    load.finish().await;
 }

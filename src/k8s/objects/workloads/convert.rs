@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::template::Template;
 use super::wire::{self, Lean, Spec, Status};
 use super::{
-    DESIRED_REPLICAS, Dependent, Deployment, HASH_LABEL, HELD, Manifest, Owner, PHASE, Pairs,
-    REASON, ReplicaSet, StatefulSet, Workload, WorkloadSpec, strategy,
+    DESIRED_REPLICAS, Dependent, Deployment, HASH_LABEL, HELD, Manifest, ORIGINAL_STRATEGY, Owner,
+    PHASE, Pairs, REASON, ReplicaSet, StatefulSet, Strategy, Workload, WorkloadSpec, strategy,
 };
 use crate::k8s::objects::convert::created;
 use crate::k8s::objects::{Annotations, FIELD_MANAGER, PREFIX};
@@ -34,9 +34,8 @@ impl From<&ObjectMeta> for Manifest {
 impl From<wire::Deployment> for Manifest {
     fn from(object: wire::Deployment) -> Self {
         let (meta, spec, status) = (&object.metadata, &object.spec, &object.status);
-        let (limits, replicas) = (&spec.strategy.rolling_update, replicas(spec));
-        let (max_surge, max_unavailable) =
-            if is_rolling(spec) { strategy::fenceposts(limits, replicas) } else { (0, 0) };
+        let (present, replicas) = (Strategy::from(&spec.strategy), replicas(spec));
+        let own_strategy = present.without_hold(meta);
         let is_own = |(name, value): &(Box<str>, Box<str>)| {
             (&**name, &**value) == ("app.kubernetes.io/name", "splitway")
         };
@@ -45,10 +44,10 @@ impl From<wire::Deployment> for Manifest {
             template: spec.template.digest,
             paused: spec.paused,
             paused_by_user: spec.paused && (!is_held(meta) || has_others_pause(meta)),
-            is_rolling: is_rolling(spec),
-            max_surge,
-            max_unavailable,
-            own_limit: strategy::own_limit(meta, limits, replicas),
+            strategy: present,
+            has_default_limit: own_strategy.has_default_limit(meta),
+            own_strategy,
+            noted_strategy: annotation(meta, ORIGINAL_STRATEGY).map(Box::from),
             deadline: deadline.map(|seconds| Duration::from_secs(seconds.into())),
             progress: strategy::progress(status),
             is_exempt: meta.namespace.as_deref() == Some("kube-system")

@@ -5,27 +5,103 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
-use super::ORIGINAL_LIMIT;
+use super::ORIGINAL_STRATEGY;
 use super::convert::{annotation, last_applied};
-use super::types::{OwnLimit, Progress};
-use super::wire::{Condition, RollingUpdate, Status};
+use super::types::Progress;
+use super::wire::{self, Condition, Status};
 use crate::rollout::Update;
 
 const DEFAULT_LIMIT: &str = "25%";
+/// Zero, as nobody else would write it. So a hold is recognised even if its annotation was lost, as to a
+/// `kubectl rollout undo` while the webhook was away.
+const HOLDING_LIMIT: &str = "00%";
 const LIMIT_FIELD: &str = "/f:spec/f:strategy/f:rollingUpdate/f:maxUnavailable";
 const TIMED_OUT: &str = "ProgressDeadlineExceeded";
 const COMPLETE: &str = "NewReplicaSetAvailable";
 
-/// The surge and the unavailable pods, as the controller's `ResolveFenceposts` has them.
-pub(super) fn fenceposts(limits: &RollingUpdate, replicas: u32) -> (u32, u32) {
-    let surge = hundredths(&text(&limits.max_surge), replicas).div_ceil(100);
-    let surge = surge.try_into().unwrap_or(u32::MAX);
-    (surge, unavailable(&text(&limits.max_unavailable), surge, replicas))
+/// A Deployment's `strategy`. Each limit is a count or a percentage.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Strategy {
+    Recreate,
+    Rolling { max_surge: Box<str>, max_unavailable: Box<str> },
 }
 
-fn unavailable(limit: &str, surge: u32, replicas: u32) -> u32 {
-    let pods = (hundredths(limit, replicas) / 100).max(u64::from(surge == 0));
-    pods.try_into().unwrap_or(u32::MAX).min(replicas)
+impl From<&wire::Strategy> for Strategy {
+    fn from(wire::Strategy { r#type, rolling_update: limits }: &wire::Strategy) -> Self {
+        match r#type.as_deref() {
+            Some("Recreate") => Self::Recreate,
+            _ => Self::Rolling {
+                max_surge: text(&limits.max_surge),
+                max_unavailable: text(&limits.max_unavailable),
+            },
+        }
+    }
+}
+
+impl Strategy {
+    /// The surge and the unavailable pods, as the controller's `ResolveFenceposts` has them.
+    pub(crate) fn fenceposts(&self, replicas: u32) -> (u32, u32) {
+        let Self::Rolling { max_surge, max_unavailable } = self else { return (0, replicas) };
+        let surge = hundredths(max_surge, replicas).div_ceil(100);
+        let unavailable = (hundredths(max_unavailable, replicas) / 100).max(u64::from(surge == 0));
+        let pods = |count: u64| count.try_into().unwrap_or(u32::MAX);
+        (pods(surge), pods(unavailable).min(replicas))
+    }
+
+    /// The nearest strategy under which no old pod goes before a new one is ready.
+    pub(crate) fn holding(&self) -> Self {
+        let max_surge = self.surge().unwrap_or("1").into();
+        Self::Rolling { max_surge, max_unavailable: HOLDING_LIMIT.into() }
+    }
+
+    /// `None` if it allows no extra pod at any size.
+    fn surge(&self) -> Option<&str> {
+        match self {
+            Self::Rolling { max_surge, .. } if hundredths(max_surge, 1) > 0 => Some(max_surge),
+            _ => None,
+        }
+    }
+
+    /// The whole field, which also serves as a merge patch.
+    pub(crate) fn to_json(&self) -> Value {
+        let Self::Rolling { max_surge, max_unavailable } = self else {
+            return json!({ "type": "Recreate", "rollingUpdate": null });
+        };
+        let limit = |text: &str| text.parse::<u32>().map_or_else(|_| json!(text), |it| json!(it));
+        let limits =
+            json!({ "maxSurge": limit(max_surge), "maxUnavailable": limit(max_unavailable) });
+        json!({ "type": "RollingUpdate", "rollingUpdate": limits })
+    }
+
+    /// What this would be without Splitway's hold. A change to `maxSurge` meanwhile is kept.
+    pub(super) fn without_hold(&self, meta: &ObjectMeta) -> Self {
+        let Self::Rolling { max_surge, max_unavailable } = self else { return self.clone() };
+        if &**max_unavailable != HOLDING_LIMIT {
+            return self.clone();
+        }
+        let noted =
+            annotation(meta, ORIGINAL_STRATEGY).and_then(|it| serde_json::from_str(it).ok());
+        match Self::from(&noted.unwrap_or_default()) {
+            ref noted @ Self::Rolling { ref max_unavailable, .. } if noted.surge().is_some() => {
+                Self::Rolling {
+                    max_surge: max_surge.clone(),
+                    max_unavailable: max_unavailable.clone(),
+                }
+            }
+            noted => noted,
+        }
+    }
+
+    /// Only a manifest that was applied leaves a trace of what it states. Helm 3 leaves none.
+    pub(super) fn has_default_limit(&self, meta: &ObjectMeta) -> bool {
+        let managers = meta.managed_fields.iter().flatten();
+        let is_applied = managers
+            .filter(|it| it.operation.as_deref() == Some("Apply"))
+            .any(|it| it.fields_v1.as_ref().is_some_and(|it| it.0.pointer(LIMIT_FIELD).is_some()));
+        matches!(self, Self::Rolling { max_unavailable, .. } if &**max_unavailable == DEFAULT_LIMIT)
+            && !is_applied
+            && last_applied(meta, "/spec/strategy/rollingUpdate/maxUnavailable").is_none()
+    }
 }
 
 fn hundredths(limit: &str, replicas: u32) -> u64 {
@@ -38,35 +114,6 @@ fn text(limit: &Option<IntOrString>) -> Box<str> {
         Some(IntOrString::Int(pods)) => pods.to_string().into(),
         Some(IntOrString::String(share)) => share.as_str().into(),
         None => DEFAULT_LIMIT.into(),
-    }
-}
-
-/// A count or a percentage, as the API takes it.
-pub(crate) fn int_or_string(text: &str) -> Value {
-    text.parse::<u32>().map_or_else(|_| json!(text), |count| json!(count))
-}
-
-/// Only a manifest that was applied leaves a trace of what it states. Helm 3 leaves none.
-pub(super) fn own_limit(meta: &ObjectMeta, limits: &RollingUpdate, replicas: u32) -> OwnLimit {
-    let present = text(&limits.max_unavailable);
-    let appliers =
-        meta.managed_fields.iter().flatten().filter(|it| it.operation.as_deref() == Some("Apply"));
-    let is_stated = |value: &str| {
-        let applied = last_applied(meta, "/spec/strategy/rollingUpdate/maxUnavailable");
-        appliers
-            .clone()
-            .any(|it| it.fields_v1.as_ref().is_some_and(|it| it.0.pointer(LIMIT_FIELD).is_some()))
-            || applied == Some(int_or_string(value))
-    };
-    let note = annotation(meta, ORIGINAL_LIMIT);
-    let original = note.filter(|_| &*present == "0" && !is_stated("0"));
-    let text = original.map_or(present, Box::from);
-    OwnLimit {
-        pods: unavailable(&text, fenceposts(limits, replicas).0, replicas),
-        is_default: &*text == DEFAULT_LIMIT && !is_stated(DEFAULT_LIMIT),
-        is_replaced: original.is_some(),
-        is_noted: note.is_some(),
-        text,
     }
 }
 

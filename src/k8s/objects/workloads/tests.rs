@@ -2,7 +2,7 @@ use serde_json::{Value, from_value, json};
 
 use super::template::Template;
 use super::{
-    Dependent, Deployment, GATE, HASH_LABEL, HELD, Input, MARK, Manifest, ORIGINAL_LIMIT,
+    Dependent, Deployment, GATE, HASH_LABEL, HELD, Input, MARK, Manifest, ORIGINAL_STRATEGY,
     WorkloadSpec, wire,
 };
 
@@ -45,8 +45,8 @@ fn limits_are_rounded_as_the_controller_rounds_them() {
     ] {
         let limits = json!({ "maxSurge": surge, "maxUnavailable": unavailable });
         let spec = json!({ "replicas": replicas, "strategy": { "rollingUpdate": limits } });
-        let Deployment { max_surge, max_unavailable, .. } = deployment(json!({}), spec);
-        assert_eq!((max_surge, max_unavailable), wanted, "{replicas} {limits}");
+        let pods = deployment(json!({}), spec).strategy.fenceposts(replicas);
+        assert_eq!(pods, wanted, "{replicas} {limits}");
     }
 }
 
@@ -73,20 +73,23 @@ fn a_limit_is_the_default_unless_a_manifest_is_known_to_state_it() {
         |limit: Value| json!({ "strategy": { "rollingUpdate": { "maxUnavailable": limit } } });
     let applied = |limit| {
         let manifest = json!({ "spec": strategy(limit) }).to_string();
-        json!({ "kubectl.kubernetes.io/last-applied-configuration": manifest, ORIGINAL_LIMIT: "25%" })
+        json!({ "kubectl.kubernetes.io/last-applied-configuration": manifest })
     };
-    let noted = json!({ ORIGINAL_LIMIT: "25%" });
+    let noted = |own: Value| json!({ "annotations": { ORIGINAL_STRATEGY: own.to_string() } });
+    let limits =
+        |surge: u32| json!({ "rollingUpdate": { "maxSurge": surge, "maxUnavailable": 3 } });
     for (metadata, limit, wanted) in [
-        (json!({ "managedFields": owned("Update") }), json!("25%"), ("25%", true, false)),
-        (json!({ "managedFields": owned("Apply") }), json!("25%"), ("25%", false, false)),
-        (json!({ "annotations": applied(json!("25%")) }), json!("25%"), ("25%", false, false)),
-        (json!({ "annotations": noted }), json!(0), ("25%", true, true)),
-        (json!({ "annotations": noted }), json!(1), ("1", false, false)),
-        (json!({ "annotations": applied(json!(0)) }), json!(0), ("0", false, false)),
-        (json!({}), json!(0), ("0", false, false)),
+        (json!({ "managedFields": owned("Update") }), json!("25%"), ((2, 2), true)),
+        (json!({ "managedFields": owned("Apply") }), json!("25%"), ((2, 2), false)),
+        (json!({ "annotations": applied(json!("25%")) }), json!("25%"), ((2, 2), false)),
+        (noted(limits(5)), json!("00%"), ((2, 3), false)),
+        (noted(limits(0)), json!("00%"), ((0, 3), false)),
+        (noted(json!({ "type": "Recreate" })), json!("00%"), ((0, 8), false)),
+        (noted(limits(5)), json!(0), ((2, 0), false)),
+        (json!({}), json!("00%"), ((2, 2), true)),
     ] {
-        let own = deployment(metadata.clone(), strategy(limit)).own_limit;
-        assert_eq!((&*own.text, own.is_default, own.is_replaced), wanted, "{metadata}");
+        let spec = deployment(metadata.clone(), strategy(limit));
+        assert_eq!((spec.own_strategy.fenceposts(8), spec.has_default_limit), wanted, "{metadata}");
     }
 }
 

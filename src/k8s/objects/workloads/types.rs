@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Strategy;
 use crate::model::Name;
 use crate::rollout::Update;
 
@@ -47,11 +48,13 @@ pub(crate) struct Deployment {
     pub(crate) paused: bool,
     /// Someone else has asked for the pause too, or alone.
     pub(crate) paused_by_user: bool,
-    pub(crate) is_rolling: bool,
-    /// In pods, rounded as its controller rounds them.
-    pub(crate) max_surge: u32,
-    pub(crate) max_unavailable: u32,
-    pub(crate) own_limit: OwnLimit,
+    pub(crate) strategy: Strategy,
+    /// The strategy as it is without Splitway.
+    pub(crate) own_strategy: Strategy,
+    /// The annotation that keeps `own_strategy`. An undo can bring back that of an earlier release.
+    pub(crate) noted_strategy: Option<Box<str>>,
+    /// No manifest is known to state its `maxUnavailable`.
+    pub(crate) has_default_limit: bool,
     /// Its `progressDeadlineSeconds`.
     pub(crate) deadline: Option<Duration>,
     pub(crate) progress: Option<Progress>,
@@ -59,18 +62,16 @@ pub(crate) struct Deployment {
     pub(crate) is_exempt: bool,
 }
 
-/// A Deployment's `maxUnavailable` as it is without Splitway.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct OwnLimit {
-    /// A count or a percentage.
-    pub(crate) text: Box<str>,
-    pub(crate) pods: u32,
-    /// No manifest is known to state it.
-    pub(crate) is_default: bool,
-    /// Splitway has set the field to 0.
-    pub(crate) is_replaced: bool,
-    /// The annotation that keeps the value is there, if only from an earlier release.
-    pub(crate) is_noted: bool,
+impl Deployment {
+    /// How many old pods a held release has. Those that a stated limit has let go are not made anew, since
+    /// they would read the release's ConfigMaps.
+    pub(crate) fn most_old(&self, replicas: u32) -> u32 {
+        let (_, own) = self.own_strategy.fenceposts(replicas);
+        match self.has_default_limit || own == replicas {
+            true => replicas - self.strategy.fenceposts(replicas).1,
+            false => replicas - own,
+        }
+    }
 }
 
 /// A Deployment's condition `Progressing`.

@@ -8,6 +8,8 @@ use crate::k8s::objects::workloads::{ReplicaSet, Workload, WorkloadSpec};
 use crate::model::{Name, Origin, Release, Rollout};
 use crate::rollout::{Fleet, Stage, State};
 
+const OVERRAN: &str = "it was rolled back, but replaced every old pod while Splitway was away";
+
 impl Snapshot<'_> {
     /// The workload's release. `None` without the annotation, and until the workload has a revision.
     pub(crate) fn declare(&self) -> Option<Declaration> {
@@ -74,6 +76,7 @@ impl Snapshot<'_> {
                 Some(rollback) if self.ready_pods(to) == 0 => {
                     (&rollback.baseline, Origin::Workload)
                 }
+                Some(_) => (to, Origin::Unjudged(OVERRAN)),
                 _ if self.stored.is_some() => {
                     (to, Origin::Unjudged("no pod of the old revision was left"))
                 }
@@ -91,7 +94,7 @@ impl Snapshot<'_> {
     }
 
     pub(super) fn goes_back(&self, from: &Name, to: &Name) -> bool {
-        self.stored.is_some_and(|stored| stored.last_good_before(from) == Some(to))
+        from != to && self.stored.is_some_and(|stored| stored.was_good(to))
     }
 
     /// Whether the revision has pods, or Splitway holds the workload and can bring them back.
@@ -128,19 +131,17 @@ impl Snapshot<'_> {
     fn fleet(&self, settings: &Rollout, canary: &Name) -> Fleet {
         let Workload { replicas, update, .. } = *self.workload;
         let (surges, slack, is_paused, patience) = match &self.workload.spec {
-            WorkloadSpec::Deployment(spec) if spec.max_surge > 0 => {
-                (true, spec.max_surge, spec.paused_by_user, spec.deadline)
-            }
-            WorkloadSpec::Deployment(spec) => {
-                (false, spec.max_unavailable, spec.paused_by_user, spec.deadline)
-            }
+            WorkloadSpec::Deployment(spec) => match spec.strategy.fenceposts(replicas) {
+                (0, unavailable) => (false, unavailable, spec.paused_by_user, spec.deadline),
+                (surge, _) => (true, surge, spec.paused_by_user, spec.deadline),
+            },
             WorkloadSpec::StatefulSet(spec) => {
                 (false, settings.max_unavailable(replicas), spec.partitioned_by_user, None)
             }
         };
         let keeps_baseline = surges && !settings.shrink_stable;
         let most_old = match &self.workload.spec {
-            WorkloadSpec::Deployment(spec) => replicas.saturating_sub(spec.max_unavailable),
+            WorkloadSpec::Deployment(spec) => spec.most_old(replicas),
             WorkloadSpec::StatefulSet(_) => replicas,
         };
         Fleet {

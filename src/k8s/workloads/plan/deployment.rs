@@ -12,7 +12,7 @@
 
 use super::gates::{self, Hold};
 use super::{Action, Snapshot, takeover};
-use crate::k8s::objects::workloads::{Deployment, Gate, Pod, ReplicaSet};
+use crate::k8s::objects::workloads::{Deployment, Gate, Pod, ReplicaSet, Strategy};
 use crate::rollout::Fleet;
 
 /// `hold` is `None` where the template is to go out.
@@ -23,13 +23,19 @@ pub(super) fn follow(
     now: i64,
 ) -> Vec<Action> {
     let mut batch = Batch { safe: gates::open(snapshot), risky: Vec::new() };
-    if let Some(hold) = hold {
-        let held = Held::new(snapshot, spec, hold);
-        held.resize(&mut batch);
-        batch.risky.extend(held.misplaced_pods().into_iter().map(Action::delete));
+    let limit = snapshot.limit();
+    match hold {
+        // The sizes depend on the strategy.
+        Some(_) if limit.is_some() => {}
+        Some(hold) => {
+            let held = Held::new(snapshot, spec, hold);
+            held.resize(&mut batch);
+            batch.risky.extend(held.misplaced_pods().into_iter().map(Action::delete));
+        }
+        None => batch.safe.extend(finish_recreation(snapshot, spec)),
     }
     // Each write to the Deployment needs the version that the last one left, so a batch has one.
-    match snapshot.limit() {
+    match limit {
         Some(limit) => batch.safe.push(Action::Limit(limit)),
         None if snapshot.workload.is_held => takeover::resume(snapshot, spec, hold, &mut batch),
         None => batch.safe.extend(match hold {
@@ -107,7 +113,8 @@ impl<'a> Held<'a> {
     fn sizes(&self, baseline: &ReplicaSet, canary: &ReplicaSet) -> Option<[u32; 2]> {
         let (Hold { state, fleet }, needed) = (self.hold, self.needed());
         let Fleet { replicas, keeps_baseline, is_superseded, .. } = *fleet;
-        let (sum, is_open) = (replicas.saturating_add(self.spec.max_surge), state.stage.is_open());
+        let (surge, _) = self.spec.strategy.fenceposts(replicas);
+        let (sum, is_open) = (replicas.saturating_add(surge), state.stage.is_open());
         if replicas == 0 || is_open && (is_superseded || self.spec.paused) {
             return None;
         }
@@ -186,4 +193,17 @@ fn start_deadline(spec: &Deployment) -> Option<Action> {
     let message = "The Deployment has changed.".to_owned();
     (spec.progress?.is_stale && !spec.paused)
         .then_some(Action::Progress { has_failed: false, message })
+}
+
+/// Under `Recreate` the controller waits for the Deployment to have no pod, so where a canary's pods run
+/// already it overlooks the end of the old ones.
+fn finish_recreation(snapshot: &Snapshot, spec: &Deployment) -> Option<Action> {
+    let (new, replicas) =
+        (snapshot.set_of(snapshot.wanted_revision()?)?, snapshot.workload.replicas);
+    let is_due = spec.strategy == Strategy::Recreate
+        && !spec.paused
+        && (1..replicas).contains(&new.replicas)
+        && snapshot.sets.iter().all(|set| set.name == new.name || set.replicas == 0)
+        && snapshot.pods.iter().all(|pod| pod.revision == new.revision);
+    is_due.then(|| Action::Scale { set: new.name.clone(), replicas: Some(replicas) })
 }

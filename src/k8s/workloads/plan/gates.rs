@@ -1,7 +1,7 @@
-//! What the webhook does to a Deployment's pods and to its `maxUnavailable`, and how that is undone.
+//! What the webhook does to a Deployment's pods and to its strategy, and how that is undone.
 
 use super::{Action, Declaration, Snapshot};
-use crate::k8s::objects::workloads::{Gate, WorkloadSpec};
+use crate::k8s::objects::workloads::{Gate, Strategy, WorkloadSpec};
 use crate::model::{Name, Origin, Percent};
 use crate::rollout::{Fleet, Stage, State};
 
@@ -11,12 +11,11 @@ pub(super) struct Hold {
     pub(super) fleet: Fleet,
 }
 
-/// A change to a Deployment's `maxUnavailable`.
+/// A Deployment's strategy as it is to be.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Limit {
-    /// `None` leaves the field as it is.
-    pub(crate) value: Option<Box<str>>,
-    /// The value to restore later, which an annotation keeps. `None` removes the annotation.
+    pub(crate) strategy: Strategy,
+    /// The strategy to restore later, which an annotation keeps. `None` removes the annotation.
     pub(crate) original: Option<Box<str>>,
 }
 
@@ -46,25 +45,25 @@ impl Snapshot<'_> {
         is_judged.then_some(Gate::Readiness)
     }
 
-    /// Keeps the controller from taking old pods away while a release is held. A limit that the
-    /// manifest states is left alone, unless a fall in `replicas` has made it take them all.
+    /// Keeps the controller from taking old pods away while a release is held. `None` if nothing is to
+    /// change. A strategy that the manifest states is changed only where the last old pod is at stake,
+    /// since a GitOps tool may see that as drift.
     pub(crate) fn limit(&self) -> Option<Limit> {
         let WorkloadSpec::Deployment(spec) = &self.workload.spec else { return None };
-        let (own, replicas) = (&spec.own_limit, self.workload.replicas);
-        let is_held = self.gate(self.wanted_revision()).is_some();
-        let is_wanted = match replicas {
-            // A percentage of surge is no pods either then, which says nothing of the time after.
-            0 => own.is_replaced,
-            _ => spec.max_surge > 0 && (own.is_default || own.pods >= replicas),
+        let (own, replicas) = (&spec.own_strategy, self.workload.replicas);
+        let (surge, unavailable) = own.fenceposts(replicas);
+        let is_wanted = match self.gate(self.wanted_revision()) {
+            None => false,
+            // A percentage is no pods then, which says nothing of the time after.
+            Some(_) if replicas == 0 => spec.strategy != *own,
+            // A rollback may last for days. The controller would act on a scale-down before Splitway could.
+            Some(Gate::Scheduling) if unavailable > 0 => surge > 0 || unavailable == replicas,
+            Some(_) => surge > 0 && (spec.has_default_limit || unavailable == replicas),
         };
-        match (own.is_replaced, is_held && is_wanted) {
-            (false, true) => {
-                Some(Limit { value: Some("0".into()), original: Some(own.text.clone()) })
-            }
-            (true, true) => None,
-            (true, false) => Some(Limit { value: Some(own.text.clone()), original: None }),
-            (false, false) => own.is_noted.then_some(Limit { value: None, original: None }),
-        }
+        let strategy = if is_wanted { own.holding() } else { own.clone() };
+        let original = is_wanted.then(|| own.to_json().to_string().into());
+        (strategy != spec.strategy || original != spec.noted_strategy)
+            .then_some(Limit { strategy, original })
     }
 
     /// Whether a canary has traffic that its Deployment's autoscaler cannot see.

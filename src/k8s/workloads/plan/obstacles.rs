@@ -1,7 +1,7 @@
 //! Why a release is left to the workload's own controller.
 
 use super::Snapshot;
-use crate::k8s::objects::workloads::{Pod, WorkloadSpec};
+use crate::k8s::objects::workloads::{Pod, Strategy, WorkloadSpec};
 use crate::model::Name;
 use crate::rollout::Stage;
 
@@ -19,7 +19,9 @@ impl Snapshot<'_> {
             WorkloadSpec::Deployment(spec) if spec.is_exempt => {
                 Some("the admission webhook is never sent its pods")
             }
-            WorkloadSpec::Deployment(spec) if replicas > 0 && spec.own_limit.pods >= replicas => {
+            WorkloadSpec::Deployment(spec)
+                if replicas > 0 && spec.own_strategy.fenceposts(replicas).1 == replicas =>
+            {
                 Some("its maxUnavailable lets Kubernetes take every old pod at once")
             }
             WorkloadSpec::StatefulSet(spec) if !spec.is_rolling => {
@@ -33,17 +35,17 @@ impl Snapshot<'_> {
         self.lacks_room().or(why).or((!self.is_routed).then_some(NO_ROUTE))
     }
 
-    /// Why a Deployment's controller leaves the baseline no pod, even in a release that is held.
+    /// Why a Deployment's own strategy leaves the baseline no pod beside the canary's.
     fn lacks_room(&self) -> Option<&'static str> {
         let (WorkloadSpec::Deployment(spec), replicas) =
             (&self.workload.spec, self.workload.replicas)
         else {
             return None;
         };
-        if !spec.is_rolling {
+        if spec.own_strategy == Strategy::Recreate {
             return Some("its strategy is Recreate, which never runs two revisions");
         }
-        (replicas > 0 && spec.max_surge == 0 && spec.max_unavailable >= replicas)
+        (replicas > 0 && spec.own_strategy.fenceposts(replicas) == (0, replicas))
             .then_some("with a maxSurge of 0 and so few replicas it never runs two revisions")
     }
 
@@ -65,7 +67,12 @@ impl Snapshot<'_> {
         [from, to]: [&Name; 2],
         stage: Option<Stage>,
     ) -> Option<&'static str> {
-        let why = if stage.is_none() { self.hindrance() } else { self.lacks_room() };
+        let why = match stage {
+            None => self.hindrance(),
+            // Its pods run nothing, so they need no room.
+            Some(stage) if stage.is_rolled_back() => None,
+            Some(_) => self.lacks_room(),
+        };
         let is_unbegun = stage.is_none_or(|stage| stage == Stage::Starting);
         // A Deployment's pods are ready only if they got past the webhook, which can be at any time.
         let (is_deployment, is_overtaken) = match self.workload.spec {

@@ -12,8 +12,8 @@ use super::pacer::Batch;
 use crate::k8s::api::connect::patch_params;
 use crate::k8s::api::request::send;
 use crate::k8s::objects::workloads::{
-    COST, DESIRED_REPLICAS, GATE, HELD, MARK, ORIGINAL_LIMIT, PHASE, REASON, Workload,
-    WorkloadSpec, int_or_string, progressing,
+    COST, DESIRED_REPLICAS, GATE, HELD, MARK, ORIGINAL_STRATEGY, PHASE, REASON, Workload,
+    WorkloadSpec, progressing,
 };
 use crate::k8s::workloads::plan::{Action, Limit, NO_WEBHOOK, Snapshot};
 use crate::k8s::workloads::probe::Probe;
@@ -79,13 +79,9 @@ impl<'a> Patcher<'a> {
                     "its canary's pods are not replaced or added to, since {NO_WEBHOOK}"
                 )),
             },
-            Action::Limit(Limit { value, original }) => {
-                let limit = |value| json!({ "strategy": { "rollingUpdate": { "maxUnavailable": int_or_string(value) } } });
-                self.amend(
-                    json!({ ORIGINAL_LIMIT: original }),
-                    value.as_deref().map_or(json!({}), limit),
-                )
-                .await
+            Action::Limit(Limit { strategy, original }) => {
+                let spec = json!({ "strategy": strategy.to_json() });
+                self.amend(json!({ ORIGINAL_STRATEGY: original }), spec).await
             }
             Action::Progress { has_failed, message } => {
                 self.patch_own_status(json!({ "conditions": [progressing(*has_failed, message)] }))

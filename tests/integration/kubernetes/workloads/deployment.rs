@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::rig::{App, ORIGINAL_LIMIT, PHASE, ROLLOUT, quick, ready, tag_of, up};
+use super::rig::{App, ORIGINAL_STRATEGY, PHASE, ROLLOUT, quick, ready, tag_of, up};
 use crate::support::cluster::program;
 use crate::support::{Output, get};
 
@@ -89,7 +89,7 @@ impl App<'_> {
     async fn is_let_go(&self, tag: &str, replicas: usize) {
         let is_free = |it: &Value| {
             let annotations = &it["metadata"]["annotations"];
-            annotations[ORIGINAL_LIMIT].is_null()
+            annotations[ORIGINAL_STRATEGY].is_null()
                 && it["status"]["replicas"] == it["status"]["updatedReplicas"]
                 && (annotations[PHASE].is_null() || !annotations[ROLLOUT].is_null())
         };

@@ -25,7 +25,7 @@ use crate::support::cluster::{Cluster, Kubelet, Load, POD_PORT, Record, ingress}
 
 pub const ROLLOUT: &str = "splitway.io/rollout";
 pub const HELD: &str = "splitway.io/held";
-pub const ORIGINAL_LIMIT: &str = "splitway.io/original-max-unavailable";
+pub const ORIGINAL_STRATEGY: &str = "splitway.io/original-strategy";
 pub const PHASE: &str = "splitway.io/rollout-phase";
 pub const REASON: &str = "splitway.io/rollout-reason";
 

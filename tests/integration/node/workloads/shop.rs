@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -25,6 +26,10 @@ pub struct Shop<'a> {
     pub node: &'a Node,
     pub splitway: &'a Installation,
     pub chart: &'a str,
+    /// The team's kubeconfig.
+    pub team: &'a Path,
+    /// What [`Self::apply`] makes of the chart's Deployment.
+    pub kind: &'static str,
     /// Of the release, and of each of its objects.
     pub name: &'static str,
 }
@@ -51,7 +56,9 @@ impl Shop<'_> {
     pub async fn helm(&self, helm: &str, words: &[&str], tag: &str, values: &Value) -> Output {
         let hosts = json!([{"host": self.host(), "paths": [{"path": "/", "pathType": "Prefix"}]}]);
         let mut values = values.clone();
-        values["ingress"] = json!({"enabled": true, "className": "splitway", "hosts": hosts});
+        if values["ingress"].is_null() {
+            values["ingress"] = json!({"enabled": true, "className": "splitway", "hosts": hosts});
+        }
         values["image"] = json!({"repository": "shop", "tag": tag});
         values["fullnameOverride"] = json!(self.name);
         let dir = Dir::new();
@@ -76,28 +83,29 @@ impl Shop<'_> {
     async fn with_manifest(&self, verb: &str, tag: &str, values: &Value) -> Output {
         let (dir, text) =
             (Dir::new(), self.helm("helm", &["template", "--skip-tests"], tag, values).await);
-        let file = format!("--filename={}", dir.write("all.yaml", &text.success()).display());
+        let text = text.success().replace("kind: Deployment", &format!("kind: {}", self.kind));
+        let file = format!("--filename={}", dir.write("all.yaml", &text).display());
         program("kubectl", &[verb, "--server-side", &file, "--namespace", &self.node.name]).await
     }
 
-    /// Runs kubectl on the Deployment.
+    /// Runs kubectl on the workload.
     pub async fn kubectl(&self, words: &[&str]) -> Output {
         program(
             "kubectl",
-            &[words, &["deployment", self.name, "--namespace", &self.node.name]].concat(),
+            &[words, &[self.kind, self.name, "--namespace", &self.node.name]].concat(),
         )
         .await
     }
 
     pub async fn object(&self) -> Value {
-        self.node.get("Deployment", self.name).await
+        self.node.get(self.kind, self.name).await
     }
 
-    async fn rollout(&self, words: &[&str]) -> Output {
-        let (release, name) =
-            (&self.splitway.release, format!("deploy/{}/{}", self.node.name, self.name));
-        let rest = [&name, "--kubernetes", "--namespace", &release.home.name];
-        run(splitway(&["rollout"]).args(words).args(rest)).await
+    /// Runs `splitway rollout` as the workload's team, which has only the role `edit` in its namespace.
+    pub async fn rollout(&self, words: &[&str]) -> Output {
+        let name = format!("{}/{}", self.kind.to_lowercase(), self.name);
+        let mut command = splitway(&["rollout"]);
+        run(command.args(words).args([&name, "--kubernetes"]).env("KUBECONFIG", self.team)).await
     }
 
     pub async fn order(&self, verb: &str) {

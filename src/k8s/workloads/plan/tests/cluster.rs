@@ -7,9 +7,8 @@ use rand::rngs::SmallRng;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Case, Outcome, Strategy};
-use crate::k8s::objects::workloads::types::OwnLimit;
 use crate::k8s::objects::workloads::{
-    Deployment, Gate, Pod, ReplicaSet, StatefulSet, Workload, WorkloadSpec,
+    self, Deployment, Gate, Pod, ReplicaSet, StatefulSet, Workload, WorkloadSpec,
 };
 use crate::k8s::workloads::plan::{Action, Limit};
 use crate::model::Name;
@@ -35,15 +34,16 @@ impl Cluster {
         let spec = match case.strategy {
             Strategy::Deployment { surge, unavailable, .. } => {
                 let pods = unavailable.unwrap_or((case.replicas / 4).max((surge == 0).into()));
-                let (text, is_default) = (pods.to_string().into(), unavailable.is_none());
+                let [max_surge, max_unavailable] = [surge, pods].map(|it| it.to_string().into());
+                let strategy = workloads::Strategy::Rolling { max_surge, max_unavailable };
                 WorkloadSpec::Deployment(Deployment {
                     template: digest(&template),
                     paused: false,
                     paused_by_user: false,
-                    is_rolling: true,
-                    max_surge: surge,
-                    max_unavailable: pods,
-                    own_limit: OwnLimit { text, pods, is_default, ..OwnLimit::default() },
+                    own_strategy: strategy.clone(),
+                    strategy,
+                    noted_strategy: None,
+                    has_default_limit: unavailable.is_none(),
                     deadline: None,
                     progress: None,
                     is_exempt: false,
@@ -170,13 +170,8 @@ impl Cluster {
         let set = |name: &str| sets.iter().position(|set| *set.name == *name).unwrap();
         match (action, &mut workload.spec) {
             (Action::CheckWebhook, _) => {}
-            (
-                Action::Limit(Limit { value: Some(value), original }),
-                WorkloadSpec::Deployment(spec),
-            ) => {
-                spec.max_unavailable = value.parse().unwrap();
-                (spec.own_limit.is_replaced, spec.own_limit.is_noted) =
-                    (original.is_some(), original.is_some());
+            (Action::Limit(Limit { strategy, original }), WorkloadSpec::Deployment(spec)) => {
+                (spec.strategy, spec.noted_strategy) = (strategy.clone(), original.clone());
             }
             (Action::OpenGate { uid, .. }, _) => {
                 pods.iter_mut().filter(|pod| pod.uid == *uid).for_each(|pod| pod.gate = None)

@@ -9,7 +9,9 @@ impl Cluster {
     pub(super) fn run_controller(&mut self) {
         self.workload.is_observed = true;
         match (&self.workload.spec, self.case.strategy) {
-            (WorkloadSpec::Deployment(spec), _) => self.roll(spec.max_surge, spec.max_unavailable),
+            (WorkloadSpec::Deployment(spec), _) => {
+                self.roll(spec.strategy.fenceposts(self.workload.replicas))
+            }
             (_, Strategy::StatefulSet { has_feature_gate, .. }) => self.step(has_feature_gate),
             _ => unreachable!(),
         }
@@ -42,7 +44,7 @@ impl Cluster {
     }
 
     /// An ordinary rolling update.
-    fn roll(&mut self, surge: u32, unavailable: u32) {
+    fn roll(&mut self, (surge, unavailable): (u32, u32)) {
         let (replicas, sum) = (self.workload.replicas, self.sum());
         let (surge, unavailable) = if replicas == 0 { (0, 0) } else { (surge, unavailable) };
         let room = (replicas + surge).saturating_sub(sum);

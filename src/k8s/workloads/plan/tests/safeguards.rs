@@ -87,6 +87,21 @@ fn the_revision_that_was_left_by_going_back_is_judged_again() {
 }
 
 #[test]
+fn going_back_past_several_revisions_is_not_judged_and_discredits_them() {
+    let mut world = at_v1();
+    for revision in ["v2", "v3"] {
+        world.apply_template(revision);
+        world.until("an approval", |world| world.state().stage == Stage::AwaitingApproval);
+        world.say(Verb::Resume);
+        world.until(revision, |world| world.is_ordinary_at(revision));
+    }
+    world.apply_template("v1");
+    world.until("v1, with no approval", |world| world.is_ordinary_at("v1"));
+    world.apply_template("v2");
+    world.until("an approval", |world| world.state().stage == Stage::AwaitingApproval);
+}
+
+#[test]
 fn a_superseded_canary_that_alone_serves_becomes_the_baseline() {
     let world = at_three_quarters();
     let declaration = world.snapshot().declare().unwrap();

@@ -97,7 +97,7 @@ impl World {
 
     pub(super) fn is_ordinary_at(&self, revision: &str) -> bool {
         let is_running = match &self.cluster.workload.spec {
-            WorkloadSpec::Deployment(spec) => !spec.own_limit.is_replaced,
+            WorkloadSpec::Deployment(spec) => spec.strategy == spec.own_strategy,
             WorkloadSpec::StatefulSet(spec) => spec.partition == 0,
         };
         let phase = self.cluster.workload.published.as_ref().map(|(phase, _)| &**phase);
@@ -127,7 +127,7 @@ impl World {
             WorkloadSpec::Deployment(spec)
                 if self.machine.as_ref().is_some_and(|it| it.state().stage != Stage::Promoted) =>
             {
-                self.cluster.case.replicas.saturating_sub(spec.max_unavailable)
+                spec.most_old(self.cluster.case.replicas)
             }
             _ => self.cluster.case.replicas,
         }
@@ -265,7 +265,7 @@ impl World {
         }
         let slack = match (strategy, &self.cluster.workload.spec) {
             (Strategy::StatefulSet { budget, .. }, _) => budget,
-            (_, WorkloadSpec::Deployment(spec)) => spec.max_unavailable,
+            (_, WorkloadSpec::Deployment(spec)) => spec.strategy.fenceposts(replicas).1,
             _ => unreachable!(),
         };
         let peer = self.peer.as_ref().filter(|peer| peer.run == run);

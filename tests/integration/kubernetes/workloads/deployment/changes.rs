@@ -79,10 +79,6 @@ async fn a_change_to_recreate_ends_the_hold(app: App<'_>) {
     app.start(4, &lingering(50)).await;
     app.enters("progressing").await;
     app.patch(json!({"spec": {"strategy": {"type": "Recreate", "rollingUpdate": null}}})).await;
-    // Under Recreate, the controller overlooks the last old pod's end if new ones run already.
-    let are_new = |pods: &Vec<Pod>| pods.iter().all(|pod| pod.tag == "v2");
-    app.wait("the old pods to go", async || app.pods().await, are_new).await;
-    app.patch(json!({"metadata": {"annotations": {"nudged": "true"}}})).await;
     assert!(says(&app.reaches("v2", "promoted").await["reason"], "Recreate"));
     app.is_let_go("v2", 4).await;
 }

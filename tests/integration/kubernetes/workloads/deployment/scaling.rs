@@ -13,7 +13,9 @@ async fn a_hold_lasts_through_any_change_of_size() {
         each_side_follows_replicas(rig.deployment("scaled")),
         a_rollback_lasts_through_zero(rig.deployment("kept"), 10),
         a_rollback_lasts_through_zero(rig.deployment("pruned"), 0),
-        a_rollback_keeps_a_last_pod_that_the_limit_would_take(rig.deployment("last")),
+        a_rollback_keeps_a_last_pod_that_the_limit_would_take(rig.deployment("last"), 1),
+        a_rollback_keeps_a_last_pod_that_the_limit_would_take(rig.deployment("cramped"), 0),
+        a_rollback_outlasts_a_change_to_recreate(rig.deployment("recreated")),
         the_loss_of_its_only_pod_is_not_held_against_a_canary(rig.deployment("evicted")),
     );
     rig.fleet.assert_no_api_errors().await;
@@ -66,18 +68,37 @@ async fn a_rollback_lasts_through_zero(app: App<'_>, history: u32) {
     load.finish().await;
 }
 
-async fn a_rollback_keeps_a_last_pod_that_the_limit_would_take(app: App<'_>) {
-    let mut manifest = app.manifest("v1", 3, &lingering(50));
-    manifest["spec"]["strategy"] = json!({"rollingUpdate": {"maxUnavailable": 1}});
+async fn a_rollback_keeps_a_last_pod_that_the_limit_would_take(app: App<'_>, surge: u32) {
+    let (mut manifest, limits) =
+        (app.manifest("v1", 3, &lingering(50)), json!({"maxSurge": surge, "maxUnavailable": 1}));
+    manifest["spec"]["strategy"] = json!({"rollingUpdate": limits});
     app.create(&manifest).await;
     app.enters("rolled_back").await;
-    app.settles_at("v1", 2).await;
+    let before = app.settles_at("v1", 2).await;
     app.scale(1).await;
-    app.settles_at("v1", 1).await;
+    let kept = app.settles_at("v1", 1).await;
+    // With no surge, the controller may take the pod before Splitway has made room.
+    assert!(surge == 0 || before.iter().any(|pod| pod.uid == kept[0].uid), "it was made anew");
+    app.scale(3).await;
+    app.settles_at("v1", 2).await;
     app.reaches("v2", "rolled_back").await;
     app.set_image("v1").await;
-    app.is_let_go("v1", 1).await;
-    assert_eq!(app.object().await["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"], 1);
+    app.is_let_go("v1", 3).await;
+    assert_eq!(app.object().await["spec"]["strategy"]["rollingUpdate"], limits);
+}
+
+async fn a_rollback_outlasts_a_change_to_recreate(app: App<'_>) {
+    app.start(2, &lingering(50)).await;
+    let (load, before) = (app.load(RATE).await, app.uids().await);
+    app.enters("rolled_back").await;
+    app.patch(json!({"spec": {"strategy": {"type": "Recreate", "rollingUpdate": null}}})).await;
+    app.event("CannotJudge").await;
+    app.reaches("v2", "rolled_back").await;
+    assert_eq!(Vec::from_iter(app.settles_at("v1", 2).await.into_iter().map(|it| it.uid)), before);
+    load.finish().await;
+    app.set_image("v3").await;
+    app.is_let_go("v3", 2).await;
+    assert_eq!(app.object().await["spec"]["strategy"], json!({"type": "Recreate"}));
 }
 
 async fn the_loss_of_its_only_pod_is_not_held_against_a_canary(app: App<'_>) {
