@@ -62,10 +62,9 @@ impl Strategy {
         }
     }
 
-    /// The whole field, which also serves as a merge patch.
     pub(crate) fn to_json(&self) -> Value {
         let Self::Rolling { max_surge, max_unavailable } = self else {
-            return json!({ "type": "Recreate", "rollingUpdate": null });
+            return json!({ "type": "Recreate" });
         };
         let limit = |text: &str| text.parse::<u32>().map_or_else(|_| json!(text), |it| json!(it));
         let limits =

@@ -84,7 +84,7 @@ fn a_limit_is_the_default_unless_a_manifest_is_known_to_state_it() {
         (json!({ "annotations": applied(json!("25%")) }), json!("25%"), ((2, 2), false)),
         (noted(limits(5)), json!("00%"), ((2, 3), false)),
         (noted(limits(0)), json!("00%"), ((0, 3), false)),
-        (noted(json!({ "type": "Recreate" })), json!("00%"), ((0, 8), false)),
+        (noted(super::Strategy::Recreate.to_json()), json!("00%"), ((0, 8), false)),
         (noted(limits(5)), json!(0), ((2, 0), false)),
         (json!({}), json!("00%"), ((2, 2), true)),
     ] {

@@ -80,7 +80,9 @@ impl<'a> Patcher<'a> {
                 )),
             },
             Action::Limit(Limit { strategy, original }) => {
-                let spec = json!({ "strategy": strategy.to_json() });
+                // Under `Recreate` the limits are null, which removes them.
+                let it = strategy.to_json();
+                let spec = json!({ "strategy": { "type": it["type"], "rollingUpdate": it["rollingUpdate"] } });
                 self.amend(json!({ ORIGINAL_STRATEGY: original }), spec).await
             }
             Action::Progress { has_failed, message } => {
