@@ -62,6 +62,8 @@ pub(super) struct Streak {
     pub(super) victims: u64,
     pub(super) failed: u64,
     pub(super) hung: u64,
+    /// Of those that failed, the ones that had hung first, perhaps before this streak began.
+    pub(super) timed_out: u64,
 }
 
 #[derive(Debug)]
@@ -79,6 +81,8 @@ pub(super) enum Fault {
     Failed,
     /// It has passed every limit of latency, and still waits.
     Hangs,
+    /// It has failed after hanging.
+    TimedOut,
 }
 
 impl Breaker {
@@ -125,6 +129,7 @@ impl Breaker {
         let Ok(mut inner) = self.inner.lock() else { return false };
         let streak = &mut inner.streak;
         *if fault == Fault::Hangs { &mut streak.hung } else { &mut streak.failed } += 1;
+        streak.timed_out += u64::from(fault == Fault::TimedOut);
         if user.is_none_or(|user| !streak.users.contains(&user)) {
             streak.victims += 1;
             let has_room = streak.users.len() < MOST_USERS;
@@ -132,7 +137,7 @@ impl Breaker {
         }
         self.has_streak.store(true, Relaxed);
         self.review(&mut inner, now);
-        fault == Fault::Failed && self.has_grounds(&inner, now)
+        fault != Fault::Hangs && self.has_grounds(&inner, now)
     }
 
     #[inline]

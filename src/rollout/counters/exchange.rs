@@ -255,11 +255,8 @@ impl RunCounters {
         self.count_outcome(shard, request, outcome);
         match request.side {
             Side::Canary if has_failed => {
-                return self.breaker.canary_was_bad(
-                    request.user.map(u32::from),
-                    Fault::Failed,
-                    now,
-                );
+                let fault = if request.hangs_on_canary() { Fault::TimedOut } else { Fault::Failed };
+                return self.breaker.canary_was_bad(request.user.map(u32::from), fault, now);
             }
             Side::Canary => self.breaker.canary_served(),
             Side::Baseline => {
@@ -303,6 +300,7 @@ impl RunCounters {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::rollout::Cause;
     use crate::rollout::sample::Counts;
 
     #[test]
@@ -327,5 +325,20 @@ mod tests {
             assert_eq!(counted(Measure::SlowByP99), [good(1000), good(3000)]);
             assert_eq!(Vec::from_iter(sample.paths.values().map(|it| it.requests)), [[1000, 3000]]);
         }
+    }
+
+    #[test]
+    fn requests_that_hung_before_the_canarys_last_answer_still_count_as_slow() {
+        let (counters, worker) = (RunCounters::new(1), WorkerId::all(1).next().unwrap());
+        let (start, wait) = (Instant::now(), Duration::from_secs(5));
+        let begin = |side| counters.begin(worker, side, None, &Method::GET, "/");
+        let serve = |side| _ = counters.end(worker, &begin(side), Outcome::Served, start);
+        let mut hanging = [Side::Canary; 8].map(begin);
+        hanging.iter_mut().for_each(|it| counters.waited(worker, it, wait, start));
+        serve(Side::Canary);
+        hanging.iter().for_each(|it| _ = counters.end(worker, it, Outcome::Failed, start));
+        [Side::Baseline; 500].into_iter().for_each(serve);
+        let (cause, why) = counters.verdict(&Default::default(), start + wait).unwrap();
+        assert_eq!(cause, Cause::Slow, "{why}");
     }
 }

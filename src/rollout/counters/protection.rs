@@ -72,7 +72,7 @@ impl RunCounters {
 
     /// This replica's own verdict, for a canary that serves nobody. It needs no leader.
     pub(crate) fn verdict(&self, settings: &Rollout, now: Instant) -> Option<(Cause, String)> {
-        let Streak { victims, failed, hung, .. } = self.breaker.grounds(now)?;
+        let Streak { victims, failed, hung, timed_out, .. } = self.breaker.grounds(now)?;
         let mut record = Counts::default();
         for shard in self.shards.iter() {
             record += Counts {
@@ -83,7 +83,7 @@ impl RunCounters {
         if !settings.minds_errors() || !judge::is_conclusive(victims, record, settings) {
             return None;
         }
-        let (cause, count, what) = match 2 * hung >= failed {
+        let (cause, count, what) = match 2 * hung.max(timed_out) >= failed {
             true => (Cause::Slow, hung.max(failed), "had no answer in time"),
             false => (Cause::Errors, failed, "failed"),
         };
