@@ -69,6 +69,10 @@ impl Webhook {
         &self.identity.pem
     }
 
+    pub(crate) fn probe(&self) -> Probe {
+        self.probe.clone()
+    }
+
     /// `cluster` must be fully read. It never returns.
     pub(crate) async fn run(self, context: Context) {
         let Context { cluster, control, peers, reconcile, has_enrolled } = context;

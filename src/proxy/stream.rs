@@ -29,8 +29,10 @@ pub(super) struct Stream {
 
 impl Stream {
     pub(super) fn of(routed: &Routed, response: &Response<Download>) -> Option<Box<Self>> {
-        let is_open_ended = response.body().size_hint().exact().is_none();
-        let kind = response.headers().get(CONTENT_TYPE).filter(|_| is_open_ended)?.to_str().ok()?;
+        if response.body().size_hint().exact().is_some() {
+            return None;
+        }
+        let kind = response.headers().get(CONTENT_TYPE)?.to_str().ok()?;
         let kind = kind.split([';', '+']).next()?.trim();
         let is_grpc = kind.eq_ignore_ascii_case("application/grpc");
         // The events that answer a POST are one result, which a clean end would pass off as whole.

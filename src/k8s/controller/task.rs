@@ -53,8 +53,9 @@ impl Task {
         self.shared.reconcile();
         self.shared.synced.send_replace(true);
         if let Some((webhook, metrics)) = workloads {
+            let probe = webhook.probe();
             self.spawn_webhook(webhook);
-            self.spawn_workload_writer(metrics);
+            self.spawn_workload_writer(metrics, probe);
         }
         self.stand_for_leader(&registry);
         loop {
@@ -137,7 +138,7 @@ impl Task {
         }));
     }
 
-    fn spawn_workload_writer(&self, metrics: Metrics) {
+    fn spawn_workload_writer(&self, metrics: Metrics, probe: Probe) {
         let (Shared { cluster, control, changed, leads, .. }, shared) =
             (&*self.shared, self.shared.clone());
         let writer = Writer {
@@ -145,11 +146,7 @@ impl Task {
             cluster: cluster.clone(),
             control: control.clone(),
             metrics,
-            probe: Probe::new(
-                self.client.clone(),
-                &self.options.own_namespace(&self.client),
-                &self.options.name,
-            ),
+            probe,
             reconcile: Box::new(move || shared.reconcile()),
         };
         spawn_local(writer.run(changed.subscribe(), leads.subscribe()));

@@ -133,12 +133,14 @@ impl Snapshot<'_> {
         }
         let declaration = self.declare();
         let hold = declaration.as_ref().and_then(|declaration| self.hold(declaration));
-        let declared = declaration.map(|it| (self.state(&it), it.fleet));
+        let declared = declaration.as_ref().map(|it| (self.state(it), it.fleet));
         let mut actions = match (&self.workload.spec, &declared) {
             // The watch may not have brought the ReplicaSets yet, which must not end a hold.
             (_, None) if self.settings.is_some() => Vec::new(),
             (WorkloadSpec::Deployment(spec), _) => {
-                deployment::follow(self, spec, hold.as_ref(), now)
+                let target = declaration.as_ref().map(|it| &it.release.to);
+                let target = target.or_else(|| self.wanted_revision());
+                deployment::follow(self, spec, target, hold.as_ref(), now)
             }
             (WorkloadSpec::StatefulSet(spec), Some((state, fleet))) => {
                 stateful_set::follow(self, spec, (state, fleet), hold.is_none(), now)

@@ -26,7 +26,7 @@ pub(crate) enum Origin {
     Route,
     /// `from` and `to` are its revisions, and `from` is the baseline whatever was promoted.
     Workload,
-    /// A workload that goes back to the revision before `from`, which needs no analysis.
+    /// A workload that goes back to a revision that was promoted before `from`, which needs no analysis.
     Return,
     /// A workload whose new revision goes out by itself, for this reason.
     Unjudged(&'static str),

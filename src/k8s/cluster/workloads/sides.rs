@@ -23,7 +23,7 @@ pub(super) enum Sides {
     /// The workload's releases are not judged, so traffic follows the ready pods.
     Undivided,
     Divided {
-        /// Two, while the workload's own controller takes it back to the revision before.
+        /// Two, while the workload's own controller takes it back to an earlier revision.
         serving: Vec<Name>,
         canary: Name,
         /// The revisions that have served before. `None`: any may have.

@@ -13,16 +13,19 @@
 use super::gates::{self, Hold};
 use super::{Action, Snapshot, takeover};
 use crate::k8s::objects::workloads::{Deployment, Gate, Pod, ReplicaSet, Strategy};
+use crate::model::Name;
 use crate::rollout::Fleet;
 
-/// `hold` is `None` where the template is to go out.
+/// `hold` is `None` where the template is to go out. `target` is the revision that is being released.
 pub(super) fn follow(
     snapshot: &Snapshot,
     spec: &Deployment,
+    target: Option<&Name>,
     hold: Option<&Hold>,
     now: i64,
 ) -> Vec<Action> {
-    let mut batch = Batch { safe: gates::open(snapshot), risky: Vec::new() };
+    let free = hold.map(|hold| &hold.state.baseline).or(target);
+    let mut batch = Batch { safe: gates::open(snapshot, free), risky: Vec::new() };
     let limit = snapshot.limit();
     match hold {
         // The sizes depend on the strategy.

@@ -46,8 +46,8 @@ impl Snapshot<'_> {
     }
 
     /// Keeps the controller from taking old pods away while a release is held. `None` if nothing is to
-    /// change. A strategy that the manifest states is changed only where the last old pod is at stake,
-    /// since a GitOps tool may see that as drift.
+    /// change. A strategy that the manifest states is changed only after a rollback, or where the last
+    /// old pod is at stake, since a GitOps tool may see that as drift.
     pub(crate) fn limit(&self) -> Option<Limit> {
         let WorkloadSpec::Deployment(spec) = &self.workload.spec else { return None };
         let (own, replicas) = (&spec.own_strategy, self.workload.replicas);
@@ -79,17 +79,9 @@ impl Snapshot<'_> {
     }
 }
 
-/// Frees the pods that are gated and should serve. Those of a revision that is on its way out stay as
-/// they are.
-pub(super) fn open(snapshot: &Snapshot) -> Vec<Action> {
-    let free = match snapshot.declare() {
-        Some(declaration) => match snapshot.hold(&declaration) {
-            Some(hold) => Some(hold.state.baseline),
-            None => Some(declaration.release.to),
-        },
-        None => snapshot.wanted_revision().cloned(),
-    };
-    let pods = free.iter().flat_map(|revision| snapshot.staying(revision));
+/// Frees the gated pods of the revision that should serve. Those of any other stay as they are.
+pub(super) fn open(snapshot: &Snapshot, free: Option<&Name>) -> Vec<Action> {
+    let pods = free.into_iter().flat_map(|revision| snapshot.staying(revision));
     let actions = pods.filter_map(|pod| match pod.gate? {
         Gate::Readiness => Some(Action::OpenGate { name: pod.name.clone(), uid: pod.uid.clone() }),
         Gate::Scheduling => Some(Action::delete(pod)),
