@@ -1,5 +1,6 @@
 //! The whole process: what is started, in which order, and how it ends.
 
+mod counting;
 mod signals;
 
 use std::io;
@@ -16,6 +17,7 @@ use tokio::net::TcpListener;
 use tokio::runtime::LocalRuntime;
 use tokio::task::spawn_local;
 
+use self::counting::Counting;
 use self::signals::{Signal, Signals};
 use crate::config::{Flags, Startup, command_flags};
 use crate::control::{Control, SharedControl, watch_canaries};
@@ -104,13 +106,13 @@ async fn serve(
     let controller = controller.as_ref();
 
     // No worker runs yet, so early connections wait in the backlog and never meet half a table.
-    tokio::select! {
+    let counting = tokio::select! {
         filled = fill_table(loaded, options.flags, controller, control, state) => filled?,
         _ = signals.next() => {
             stop(async {}, controller, signals).await;
             return Ok(());
         }
-    }
+    };
 
     let workers = startup.workers.map_or_else(usable_cpus, NonZeroU16::get);
     descriptors::reserve(workers);
@@ -143,6 +145,9 @@ async fn serve(
         }
         tracing::info!("draining");
         proxy.drain(deadline.0).await;
+        if let Some(counting) = counting {
+            counting.finish().await;
+        }
     };
     stop(drain, controller, signals).await;
     Ok(())
@@ -154,8 +159,9 @@ async fn fill_table(
     flags: Flags,
     controller: Option<&Controller>,
     control: SharedControl,
-    admin::State { registry, live, .. }: &admin::State,
-) -> Result<()> {
+    admin::State { registry, live, access_log, .. }: &admin::State,
+) -> Result<Option<Counting>> {
+    let mut counting = None;
     let registry = &registry.fixed;
     let dns_failures = dns::count_failures(registry).into_diagnostic()?;
     let cluster = controller.map(|controller| {
@@ -192,16 +198,19 @@ async fn fill_table(
             control.borrow_mut().publish();
         }
         if let Some(rollouts) = rollouts {
+            let counts = rollouts.counts();
             rollouts.start(source.reloaded()).await;
+            counting = Some(Counting::start(counts, control.clone(), access_log).await);
         }
         spawn_local(source.run());
     }
     if let Some((controller, external_names)) = cluster {
         controller.synced().await;
         external_names.start().await;
-        controller.enlist().await;
+        let (counts, enlisting) = (controller.counts(), controller.enlist());
+        counting = Some(tokio::join!(Counting::start(counts, control, access_log), enlisting).0);
     }
-    Ok(())
+    Ok(counting)
 }
 
 /// Hands the Lease over while `drain` runs. Another signal cuts both short.

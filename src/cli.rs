@@ -3,6 +3,7 @@
 mod check;
 mod cluster;
 mod completions;
+mod experiment;
 mod explain;
 pub(crate) mod frame;
 pub(crate) mod output;
@@ -29,7 +30,7 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    /// Watch a split, a good release and a bad one, on built-in backends
+    /// Watch a split, two releases and an A/B test, on built-in backends
     Demo {
         /// Stop after this many seconds [default: run until Ctrl-C]
         #[arg(long, value_name = "N")]
@@ -43,11 +44,14 @@ enum Command {
     Status(status::Args),
     /// Say which route and variant a request gets, and why
     Explain(explain::Args),
-    /// Change a route's weights where they are kept, and wait until they are live
+    /// Change the weights of a route or an experiment where they are kept, and wait until they are live
     Split(split::Args),
     /// Watch or steer a rollout
     #[command(subcommand)]
     Rollout(rollout::Command),
+    /// Show an A/B test's results, or start its counts again
+    #[command(subcommand)]
+    Experiment(experiment::Command),
     /// Print the JSON Schema of the configuration file, for editors
     Schema,
     /// Print the script with which a shell completes these commands
@@ -64,6 +68,7 @@ pub fn main() -> ExitCode {
         Command::Explain(args) => explain::run(&args),
         Command::Split(args) => split::run(&args),
         Command::Rollout(command) => rollout::run(&command),
+        Command::Experiment(command) => experiment::run(&command),
         Command::Schema => output::print(&Vec::from_iter(config::SCHEMA.lines())),
         Command::Completions { shell } => completions::run(shell, Cli::command()),
     };

@@ -7,6 +7,7 @@ pub(crate) mod annotation;
 mod backend;
 mod document;
 mod error;
+mod experiments;
 mod route;
 #[cfg(test)]
 mod schema;

@@ -1,6 +1,7 @@
 //! The one writer of the table. Sources say what they declare, and only what differs is rebuilt.
 
 mod backend;
+pub(crate) mod experiments;
 mod guards;
 mod leftovers;
 mod rollouts;
@@ -36,6 +37,7 @@ pub(crate) struct Control {
     routes: BTreeMap<Name, Arc<table::Route>>,
     backends: HashMap<Name, backend::Managed>,
     rollouts: rollouts::Registry,
+    experiments: experiments::Registry,
     /// The policy of the last rule that was built, which the next one can often share.
     last_policy: Arc<model::Policy>,
     /// The file's certificates, and then the cluster's.
@@ -54,6 +56,7 @@ impl Control {
             routes: BTreeMap::new(),
             backends: HashMap::new(),
             rollouts: Default::default(),
+            experiments: Default::default(),
             last_policy: Arc::default(),
             declared_certificates: Default::default(),
             certificates: Arc::default(),
@@ -110,6 +113,7 @@ impl Control {
     }
 
     pub(crate) fn set_route(&mut self, route: &model::Route) {
+        self.experiments.set_route(route);
         let divided = self.divide(route);
         self.build(divided.as_ref().unwrap_or(route));
     }
@@ -118,17 +122,22 @@ impl Control {
         let (old, backends) = (self.routes.get(&route.name), &mut self.backends);
         let backend = |name: &Name| managed(backends, name).backend.clone();
         let counters = |name: &Name| self.rollouts.counters(name);
-        if let Some(new) =
-            routes::update(old.map(Arc::as_ref), route, &mut self.last_policy, backend, counters)
+        let cookies = || old.map(|old| routes::cookies_for_hosts(old));
+        let before = cookies();
+        match routes::update(old.map(Arc::as_ref), route, &mut self.last_policy, backend, counters)
         {
-            self.routes.insert(route.name.clone(), Arc::new(new));
-            self.table_is_stale = true;
+            Some(new) => {
+                self.routes.insert(route.name.clone(), Arc::new(new));
+                self.table_is_stale = true;
+            }
+            None => self.table_is_stale |= cookies() != before,
         }
     }
 
     pub(crate) fn remove_route(&mut self, name: &Name) {
         self.table_is_stale |= self.routes.remove(name).is_some();
         self.rollouts.forget_route(name);
+        self.experiments.remove_route(name);
     }
 
     pub(crate) fn set_certificates(&mut self, certificates: &[Certificate]) {
@@ -201,15 +210,20 @@ impl Control {
     /// Rebuilds the table, if a change needs it.
     pub(crate) fn publish(&mut self) {
         self.reconcile_rollouts();
-        if std::mem::take(&mut self.table_is_stale) {
+        let has_other_experiments = self.reconcile_experiments();
+        if std::mem::take(&mut self.table_is_stale) || has_other_experiments {
             let routes = self.routes.values().cloned().collect();
             let table = Table::new(
                 routes,
                 self.certificates.clone(),
                 self.settings.clone(),
                 &self.gateway_ports,
+                &self.experiments.hosted(),
             );
             self.live.table.store(Arc::new(table));
+        }
+        if has_other_experiments {
+            self.show_experiments(|_| true);
         }
         if std::mem::take(&mut self.have_gateway_ports_changed) {
             self.live.gateway_ports_changed.send_replace(());

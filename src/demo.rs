@@ -62,13 +62,14 @@ async fn prepare(file: &Path) -> io::Result<()> {
     fs::write(file, format!(include_str!("demo/splitway.toml.in"), v1 = v1, v2 = v2, buggy = buggy))
 }
 
-/// Shows the split and the rollouts until nobody reads it any more.
+/// Shows the split, the rollouts and the experiment until nobody reads it any more.
 async fn watch(admin: Client, welcome: Vec<String>, seen: &users::Seen) -> miette::Result<()> {
     let mut screen = Screen::new();
     let mut shown = screen.print(&welcome);
     while shown.is_ok() {
         sleep(Duration::from_millis(200)).await;
-        shown = screen.show(admin.status().await?, &admin.rollouts().await?, view::harm(seen));
+        let (rollouts, experiments) = (admin.rollouts().await?, admin.experiments().await?);
+        shown = screen.show(admin.status().await?, &rollouts, &experiments, view::harm(seen));
     }
     Ok(())
 }

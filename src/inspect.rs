@@ -4,3 +4,4 @@
 
 pub(crate) mod check;
 pub(crate) mod remote;
+pub(crate) mod ties;

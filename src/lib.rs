@@ -18,6 +18,7 @@ mod config;
 mod split;
 mod tls;
 
+mod experiment;
 mod guard;
 mod rollout;
 mod upstream;

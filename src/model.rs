@@ -10,6 +10,7 @@ mod condition;
 mod cookie;
 mod detours;
 mod edits;
+mod experiment;
 mod gateway_port;
 mod guards;
 pub(crate) mod hop;
@@ -47,6 +48,9 @@ pub(crate) use condition::{Audience, Condition, Field, Override, Test};
 pub(crate) use cookie::CookieSettings;
 pub(crate) use detours::{Detours, Hsts, HttpsRedirect};
 pub(crate) use edits::{Editable, HeaderEdits};
+pub(crate) use experiment::{
+    Arm, Experiment, Goal, Join, Joins, Label, Membership, Primary, WrittenExperiment,
+};
 pub(crate) use gateway_port::{GatewayPort, GatewayPortId, Narrowing};
 pub(crate) use guards::{
     AuthUrl, BasicAuth, ClientCertificate, ClientLimits, Cors, ForwardAuth, Guards, Tokens, Verify,
@@ -71,7 +75,9 @@ pub(crate) use route::{
     Aliases, Division, Ending, Match, Policy, Route, Rule, StandIn, Treatment, Variant,
 };
 pub(crate) use service::{FromFile, Port, ServiceRef};
-pub(crate) use settings::{Limits, RouteTimeouts, Settings, Shutdown, Timeouts, Trust, Waits};
+pub(crate) use settings::{
+    ExposureLog, Limits, RouteTimeouts, Settings, Shutdown, Timeouts, Trust, Waits,
+};
 pub(crate) use sticky::{KeySource, Sticky};
 pub(crate) use template::{Location, Piece, Template};
 pub(crate) use units::{Period, Size};

@@ -4,6 +4,7 @@ mod assign;
 pub(crate) mod cookie;
 mod division;
 mod request;
+pub(crate) mod robots;
 #[cfg(test)]
 mod tests;
 
@@ -14,7 +15,7 @@ pub(crate) use division::{Division, Part, Parts, Side};
 pub(crate) use request::{RandomId, RequestView};
 
 use self::division::{Divisions, User};
-use crate::model::{self, Affinity, Balance, Condition, Field, KeySource, Policy, Sticky};
+use crate::model::{self, Affinity, Balance, Condition, Field, KeySource, Name, Policy, Sticky};
 use crate::telemetry::Detour;
 
 /// One rule's overrides, stickiness and weights, ready to decide for a request.
@@ -30,6 +31,17 @@ pub(crate) struct Splitter {
     /// The route keeps to endpoints by the issued cookie, whose id then ends at the first dot.
     is_persistent: bool,
     is_split: bool,
+    /// The variant of an experiment's control, where the arm decides and not the weights.
+    control: Option<u16>,
+}
+
+/// What a visitor's experiments have decided, before the rule does.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Preset {
+    /// The variant of the visitor's arm.
+    pub(crate) variant: Option<usize>,
+    /// The id that a new visitor has been given.
+    pub(crate) id: Option<RandomId>,
 }
 
 /// A variant, as an index into the rule's variants, and how it was chosen.
@@ -67,21 +79,26 @@ pub(crate) enum Why {
     Random,
     /// No other variant has weight.
     Only,
+    /// The visitor's arm in an experiment.
+    Arm,
 }
 
 impl Splitter {
     pub(crate) fn new(rule: &model::Rule) -> Self {
         let weights = rule.variants.iter().map(|variant| (&*variant.name, variant.weight));
         let assigner = Assigner::new(&rule.policy.salt, weights);
-        let overrides = rule.overrides.iter().filter_map(|rule_override| {
-            let variant =
-                rule.variants.iter().position(|variant| variant.name == rule_override.to)?;
-            Some((rule_override.when.clone(), variant))
-        });
+        let index = |name: &Name| rule.variants.iter().position(|it| it.name == *name);
+        let overrides =
+            rule.overrides.iter().filter_map(|it| Some((it.when.clone(), index(&it.to)?)));
         let divisions = Divisions::new(rule, &assigner);
+        let experiment = rule.deciding_experiment();
+        let control = experiment.and_then(|it| index(&it.variants[0])?.try_into().ok());
+        let draws = assigner.live() > 1 && control.is_none() || divisions.draws();
         let sticky = match &rule.policy.sticky {
             Some(sticky) => sticky.clone(),
-            None if assigner.live() > 1 || divisions.draws() => Sticky::by_issued_cookie(),
+            None if draws => {
+                experiment.map_or_else(Sticky::by_issued_cookie, |it| it.experiment.sticky.clone())
+            }
             // No cookie is issued, but the judge still tells users apart by those that they have.
             None if divisions.is_baking() => {
                 Sticky(vec![KeySource::Field(Field::Cookie(Sticky::COOKIE.into()))])
@@ -90,7 +107,7 @@ impl Splitter {
         };
         let Policy { no_failover, keeps_shares, .. } = *rule.policy;
         let fails_over = [!no_failover, !no_failover && !keeps_shares];
-        let fallback = rule.variants.iter().position(|it| Some(&it.name) == rule.fallback.as_ref());
+        let fallback = rule.fallback.as_ref().and_then(index);
         let balance = rule.policy.balancing.as_ref().and_then(|balancing| balancing.by.as_ref());
         // A Gateway's rule that asks for a header shares its URLs with the rule that does not.
         let narrowings = rule.matches.iter().filter_map(|matched| matched.narrowing.as_ref());
@@ -104,6 +121,7 @@ impl Splitter {
             sticky,
             divisions,
             fails_over,
+            control,
             fallback: fallback.and_then(|index| index.try_into().ok()),
             is_persistent: balance == Some(&Balance::Affinity(Affinity::Persistent)),
         }
@@ -133,17 +151,35 @@ impl Splitter {
     }
 
     /// `None` only if the rule has no variant of positive weight, and no override matches.
-    pub(crate) fn choose(&self, request: &RequestView) -> Option<Choice> {
+    pub(crate) fn choose(&self, request: &RequestView, preset: Option<&Preset>) -> Option<Choice> {
         if let Some(index) = self.overrides.iter().position(|(when, _)| request.meets(when)) {
             let variant = self.overrides[index].1;
             let (instead_of, parts, user) = Default::default();
             let why = Why::Override(index);
             return Some(Choice { variant, why, instead_of, parts, drawn: variant, user });
         }
-        let (key, why) = self.identify(request);
-        let (drawn, user) = (self.assigner.assign(key)?, self.divisions.user(key, request));
+        let (key, why) = self.identify(request, preset);
+        let drawn = match self.control {
+            Some(control) => preset.and_then(|it| it.variant).unwrap_or(control.into()),
+            None => self.assigner.assign(key)?,
+        };
+        let user = self.divisions.user(key, request);
         let (variant, parts) = self.divisions.descend(0, drawn, user, false, &|_| true)?;
         Some(Choice { variant, why, instead_of: None, parts, drawn, user })
+    }
+
+    /// Whether users' keys decide between variants.
+    pub(crate) fn draws(&self) -> bool {
+        self.draws_by_weight() || self.divisions.draws()
+    }
+
+    fn draws_by_weight(&self) -> bool {
+        self.assigner.live() > 1 && self.control.is_none()
+    }
+
+    /// The name of the cookie that keeps users on their variants, if the proxy issues one for that.
+    pub(crate) fn issued_cookie(&self) -> Option<&str> {
+        self.sticky.issued_cookie().filter(|_| self.draws())
     }
 
     /// Whether a request could ever go to another variant than its own.
@@ -207,7 +243,7 @@ impl Splitter {
     /// Whether the same request with another key could have gone elsewhere.
     pub(crate) fn depends_on_key(&self, choice: &Choice) -> bool {
         let mut parts = choice.parts.iter().flatten();
-        self.assigner.live() > 1
+        self.draws_by_weight()
             || parts.any(|part| self.divisions.0[usize::from(part.division)].draws())
     }
 
@@ -216,7 +252,7 @@ impl Splitter {
         self.is_split || matches!(choice.why, Why::Override(_)) || choice.instead_of.is_some()
     }
 
-    fn identify(&self, request: &RequestView) -> (Key, Why) {
+    fn identify(&self, request: &RequestView, preset: Option<&Preset>) -> (Key, Why) {
         for (index, source) in self.sticky.0.iter().enumerate() {
             let value = match source {
                 KeySource::Field(field) => request.find(field, |value| !value.is_empty()),
@@ -234,12 +270,12 @@ impl Splitter {
             }
         }
         if self.sticky.issued_cookie().is_some() {
-            let id = RandomId::random();
+            let id = preset.and_then(|it| it.id).unwrap_or_else(RandomId::random);
             (self.assigner.key(id.as_bytes()), Why::NewVisitor(id))
-        } else if self.assigner.live() > 1 || self.divisions.draws() {
+        } else if self.draws() {
             (Key::random(), Why::Random)
         } else {
-            (Key::default(), Why::Only)
+            (Key::default(), if self.control.is_some() { Why::Arm } else { Why::Only })
         }
     }
 }
@@ -253,6 +289,7 @@ impl Why {
             Self::NewVisitor(_) => "new_visitor",
             Self::Random => "random",
             Self::Only => "only",
+            Self::Arm => "arm",
         }
     }
 }

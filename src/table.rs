@@ -11,6 +11,7 @@ mod guards;
 mod index;
 mod readings;
 mod route;
+mod sites;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,11 +23,15 @@ use tokio::sync::{Notify, watch};
 
 pub(crate) use gateway_port::{GatewayPort, Visit};
 pub(crate) use guards::{Clients, GuardState};
-pub(crate) use route::{Plan, Route, Rule, Series, Tabs, Variant};
+pub(crate) use index::host_of;
+pub(crate) use route::{Membership, Plan, Route, Rule, Series, Tabs, Variant};
+pub(crate) use sites::{Hosted, Issuer, Offer, Site};
 
 use self::clients::ClientHosts;
 use self::gateway_port::GatewayPorts;
 use self::index::Index;
+use self::sites::Sites;
+use crate::experiment;
 use crate::model::{
     Detours, GatewayPortId, Host, HttpsRedirect, Match, Name, Settings, Severity, Subject,
 };
@@ -41,6 +46,7 @@ pub(crate) struct Live {
     /// What is wrong at the moment.
     pub(crate) problems: ArcSwap<BTreeMap<Subject, (Severity, String)>>,
     pub(crate) rollouts: ArcSwap<BTreeMap<Name, Arc<Status>>>,
+    pub(crate) experiments: ArcSwap<BTreeMap<Name, Arc<experiment::Status>>>,
     /// A worker rings this when a canary may have earned this replica's own verdict.
     pub(crate) failing_canary: Notify,
     /// Ticks once a table with other Gateway ports is live.
@@ -58,6 +64,7 @@ pub(crate) struct Table {
     index: Index,
     gateway_ports: GatewayPorts,
     client_hosts: ClientHosts,
+    sites: Sites,
     has_guards: bool,
 }
 
@@ -76,11 +83,13 @@ impl Table {
         certificates: Arc<CertificateStore>,
         settings: Arc<Settings>,
         gateway_ports: &[Arc<GatewayPort>],
+        experiments: &[Hosted],
     ) -> Self {
         let gateway_ports = GatewayPorts::new(gateway_ports, &routes);
         let index = Index::new(&routes);
         Self {
             client_hosts: ClientHosts::new(&routes),
+            sites: Sites::new(&routes, experiments),
             has_guards: routes
                 .iter()
                 .flat_map(|it| &it.rules)
@@ -100,9 +109,27 @@ impl Table {
         match detours.to_https {
             HttpsRedirect::Never => false,
             _ if is_issuer => false,
-            HttpsRedirect::WithCertificate => self.certificates.names(&index::host_of(authority)),
+            HttpsRedirect::WithCertificate => self.certificates.names(&host_of(authority)),
             HttpsRedirect::Always => true,
         }
+    }
+
+    #[inline]
+    pub(crate) fn has_experiments(&self) -> bool {
+        self.sites.has_experiments()
+    }
+
+    /// The experiments that concern a request for this host, on the rule of this plan.
+    pub(crate) fn site(&self, plan: &Plan, authority: &str) -> Option<&Arc<Site>> {
+        self.sites.site(plan, authority)
+    }
+
+    /// The split whose cookie a page of this host and plan should give out.
+    #[inline]
+    pub(crate) fn issuer(&self, plan: &Plan, authority: &str) -> Option<&Issuer> {
+        let issuer =
+            self.sites.issuer(authority, || self.index.owner(&host_of(authority)).is_some());
+        issuer.filter(|issuer| issuer.namespace == plan.namespace)
     }
 
     pub(crate) fn ever_asks_for_certificates(&self) -> bool {
@@ -120,7 +147,7 @@ impl Table {
         if self.client_hosts.is_empty() || matched.narrowing.is_some() {
             return None;
         }
-        let own = || self.client_hosts.of_whole(&Host::Exact(index::host_of(authority).into()));
+        let own = || self.client_hosts.of_whole(&Host::Exact(host_of(authority).into()));
         let fell_through = !matches!(matched.host, Host::Exact(_));
         fell_through.then(own).flatten().or_else(|| self.client_hosts.of_whole(&matched.host))
     }

@@ -1,16 +1,18 @@
 //! The JSON under `/api/v1/`, as the server writes it and the commands read it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::PathType;
-use crate::rollout;
 use crate::table::Table;
+use crate::{experiment, rollout};
 
 pub(super) const ROUTES: &str = "/api/v1/routes";
 pub(super) const ROLLOUTS: &str = "/api/v1/rollouts";
+pub(super) const EXPERIMENTS: &str = "/api/v1/experiments";
 pub(super) const EXPLAIN: &str = "/api/v1/explain";
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -39,7 +41,17 @@ pub(crate) struct Rule {
     /// The sources in force, with the default applied.
     pub(crate) sticky: Vec<String>,
     pub(crate) overrides: Vec<Override>,
+    /// The experiments that it has joined.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) experiments: Vec<Joined>,
     pub(crate) variants: Vec<Variant>,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub(crate) struct Joined {
+    pub(crate) name: String,
+    /// The variant of each arm. Empty where the arm does not decide it.
+    pub(crate) backends: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -119,6 +131,11 @@ pub(crate) struct Rollouts {
     pub(crate) rollouts: Vec<rollout::Status>,
 }
 
+#[derive(Debug, Deserialize, Serialize)]
+pub(crate) struct Experiments {
+    pub(crate) experiments: Vec<experiment::Status>,
+}
+
 /// Where a request would go.
 #[derive(Debug, Default, Deserialize, Serialize)]
 pub(crate) struct Explanation {
@@ -185,6 +202,16 @@ impl Match {
             path_type: matched.path.kind,
             gateway_port,
             conditions: method.into_iter().chain(others).collect(),
+        }
+    }
+}
+
+impl fmt::Display for Joined {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let arms = self.backends.iter().map(|(arm, variant)| format!("{arm} on {variant}"));
+        match Vec::from_iter(arms).join(", ") {
+            arms if arms.is_empty() => f.write_str(&self.name),
+            arms => write!(f, "{} ({arms})", self.name),
         }
     }
 }

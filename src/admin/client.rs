@@ -16,7 +16,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::{Question, api};
-use crate::rollout;
+use crate::{experiment, rollout};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_BODY: usize = 256 << 20;
@@ -62,6 +62,10 @@ impl Client {
 
     pub(crate) async fn rollouts(self) -> Result<Vec<rollout::Status>, ClientError> {
         self.get(api::ROLLOUTS).await.map(|api::Rollouts { rollouts }| rollouts)
+    }
+
+    pub(crate) async fn experiments(self) -> Result<Vec<experiment::Status>, ClientError> {
+        self.get(api::EXPERIMENTS).await.map(|api::Experiments { experiments }| experiments)
     }
 
     pub(crate) async fn explain(

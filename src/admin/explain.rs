@@ -1,5 +1,6 @@
 //! Says where a request would go, by asking what the proxy asks. It sends and counts nothing.
 
+mod experiments;
 mod gateways;
 mod obstacles;
 mod rollouts;
@@ -109,20 +110,23 @@ impl Question {
         let plan = rule.plan.load();
         let path = respelled.as_deref().unwrap_or(path);
         let stop = self.stop(&plan.policy, &matched.path, path);
-        let choice = plan.choose(&request).filter(|_| stop.is_none());
+        let arms = experiments::of(table, &plan, host, &request);
+        let choice = plan.choose(&request, Some(&arms.preset)).filter(|_| stop.is_none());
+        let is_by_arms = choice.is_some_and(|choice| !matches!(choice.why, Why::Override(_)));
         // Redirects come first, so no guard sees a request that goes nowhere else.
         let guards = choice
             .map(|_| guards(table, &plan.policy, slice::from_ref(matched)))
             .unwrap_or_default();
         let to_https = self.is_sent_to_https(table, &plan.policy, path);
         let variant = choice
-            .filter(|choice| !is_chance(&plan, choice))
+            .filter(|choice| !(is_chance(&plan, choice) || is_by_arms && arms.is_chance))
             .map(|choice| &plan.variants[choice.variant]);
         let is_refused =
             variant.and_then(|it| it.treatment.as_ref()).is_some_and(|it| it.is_refused);
         let clauses = [
             to_https.then(|| "the route redirects to HTTPS, and the rest holds there".to_owned()),
             self.of_guards(&plan.policy, &guards),
+            Some(arms.clauses.join("; ")).filter(|it| is_by_arms && !it.is_empty()),
             stop.or_else(|| Some(self.reason(&plan, choice))),
             is_refused.then(|| "it has no valid backend, so the request gets 500".to_owned()),
             (!others.is_empty()).then(|| {
@@ -208,6 +212,7 @@ impl Question {
                 "the route is not sticky, so each request is drawn at random".to_owned()
             }
             Why::Random => "the request has no sticky key, so it is drawn at random".to_owned(),
+            Why::Arm => "the arm decides the variant".to_owned(),
             Why::Only => "no other variant has weight".to_owned(),
         }
     }

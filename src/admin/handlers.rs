@@ -14,14 +14,15 @@ use super::{Question, Scope, State, api, metrics, page};
 const INDEX: &str = "\
 Splitway's admin port. It is read-only.
 
-/                 In a browser, the page: rollouts, routes and their traffic
-/healthz          200 while the process runs
-/readyz           200 while it should be sent traffic
-/metrics          Prometheus metrics
-/api/v1/routes    Routes, wanted and observed shares, endpoints and problems
-/api/v1/rollouts  Each rollout's phase, weight, evidence and decisions
-/api/v1/explain   The route and variant of a request: ?url=URL&header=Name:+value&ip=ADDRESS
-                  and, for a Gateway's routes, &gateway=NAMESPACE/NAME&method=METHOD
+/                    In a browser, the page: rollouts, experiments, routes and their traffic
+/healthz             200 while the process runs
+/readyz              200 while it should be sent traffic
+/metrics             Prometheus metrics
+/api/v1/routes       Routes, wanted and observed shares, endpoints and problems
+/api/v1/rollouts     Each rollout's phase, weight, evidence and decisions
+/api/v1/experiments  Each experiment's visitors, conversion, lift and winner
+/api/v1/explain      The route and variant of a request: ?url=URL&header=Name:+value&ip=ADDRESS
+                     and, for a Gateway's routes, &gateway=NAMESPACE/NAME&method=METHOD
 ";
 
 pub(super) fn router(state: State, scope: Scope) -> Router {
@@ -34,6 +35,7 @@ pub(super) fn router(state: State, scope: Scope) -> Router {
             .route("/", get(index))
             .route(api::ROUTES, get(routes))
             .route(api::ROLLOUTS, get(rollouts))
+            .route(api::EXPERIMENTS, get(experiments))
             .route(api::EXPLAIN, get(explain));
     }
     router.fallback(async || (StatusCode::NOT_FOUND, "not found\n")).with_state(state)
@@ -66,6 +68,15 @@ async fn rollouts(state: extract::State<State>) -> Response {
     walk_table("application/json", move |deliver| {
         let rollouts = state.live.rollouts.load().values().map(|it| (**it).clone()).collect();
         deliver(serde_json::to_string(&api::Rollouts { rollouts })?);
+        Ok(())
+    })
+    .await
+}
+
+async fn experiments(state: extract::State<State>) -> Response {
+    walk_table("application/json", move |deliver| {
+        let experiments = state.live.experiments.load().values().map(|it| (**it).clone()).collect();
+        deliver(serde_json::to_string(&api::Experiments { experiments })?);
         Ok(())
     })
     .await

@@ -1,5 +1,7 @@
 //! The metrics of the table and of the workers, read afresh at each scrape.
 
+mod experiments;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -25,6 +27,7 @@ pub(super) fn scrape(
     requests(out, &table, state);
     weights(out, &plans);
     rollouts(out, &state.live);
+    experiments::write(out, &state.live);
     backends(out, &plans);
     process(out, state);
     #[cfg(target_os = "linux")]

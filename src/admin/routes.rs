@@ -7,7 +7,7 @@ use std::mem;
 use super::api::{self, Share};
 use super::guards::{guards, redirects};
 use crate::model::{Severity, Subject};
-use crate::table::{Live, Plan, Route, Rule, Table};
+use crate::table::{Live, Membership, Plan, Route, Rule, Table};
 use crate::telemetry::RequestTotals;
 use crate::upstream::Backend;
 
@@ -74,12 +74,18 @@ pub(super) fn rule(table: &Table, rule: &Rule) -> api::Rule {
         when: when.to_string(),
         to: plan.variants[*to].name().to_string(),
     });
+    let joined = |membership: &Membership| {
+        let name = |variant: &usize| plan.variants[*variant].name().to_string();
+        let backends = membership.variants.iter().map(|(arm, it)| (arm.to_string(), name(it)));
+        api::Joined { name: membership.experiment.to_string(), backends: backends.collect() }
+    };
     api::Rule {
         matches: rule.matches.iter().map(|matched| api::Match::new(matched, table)).collect(),
         redirects: redirects(&plan.policy),
         guards: guards(table, &plan.policy, &rule.matches),
         sticky: plan.splitter.sticky().0.iter().map(ToString::to_string).collect(),
         overrides: overrides.collect(),
+        experiments: plan.experiments.iter().map(joined).collect(),
         variants: variants(&plan),
     }
 }

@@ -1,5 +1,6 @@
 //! `splitway check`
 
+mod experiments;
 mod input;
 mod report;
 
@@ -12,7 +13,7 @@ use miette::bail;
 use super::output::{print, print_json};
 use super::overview;
 use crate::admin;
-use crate::inspect::check;
+use crate::inspect::{check, ties};
 use crate::k8s::destinations::Allowed;
 use crate::k8s::options::Scope;
 use crate::source::file;
@@ -74,7 +75,8 @@ fn check_objects(files: &[PathBuf], scope: Scope, json: bool) -> miette::Result<
 fn check_file(path: &Path, beside_cluster: bool) -> miette::Result<()> {
     let load = if beside_cluster { file::load_beside_cluster } else { file::load_alone };
     let loaded = load(path)?;
-    let routes = admin::describe(&file::snapshot(&loaded)).routes;
+    let live = file::snapshot(&loaded);
+    let routes = admin::describe(&live).routes;
     let count = match routes.len() {
         1 => "1 route".to_owned(),
         count => format!("{count} routes"),
@@ -89,6 +91,10 @@ fn check_file(path: &Path, beside_cluster: bool) -> miette::Result<()> {
                 lines.push(format!("  split: {}", overview::list(shares)));
             }
         }
+    }
+    let ties = ties::warnings(&live.table.load()).into_iter().map(|(_, warning)| warning);
+    for warning in ties.chain(experiments::warnings(&loaded.document)) {
+        lines.extend([String::new(), format!("Warning: {warning}.")]);
     }
     print(&lines)
 }

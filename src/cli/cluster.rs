@@ -26,4 +26,10 @@ impl Cluster {
     pub(super) async fn read(&self, route: Option<&str>) -> miette::Result<Remote> {
         Remote::read(self.namespace.as_deref(), self.name.as_deref(), route, note).await
     }
+
+    /// As [`Self::read`], for a command that is, or may be, about an experiment.
+    pub(super) async fn read_experiments(&self, about: Option<&str>) -> miette::Result<Remote> {
+        Remote::read_experiments((self.namespace.as_deref(), self.name.as_deref()), about, note)
+            .await
+    }
 }

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod edit;
+mod experiment;
 mod file;
 
 use std::collections::{BTreeMap, HashMap};
@@ -21,7 +22,7 @@ use crate::rollout::{Phase, Status};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// The route; with --kubernetes an Ingress, as NAMESPACE/NAME or as NAME in the current namespace, or httproute/NAMESPACE/NAME or grpcroute/NAMESPACE/NAME
+    /// The route or the experiment; with --kubernetes an Ingress, as NAMESPACE/NAME or as NAME in the current namespace, or httproute/NAMESPACE/NAME or grpcroute/NAMESPACE/NAME; `experiment/` in front means an experiment
     route: String,
     /// The whole split, like v1=90 v2=10
     #[arg(required = true, value_name = "VARIANT=WEIGHT")]
@@ -66,8 +67,11 @@ impl Split {
 
     /// The one-line form.
     fn line(&self) -> String {
-        let unit = if self.percent { "%" } else { "" };
-        list(self.weights.iter().map(|(name, weight)| format!("{name}={weight}{unit}")))
+        self.weights.line(self.unit())
+    }
+
+    fn unit(&self) -> &'static str {
+        if self.percent { "%" } else { "" }
     }
 
     fn shares(&self) -> impl Iterator<Item = (&str, f64)> {

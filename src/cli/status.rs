@@ -36,7 +36,10 @@ pub(super) fn run(args: &Args) -> miette::Result<()> {
         return print_json(&status);
     }
     let rollouts = block_on(client.rollouts())??;
-    print(&[routes(&status, &rollouts, true), problems(&status)].concat())
+    let experiments = block_on(client.experiments())??.into_iter();
+    let experiments =
+        experiments.map(|it| format!("Experiment {}: {}", it.name, it.verdict)).collect();
+    print(&[routes(&status, &rollouts, true), experiments, problems(&status)].concat())
 }
 
 /// `counted`: the counters and the endpoints' health are known.
@@ -59,6 +62,13 @@ fn routes(status: &Status, rollouts: &[rollout::Status], counted: bool) -> Vec<S
             lines.push(String::new());
         }
     }
+    let mut rules = status.routes.iter().flat_map(|route| &route.rules);
+    if rules.any(|rule| rule.variants.len() > 1) {
+        lines.push(
+            "OBSERVED is a share of requests, not of users: a busy user counts many times."
+                .to_owned(),
+        );
+    }
     lines
 }
 
@@ -79,9 +89,8 @@ fn table(variants: &[Variant], counted: bool) -> Vec<String> {
     const HEADINGS: [&str; 7] =
         ["VARIANT", "WANTED", "OBSERVED", "REQUESTS", "5XX", "IN FLIGHT", "ENDPOINTS"];
     let count = |count: u64| if counted { count.to_string() } else { "-".to_owned() };
-    let mut rows = vec![HEADINGS.map(String::from)];
-    rows.extend(variants.iter().map(|variant| {
-        [
+    let rows = variants.iter().map(|variant| {
+        vec![
             variant.name.clone(),
             variant.wanted.to_string(),
             variant.observed.map_or("-".to_owned(), |share| share.to_string()),
@@ -90,14 +99,8 @@ fn table(variants: &[Variant], counted: bool) -> Vec<String> {
             count(variant.in_flight),
             health(variant, counted),
         ]
-    }));
-    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or_default();
-    let [name_width, widths @ .., _] = std::array::from_fn::<_, { HEADINGS.len() }, _>(width);
-    let lines = rows.iter().map(|[name, numbers @ .., health]| {
-        let numbers = numbers.iter().zip(widths).map(|(cell, width)| format!("  {cell:>width$}"));
-        format!("  {name:name_width$}{}  {health}", numbers.collect::<String>())
     });
-    lines.collect()
+    overview::table(&HEADINGS, rows, true)
 }
 
 fn health(variant: &Variant, counted: bool) -> String {

@@ -36,7 +36,7 @@ impl Written<'_> {
 
     /// Takes one plain line for a string, though it is not YAML or means something else there:
     /// `*.a.test, b.test`, `::1`, or `header: x-user-id` with its stray space.
-    pub(super) fn line<T: DeserializeOwned>(self) -> Result<T, String> {
+    pub(crate) fn line<T: DeserializeOwned>(self) -> Result<T, String> {
         match self {
             Self::Yaml(text) if !text.trim_start().starts_with(['[', '-', '"', '\'']) => {
                 Self::Text(text).parse()

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::backend::{Endpoints, name_of_url};
+use super::experiments::{self, Experiments};
 use super::route::add_www_redirects;
 use super::text::Text;
 use super::written;
 use super::{BackendSettings, Error, Startup};
 use crate::model::{
-    Address, AuthUrl, FromFile, Guards, Host, Limits, Name, Notify, Rollout, Route, ServiceRef,
-    Settings, WrittenNotify,
+    Address, AuthUrl, ExposureLog, FromFile, Guards, Host, Limits, Name, Notify, Rollout, Route,
+    ServiceRef, Settings, WrittenNotify,
 };
 
 /// With `.json`, it is the longest name that a file may have.
@@ -33,6 +34,7 @@ pub(crate) struct Document {
     /// Of both kinds.
     pub(crate) backend_options: BTreeMap<Name, BackendSettings>,
     pub(crate) certificates: Vec<CertificateFiles>,
+    pub(crate) experiments: Experiments,
     pub(crate) settings: Settings,
     pub(crate) rollout_defaults: Rollout,
     /// Each has either a `url` or a `url_file`.
@@ -80,12 +82,13 @@ impl Document {
             }
             backend_options.insert(name, options);
         }
+        let experiments = experiments::check(file.experiments, &text)?;
         let www_hosts: Vec<_> = file.routes.0.iter().map(|(_, route)| route.www_hosts()).collect();
         let routes = file
             .routes
             .0
             .into_iter()
-            .map(|(name, route)| route.translate(name, &backend_options, &text));
+            .map(|(name, route)| route.translate(name, &backend_options, &experiments, &text));
         let mut routes = routes.collect::<Result<Vec<_>, _>>()?;
         check_routes(&routes, &text)?;
         add_www_redirects(&mut routes, &www_hosts);
@@ -104,6 +107,7 @@ impl Document {
             services,
             backend_options,
             certificates,
+            experiments,
             settings,
             rollout_defaults,
             notify,
@@ -252,7 +256,16 @@ fn settings(file: &written::File, text: &Text) -> Result<Settings, Error> {
             "nobody may use the PROXY protocol: list the balancer's addresses in `proxies`";
         return Err(text.error_at(&["trust", "proxy_protocol"], message));
     }
+    let exposure_log = match file.log.exposures.as_deref().map(str::trim) {
+        Some("") => {
+            let message = "`exposures` is empty: name a file, or write \"-\" for standard output";
+            return Err(text.error_at(&["log", "exposures"], message));
+        }
+        Some("-") => Some(ExposureLog::StandardOutput),
+        path => path.map(|path| ExposureLog::File(path.into())),
+    };
     Ok(Settings {
+        exposure_log,
         timeouts,
         limits,
         trust: file.trust.clone(),

@@ -9,11 +9,12 @@ use std::sync::Arc;
 
 pub(super) use self::matching::add_www_redirects;
 pub(crate) use self::settings::{Role, RouteSettings, Setting};
+use super::experiments::{self, Experiments};
 use super::text::Text;
 use super::{BackendSettings, Error};
 use crate::model::{
-    self, HttpsRedirect, Mirror, Name, Override, Release, Rollout, Rule, Variant, Weights,
-    did_you_mean,
+    self, HttpsRedirect, Membership, Mirror, Name, Override, Release, Rollout, Rule, Variant,
+    Weights, did_you_mean,
 };
 
 /// What is wrong, and at which of a route's keys.
@@ -33,6 +34,7 @@ impl RouteSettings {
         mut self,
         name: Name,
         backends: &BTreeMap<Name, BackendSettings>,
+        experiments: &Experiments,
         text: &Text,
     ) -> Result<model::Route, Error> {
         let error = |keys: &[&str], message: &str| {
@@ -46,11 +48,31 @@ impl RouteSettings {
             }
         };
 
+        let joins = self.experiment.take().unwrap_or_default();
+        let experiments = experiments::join(joins, self.backend.as_ref(), experiments)
+            .map_err(|(key, message)| error(&["experiment", key], &message))?;
+        let deciding = experiments.first().filter(|it| !it.variants.is_empty());
+        if let Some(Membership { experiment, .. }) = deciding {
+            let name = &experiment.name;
+            if self.split.is_some() {
+                let message =
+                    format!("the weights are those of the experiment `{name}`: remove this");
+                return Err(error(&["split"], &message));
+            }
+            if self.sticky.as_ref().is_some_and(|own| *own != experiment.sticky) {
+                let message = format!(
+                    "a visitor has one key on all routes of `{name}`: move this to `[experiments.{name}]`"
+                );
+                return Err(error(&["sticky"], &message));
+            }
+        }
+
         let (weights, key) = match (self.backend.take(), self.split.take()) {
             (Some(backend), None) => (Some(Weights::only(backend)), "backend"),
             (None, Some(split)) => (Some(split), "split"),
             (None, None)
-                if self.redirect.is_some()
+                if deciding.is_some()
+                    || self.redirect.is_some()
                     || self.root_redirect.is_some()
                     || self.https_redirect.unwrap_or_default() != HttpsRedirect::Never =>
             {
@@ -74,6 +96,17 @@ impl RouteSettings {
             .flat_map(Weights::iter)
             .map(|(backend, weight)| variant(backend, weight, &[key, backend]));
         let mut variants = variants.collect::<Result<Vec<_>, _>>()?;
+        if let Some(Membership { experiment, variants: of_arms }) = deciding {
+            let mut shares = BTreeMap::<_, (f64, &str)>::new();
+            for (arm, backend) in experiment.arms.iter().zip(of_arms) {
+                shares.entry(backend).or_insert((0.0, &arm.name)).0 += arm.share;
+            }
+            let of_arms = shares.into_iter().map(|(backend, (share, arm))| {
+                variant(backend, share, &["experiment", "backends", arm])
+            });
+            variants = of_arms.collect::<Result<_, _>>()?;
+        }
+        let leads_somewhere = !variants.is_empty();
         let mut add_unweighted = |to: &Name, keys: &[&str]| {
             if let Err(position) = variants.binary_search_by(|variant| variant.name.cmp(to)) {
                 variants.insert(position, variant(to, 0.0, keys)?);
@@ -84,7 +117,7 @@ impl RouteSettings {
             add_unweighted(to, &["overrides", &index.to_string(), "to"])?;
         }
         if let Some(fallback) = &self.fallback {
-            if weights.is_none() {
+            if !leads_somewhere {
                 let message = "there is nothing to fall back from: add `backend` or `split`";
                 return Err(error(&["fallback"], message));
             }
@@ -109,6 +142,7 @@ impl RouteSettings {
             mirror: self.mirror,
             policy,
             fallback: self.fallback,
+            experiments,
             ..Rule::default()
         };
         let release = self.rollout.map(|rollout| release(*rollout, &rule, backends)).transpose();

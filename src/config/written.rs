@@ -13,8 +13,8 @@ use super::backend::Backend;
 use super::route::RouteSettings;
 use super::{Flags, Startup, parse_listen};
 use crate::model::{
-    Host, Limits, Name, OneOrMany, Period, Rollout, Shutdown, Timeouts, Trust, WrittenNotify,
-    written_as,
+    Host, Limits, Name, OneOrMany, Period, Rollout, Shutdown, Timeouts, Trust, WrittenExperiment,
+    WrittenNotify, written_as,
 };
 use crate::telemetry::log;
 
@@ -26,7 +26,7 @@ use crate::telemetry::log;
 pub(super) struct File {
     /// Threads that serve requests. Left out: one for each CPU that the process may use.
     workers: Option<Workers>,
-    /// Where rollouts keep their state, relative to this file. Default: `"state"`.
+    /// Where rollouts and experiments keep their state, relative to this file. Default: `"state"`.
     state_dir: Option<String>,
     /// Where to listen, as `IP:PORT` or `:PORT`. A change needs a restart.
     listen: Listen,
@@ -51,6 +51,8 @@ pub(super) struct File {
     pub(super) certificates: Vec<Certificate>,
     /// Groups of endpoints, by name.
     pub(super) backends: Named<Backend>,
+    /// A/B tests, by name. A route joins one with `experiment`.
+    pub(super) experiments: Named<WrittenExperiment>,
     /// Which requests go to which backends, by name.
     pub(super) routes: Named<RouteSettings>,
 }
@@ -97,6 +99,9 @@ pub(super) struct Log {
     format: Option<log::Format>,
     /// A line for each request, on standard output.
     pub(super) access: bool,
+    /// A file for a JSON line on each visitor of an experiment, relative to this file, or `"-"` for
+    /// standard output. Left out: off.
+    pub(super) exposures: Option<String>,
 }
 
 #[derive(Deserialize)]

@@ -9,7 +9,7 @@ use super::{guards, leftovers};
 use crate::model::{self, Name};
 use crate::rollout::RunCounters;
 use crate::split::Splitter;
-use crate::table::{GuardState, Plan, Route, Rule, Series, Variant};
+use crate::table::{GuardState, Membership, Plan, Route, Rule, Series, Variant};
 use crate::upstream::Backend;
 
 /// How many former variants of a route keep their counters: enough that a scrape sees their last
@@ -83,6 +83,8 @@ pub(super) fn update(
         plans.push(Plan {
             route,
             tenant: declared.tenant.clone(),
+            namespace: declared.object.as_ref().map(|object| object.key.namespace.clone()),
+            experiments: rule.experiments.iter().map(|it| membership(it, rule)).collect(),
             variants,
             former: former.unwrap_or_default(),
             splitter,
@@ -122,6 +124,19 @@ pub(super) fn update(
         rules: rules.collect(),
         series: ArcSwap::new(series),
     })
+}
+
+fn membership(declared: &model::Membership, rule: &model::Rule) -> Membership {
+    let variants = zip(&declared.experiment.arms, &declared.variants).filter_map(|(arm, name)| {
+        Some((arm.name.clone(), rule.variants.iter().position(|it| it.name == *name)?))
+    });
+    Membership { experiment: declared.experiment.name.clone(), variants: variants.collect() }
+}
+
+/// For each rule, the cookie that it asks the other routes of its hosts to give out.
+pub(super) fn cookies_for_hosts(route: &Route) -> Vec<Option<(String, model::CookieSettings)>> {
+    let of = |plan: &Plan| Some((plan.cookie_for_host()?.to_owned(), plan.policy.cookie.clone()));
+    route.rules.iter().map(|rule| of(&rule.plan.load())).collect()
 }
 
 /// Observed shares start afresh only when the wanted ones change.

@@ -1,10 +1,11 @@
-//! A backend that answers everything with its version.
+//! A backend that answers with its version, and reports the value of each order.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use axum::Router;
+use axum::routing::post;
 use http::StatusCode;
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
@@ -21,7 +22,8 @@ pub(super) async fn spawn(version: &'static str, failing: f64) -> io::Result<Soc
         let status = if fails { StatusCode::INTERNAL_SERVER_ERROR } else { StatusCode::OK };
         (status, [("x-demo-version", version)], format!("Hello from {version}\n"))
     };
-    tokio::spawn(serve(listener, Router::new().fallback(greet)));
+    let order = async || [("x-splitway-goal", format!("order={}", rand::random_range(20..80)))];
+    tokio::spawn(serve(listener, Router::new().route("/shop/order", post(order)).fallback(greet)));
     Ok(address)
 }
 

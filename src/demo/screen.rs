@@ -9,13 +9,19 @@ use crate::admin::api::Status;
 use crate::cli::frame::{Frame, write};
 use crate::cli::output::join;
 use crate::cli::rollout::journal::Journal;
-use crate::rollout;
+use crate::{experiment, rollout};
 
 const LINE_EVERY: Duration = Duration::from_secs(2);
 
 pub(super) enum Screen {
     Terminal(Frame),
-    Plain { next_line: Instant, problems: Vec<String>, journals: HashMap<String, Journal> },
+    Plain {
+        next_line: Instant,
+        problems: Vec<String>,
+        journals: HashMap<String, Journal>,
+        /// By experiment.
+        winners: HashMap<String, Option<String>>,
+    },
 }
 
 impl Screen {
@@ -24,6 +30,7 @@ impl Screen {
             next_line: Instant::now(),
             problems: Vec::new(),
             journals: HashMap::new(),
+            winners: HashMap::new(),
         })
     }
 
@@ -31,13 +38,19 @@ impl Screen {
         &mut self,
         mut status: Status,
         rollouts: &[rollout::Status],
+        experiments: &[experiment::Status],
         harm: String,
     ) -> io::Result<()> {
-        // A route with a rollout is shown by that.
-        status.routes.retain(|route| rollouts.iter().all(|rollout| rollout.name != route.name));
+        // A route with a rollout or an experiment is shown by that.
+        status.routes.retain(|route| {
+            rollouts.iter().all(|rollout| rollout.name != route.name)
+                && experiments.iter().all(|experiment| !experiment.routes.contains(&route.name))
+        });
         match self {
-            Self::Terminal(frame) => frame.draw(&view::drawing(&status, rollouts, harm)),
-            Self::Plain { next_line, problems: known, journals } => {
+            Self::Terminal(frame) => {
+                frame.draw(&view::drawing(&status, rollouts, experiments, harm))
+            }
+            Self::Plain { next_line, problems: known, journals, winners } => {
                 let problems = view::problems(&status);
                 if problems != *known {
                     *known = problems;
@@ -49,6 +62,12 @@ impl Screen {
                         !news.is_empty() && rollout.phase == rollout::Phase::RolledBack;
                     news.extend(is_verdict.then(|| harm.clone()));
                     write(&join(&news))?;
+                }
+                for experiment in experiments {
+                    let (name, winner) = (experiment.name.clone(), experiment.winner.clone());
+                    if winners.insert(name, winner).as_ref() != Some(&experiment.winner) {
+                        write(&join(&[view::verdict(experiment)]))?;
+                    }
                 }
                 if Instant::now() >= *next_line && !status.routes.is_empty() {
                     *next_line = Instant::now() + LINE_EVERY;

@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::Request;
 use http::header::HOST;
+use http::{Method, Request};
 use http_body_util::{BodyExt, Empty};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
@@ -17,7 +17,8 @@ use tokio::net::TcpStream;
 use tokio::time::{Interval, MissedTickBehavior, interval, timeout};
 
 /// One for each route of the demo's file.
-const PATHS: [&str; 3] = ["/", "/good", BAD];
+const PATHS: [&str; 4] = ["/", "/good", BAD, SHOP];
+const SHOP: &str = "/shop";
 const BAD: &str = "/bad";
 /// For each path.
 pub(super) const REQUESTS_PER_SECOND: u32 = 200;
@@ -26,6 +27,8 @@ const CONNECTIONS: u32 = 8;
 const USERS: u32 = 1_000_000;
 /// An edit can name a backend that never answers; the next edit must still get traffic.
 const PATIENCE: Duration = Duration::from_secs(1);
+
+type Failure = Box<dyn Error + Send + Sync>;
 
 /// What the users of the bad release's route have seen.
 #[derive(Default)]
@@ -56,23 +59,33 @@ async fn browse(
     path: &str,
     pace: &mut Interval,
     seen: &Seen,
-) -> Result<(), Box<dyn Error + Send + Sync>> {
+) -> Result<(), Failure> {
     let stream = TcpStream::connect(proxy).await?;
     let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection);
-    loop {
-        pace.tick().await;
-        let request = Request::get(path)
+    let mut send = async |method: Method, path: &str, user: u32| {
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
             .header(HOST, proxy.to_string())
-            .header("x-user-id", format!("user-{}", rand::random_range(0..USERS)))
+            .header("x-user-id", format!("user-{user}"))
             .body(Empty::<Bytes>::new())?;
         let exchange = async {
             sender.ready().await?;
             let (head, body) = sender.send_request(request).await?.into_parts();
-            body.collect().await.map(|_| head.status)
+            body.collect().await.map(|_| head)
         };
+        Ok::<_, Failure>(timeout(PATIENCE, exchange).await??)
+    };
+    loop {
+        pace.tick().await;
+        let user = rand::random_range(0..USERS);
         seen.requests.fetch_add(1, Relaxed);
-        let status = timeout(PATIENCE, exchange).await??;
-        seen.failures.fetch_add(status.is_server_error().into(), Relaxed);
+        let answer = send(Method::GET, path, user).await?;
+        seen.failures.fetch_add(answer.status.is_server_error().into(), Relaxed);
+        let is_new = answer.headers.get("x-demo-version").is_some_and(|version| version == "v2");
+        if path == SHOP && rand::random_bool(if is_new { 0.15 } else { 0.1 }) {
+            send(Method::POST, "/shop/order", user).await?;
+        }
     }
 }

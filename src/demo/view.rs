@@ -8,7 +8,7 @@ use crate::admin::api::{Problem, Share, Status, Variant};
 use crate::app::Addresses;
 use crate::cli::frame::{self, Row};
 use crate::cli::rollout::drawing;
-use crate::rollout;
+use crate::{experiment, rollout};
 
 const BAR_WIDTH: usize = 40;
 
@@ -19,6 +19,7 @@ pub(super) fn welcome(file: &Path, addresses: &Addresses) -> Vec<String> {
             "Splitway is splitting {REQUESTS_PER_SECOND} requests a second between two backends."
         ),
         "On two more routes it rolls out a good release and a bad one, and judges both.".to_owned(),
+        "On a fourth it runs an A/B test, and finds out which version sells more.".to_owned(),
         "Change the weights in the file and save it. Ctrl-C ends the demo.".to_owned(),
         String::new(),
         format!("Edit: {}", file.display()),
@@ -33,7 +34,12 @@ pub(super) fn harm(Seen { requests, failures }: &Seen) -> String {
     format!("Users of `bad` saw {failures} of {requests} requests fail.")
 }
 
-pub(super) fn drawing(status: &Status, rollouts: &[rollout::Status], harm: String) -> Vec<Row> {
+pub(super) fn drawing(
+    status: &Status,
+    rollouts: &[rollout::Status],
+    experiments: &[experiment::Status],
+    harm: String,
+) -> Vec<Row> {
     let mut rows = Vec::from_iter(bars(status).into_iter().map(Row::Cut));
     rows.extend(problems(status).into_iter().map(Row::Folded));
     for rollout in rollouts {
@@ -41,7 +47,13 @@ pub(super) fn drawing(status: &Status, rollouts: &[rollout::Status], harm: Strin
         rows.extend(drawing::brief(rollout));
     }
     rows.push(Row::Folded(harm));
+    rows.extend(experiments.iter().flat_map(|it| [Row::blank(), Row::Folded(verdict(it))]));
     rows
+}
+
+pub(super) fn verdict(experiment: &experiment::Status) -> String {
+    let visitors = experiment::count(experiment.visitors());
+    format!("{}, after {visitors} visitors: {}", experiment.name, experiment.verdict)
 }
 
 /// Two bars for each variant.

@@ -19,6 +19,7 @@ use k8s_openapi::api::core::v1::Secret;
 pub(crate) use self::manifests::Manifests;
 pub(crate) use self::report::{Finding, Object, Report, Summary, Verdict};
 use self::report::{Findings, Place};
+use super::ties;
 use crate::control::Control;
 use crate::k8s::cluster::Cluster;
 use crate::k8s::objects::{self, Change, Fault};
@@ -29,7 +30,9 @@ use crate::model::{Key, Kind, ObjectRef};
 pub(crate) fn review(mut manifests: Manifests, flags: Scope) -> Report {
     let share_hosts = classes::assign(&mut manifests);
     let scope = Scope { ingress_nginx: true, workloads: true, share_hosts, ..flags };
-    let cluster = load(&manifests, scope);
+    let mut control = Control::new(Arc::default());
+    let cluster = load(&manifests, scope, &mut control);
+    let ties = BTreeMap::from_iter(ties::warnings(&control.live().table.load()));
 
     let mut problems = BTreeMap::<_, Vec<&Fault>>::new();
     for problem in cluster.problems() {
@@ -51,12 +54,14 @@ pub(crate) fn review(mut manifests: Manifests, flags: Scope) -> Report {
         };
         let mut findings = findings.unwrap_or_default();
         refusals.report(object, &mut findings);
+        let tie = ties.get(&object.name()).filter(|_| *kind != Kind::ConfigMap);
+        findings.differs.extend(tie.map(|tie| Finding::default().saying(tie.clone())));
         Object::new(*kind, key, places, findings)
     });
     Report::new(objects.collect())
 }
 
-fn load(manifests: &Manifests, scope: Scope) -> Cluster {
+fn load(manifests: &Manifests, scope: Scope, control: &mut Control) -> Cluster {
     let Manifests { ingresses, weights, workloads, services, secrets, .. } = manifests;
     let changes = each(ingresses, Change::Ingress)
         .chain(routes::changes(manifests))
@@ -70,7 +75,7 @@ fn load(manifests: &Manifests, scope: Scope) -> Cluster {
     for (key, secret) in secrets {
         give_secret(&mut cluster, key, secret.as_ref());
     }
-    cluster.reconcile(&mut Control::new(Arc::default()));
+    cluster.reconcile(control);
     cluster
 }
 

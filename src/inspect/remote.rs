@@ -4,6 +4,7 @@
 //! objects and by the same code, and only the counters come from the replicas.
 
 mod edit;
+mod experiments;
 mod locate;
 mod managers;
 mod replicas;

@@ -62,7 +62,7 @@ pub(crate) struct Cluster {
     workloads: Workloads,
     gateways: Gateways,
     problems: Problems,
-    /// For each Service, the Ingresses and routes whose translation looked it up.
+    /// For each Service and experiment, the Ingresses and routes whose translation looked it up.
     readers: MultiMap<Key, ObjectRef>,
     stale: BTreeSet<ObjectRef>,
 }

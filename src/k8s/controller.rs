@@ -1,5 +1,6 @@
 //! The controller, as the rest of the process starts and stops it.
 
+mod counts;
 mod lookups;
 mod report;
 mod secrets;
@@ -15,6 +16,7 @@ use tokio::sync::watch::{Receiver, Sender};
 use tokio::task::spawn_local;
 use tokio::time::timeout;
 
+use self::counts::CountsInCluster;
 use self::lookups::Lookups;
 use self::report::Report;
 use self::task::Task;
@@ -50,6 +52,7 @@ struct Shared {
     changed: Sender<()>,
     external_backends: Sender<BTreeMap<Name, Vec<Address>>>,
     lookups: Lookups,
+    counts: CountsInCluster,
     leader: OnceCell<Leader>,
     leads: Sender<bool>,
     peers: Peers,
@@ -69,6 +72,7 @@ impl Controller {
         let client = connect::client().await?;
         let namespace = options.own_namespace(&client);
         control.borrow_mut().set_command_flags(options.command_flags(&namespace));
+        let counts = CountsInCluster::new(client.clone(), &namespace, &options.name);
         let webhook = options.scope.workloads.then(|| Webhook::new(&client, &options));
         let webhook = webhook.transpose().map_err(miette::Report::msg)?;
         let certificate = webhook.as_ref().map(|it| it.certificate().to_owned());
@@ -81,6 +85,7 @@ impl Controller {
         let policy = Policy::new(&options.scope.allowed_destinations);
         let shared = Rc::new(Shared {
             lookups: Lookups::new(policy, control.clone()),
+            counts,
             cluster: cluster.clone(),
             control,
             synced: Sender::default(),
@@ -134,6 +139,11 @@ impl Controller {
         if *self.0.synced.borrow() {
             self.0.reconcile();
         }
+    }
+
+    /// Where the counts of experiments are stored.
+    pub(crate) fn counts(&self) -> CountsInCluster {
+        self.0.counts.clone()
     }
 
     /// The backends of ExternalName Services, for a resolver to follow.

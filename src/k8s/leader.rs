@@ -2,6 +2,7 @@
 
 mod election;
 mod events;
+mod experiments;
 mod gateway;
 mod ingress_status;
 mod lease;
@@ -86,6 +87,7 @@ impl Leader {
                     reconciler::run(settings, cluster, changed.clone()),
                     reconciler::run(owners, cluster, changed.clone()),
                     rollouts::run(&context, own.identity()),
+                    experiments::run(&context, own.identity()),
                     gateway::services::run(&context),
                     gateway::status::run(&context),
                 );

@@ -89,6 +89,7 @@ mod tests {
             fallback: None,
             spares: Vec::new(),
             divisions: Vec::new(),
+            experiments: Vec::new(),
         }
     }
 

@@ -18,6 +18,7 @@
 //! fields are ignored, and lost at the next write: an addition that must last needs a new version.
 //! A shard that is unreadable, or of another version, is never overwritten.
 
+pub(crate) mod experiments;
 pub(crate) mod history;
 pub(crate) mod owners;
 pub(crate) mod rollouts;

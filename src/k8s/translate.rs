@@ -6,6 +6,7 @@ pub(crate) mod ingress;
 pub(crate) mod nginx;
 mod workloads;
 
+pub(crate) use self::annotations::experiments::parse as parse_experiment;
 pub(crate) use self::annotations::guards::secret_names;
 pub(crate) use self::annotations::rollout::parse as parse_rollout;
 pub(crate) use self::annotations::splits::parse as parse_splits;
@@ -37,6 +38,10 @@ pub(crate) trait ClusterLookup {
     fn server_of(&self, matched: &Match) -> Option<&Key>;
     /// Whether a weights ConfigMap has a key that names no route, and is nearly this key's name.
     fn has_mistyped_key(&self, key: &Key) -> bool;
+    /// The text of an experiment in a weights ConfigMap, by its key there.
+    fn experiment(&self, key: &Key) -> Option<&str>;
+    /// `check` is given only some of the objects, and takes the others to exist.
+    fn is_partial(&self) -> bool;
     /// The last state that could be read, and why the present one cannot be, if it cannot.
     fn rollout_state(&self, route: &str) -> (Option<&State>, Option<&String>);
     /// The data of a Secret. One that has not been read yet is asked for, and the route waits.

@@ -102,7 +102,7 @@ with_condition!(
 with_condition!(
     #[cfg_attr(test, schemars(transform = super::schema::exactly_one(&FIELDS)))]
     WrittenOverride, "an override such as { header = \"x-beta\", to = \"v2\" }", {
-        /// The backend that gets these requests, whatever its weight.
+        /// The backend, or an experiment's arm, that gets these requests whatever its weight.
         to: Name,
     }
 );
@@ -161,7 +161,8 @@ impl WrittenCondition {
     }
 }
 
-/// The users who take part in a rollout: those who meet any condition, or all if there is none.
+/// The users who take part in a rollout or an experiment: those who meet any condition, or all if
+/// there is none.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Audience(pub(crate) Vec<Condition>);
 

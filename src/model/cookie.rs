@@ -36,6 +36,32 @@ impl Default for CookieSettings {
 }
 
 impl CookieSettings {
+    pub(crate) fn is_for_every_path(&self) -> bool {
+        self.path.as_ref().is_none_or(|path| &*path.0 == "/")
+    }
+
+    pub(crate) fn domain(&self) -> Option<&Arc<str>> {
+        self.domain.as_ref().map(|domain| &domain.0)
+    }
+
+    /// `None` if it ends with the browser's session.
+    pub(crate) fn max_age(&self) -> Option<Duration> {
+        self.max_age.0
+    }
+
+    pub(crate) fn in_domain(&self, domain: Option<Arc<str>>) -> Self {
+        Self { domain: domain.map(Domain), ..self.clone() }
+    }
+
+    pub(crate) fn for_scripts(&self) -> Self {
+        Self { http_only: false, ..self.clone() }
+    }
+
+    /// The settings with which a `Set-Cookie` deletes the cookie.
+    pub(crate) fn expired(&self) -> Self {
+        Self { max_age: MaxAge(Some(Duration::ZERO)), ..self.clone() }
+    }
+
     /// The value of a `Set-Cookie` header.
     pub(crate) fn render(&self, name: &str, value: &str, over_tls: bool) -> String {
         let path = self.path.as_ref().map_or("/", |path| &path.0);
@@ -44,7 +70,7 @@ impl CookieSettings {
             let _ = write!(cookie, "; Domain={domain}");
         }
         if let MaxAge(Some(age)) = self.max_age {
-            let _ = write!(cookie, "; Max-Age={}", age.as_secs().max(1));
+            let _ = write!(cookie, "; Max-Age={}", age.as_millis().div_ceil(1000));
         }
         if self.http_only {
             cookie.push_str("; HttpOnly");

@@ -1,5 +1,5 @@
 use std::fmt;
-use std::net::Ipv6Addr;
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -22,6 +22,29 @@ impl Host {
     pub(crate) fn wildcard(&self) -> Option<Self> {
         let Self::Exact(name) = self else { return None };
         Some(Self::Wildcard(name.split_once('.')?.1.into()))
+    }
+
+    /// Its name, or its parent's for a wildcard.
+    pub(crate) fn name(&self) -> Option<&str> {
+        match self {
+            Self::Exact(name) | Self::Wildcard(name) => Some(name),
+            Self::Any => None,
+        }
+    }
+
+    /// The widest domain for which a browser would take its cookie, by the Public Suffix List.
+    pub(crate) fn registered_domain(&self) -> Option<&str> {
+        let is_name = |name: &&str| !name.starts_with('[') && name.parse::<Ipv4Addr>().is_err();
+        psl::domain_str(self.name().filter(is_name)?)
+    }
+
+    /// `name` is in lower case, and has no port.
+    pub(crate) fn covers(&self, name: &str) -> bool {
+        match self {
+            Self::Exact(own) => **own == *name,
+            Self::Wildcard(own) => name.split_once('.').is_some_and(|(_, parent)| **own == *parent),
+            Self::Any => true,
+        }
     }
 
     /// The same name with `www.`, or without it.

@@ -154,6 +154,11 @@ pub(super) fn items(text: &str) -> impl Iterator<Item = &str> {
         .filter(|item| !item.is_empty())
 }
 
+pub(super) fn method(text: &str) -> Result<http::Method, String> {
+    let method = text.trim().to_ascii_uppercase().parse();
+    method.map_err(|_| format!("{text:?} is not a method: write it like \"POST\""))
+}
+
 /// Advice for a name that is not among `known`: the nearest one, or else the whole list.
 pub(crate) fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     const LISTED: usize = 24;

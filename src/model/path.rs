@@ -153,6 +153,15 @@ impl PathMatch {
         Self { is_weak: true, ..self }
     }
 
+    /// `path` is in its canonical spelling.
+    pub(crate) fn matches(&self, path: &str) -> bool {
+        match self.kind {
+            PathType::Exact => *self.text == *path,
+            PathType::Regex => self.matches_by_regex(path),
+            PathType::Prefix | PathType::Fallback => spelling::is_under(path, &self.text),
+        }
+    }
+
     /// False for any kind but a regular expression.
     pub(crate) fn matches_by_regex(&self, path: &str) -> bool {
         self.compiled.0.as_ref().is_some_and(|it| it.pattern.is_match(path.as_bytes()))

@@ -13,6 +13,7 @@ pub(crate) enum Subject {
     Rollout(Name),
     /// A rollout whose state cannot be written.
     RolloutWrite(Name),
+    Experiment(Name),
     /// What belongs to no route, as it is shown: a file, a host name, a watch.
     Other(String),
 }
@@ -36,6 +37,7 @@ impl fmt::Display for Subject {
             Self::Backend(name) => name.fmt(f),
             Self::Rollout(name) => write!(f, "rollout {name}"),
             Self::RolloutWrite(name) => write!(f, "rollout {name} (storing)"),
+            Self::Experiment(name) => write!(f, "experiment {name}"),
             Self::Other(label) => label.fmt(f),
         }
     }

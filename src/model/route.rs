@@ -4,9 +4,9 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::{
-    Audience, Balancing, CookieSettings, Detours, Guards, HeaderEdits, Host, Hsts, Mirror, Name,
-    Narrowing, ObjectRef, Override, PathMatch, PathType, Percent, Redirect, Release, Rewrite,
-    Rollout, RouteTimeouts, Size, Sticky,
+    Audience, Balancing, CookieSettings, Detours, Guards, HeaderEdits, Host, Hsts, Membership,
+    Mirror, Name, Narrowing, ObjectRef, Override, PathMatch, PathType, Percent, Redirect, Release,
+    Rewrite, Rollout, RouteTimeouts, Size, Sticky,
 };
 
 /// What users name, watch and steer. Its counters are per variant, across its rules.
@@ -48,6 +48,8 @@ pub(crate) struct Rule {
     pub(crate) spares: Vec<Variant>,
     /// `control` adds these, for rollouts. They apply in order, after the split.
     pub(crate) divisions: Vec<Division>,
+    /// The one whose arm decides the variant, if there is one, comes first.
+    pub(crate) experiments: Vec<Membership>,
 }
 
 impl Rule {
@@ -81,6 +83,11 @@ impl Rule {
             self.divisions.iter().find(|it| it.labels.is_some() && it.canary == *variant);
         let variant = of_workload.map_or(variant, |division| &division.of);
         self.treatments.iter().find(|(name, _)| name == variant).map(|(_, treatment)| treatment)
+    }
+
+    /// The experiment whose arm decides the variant, in place of the weights.
+    pub(crate) fn deciding_experiment(&self) -> Option<&Membership> {
+        self.experiments.first().filter(|membership| !membership.variants.is_empty())
     }
 
     pub(crate) fn live_variants(&self) -> impl Iterator<Item = &Name> {

@@ -69,6 +69,10 @@ pub(crate) fn by_name<T: JsonSchema>() -> Schema {
     })
 }
 
+pub(super) fn names_by_name(_: &mut SchemaGenerator) -> Schema {
+    by_name::<Name>()
+}
+
 pub(crate) fn either<const N: usize>(forms: [Schema; N]) -> Schema {
     json_schema!({ "anyOf": forms.as_slice() })
 }

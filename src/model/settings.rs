@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 use std::num::{NonZeroU16, NonZeroU32};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
@@ -15,6 +16,14 @@ pub(crate) struct Settings {
     pub(crate) trust: Trust,
     pub(crate) shutdown: Shutdown,
     pub(crate) access_log: bool,
+    pub(crate) exposure_log: Option<ExposureLog>,
+}
+
+/// Where a line is written for each visitor of an experiment.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum ExposureLog {
+    StandardOutput,
+    File(PathBuf),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]

@@ -6,25 +6,39 @@ use serde::de::{self, Deserialize, Deserializer};
 use super::Name;
 use super::parse::{items, written_as};
 
-/// The relative weights of a split, sorted by name. At least one is positive.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Weights(Vec<(Name, f64)>);
+/// The relative weights of a split. At least one is positive.
+#[derive(Clone, Debug)]
+pub(crate) struct Weights {
+    by_name: Vec<(Name, f64)>,
+    first_written: Name,
+}
 
 impl Weights {
     /// A split of one.
     pub(crate) fn only(name: Name) -> Self {
-        Self(vec![(name, 1.0)])
+        Self { by_name: vec![(name.clone(), 1.0)], first_written: name }
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&Name, f64)> {
-        self.0.iter().map(|(name, weight)| (name, *weight))
+        self.by_name.iter().map(|(name, weight)| (name, *weight))
+    }
+
+    pub(crate) fn first_written(&self) -> &Name {
+        &self.first_written
+    }
+
+    /// The one-line form, with `unit` after each weight. The variant that was first stays first.
+    pub(crate) fn line(&self, unit: &str) -> String {
+        let mut all = Vec::from_iter(self.iter());
+        all.sort_by_key(|(name, _)| **name != self.first_written);
+        Vec::from_iter(all.iter().map(|(name, weight)| format!("{name}={weight}{unit}"))).join(", ")
     }
 
     fn new(mut written: Vec<(Name, Weight)>) -> Result<Self, String> {
-        written.sort_by(|a, b| a.0.cmp(&b.0));
-        if written.is_empty() {
+        let Some(first_written) = written.first().map(|(name, _)| name.clone()) else {
             return Err("the split is empty: name at least one variant and its weight".to_owned());
-        }
+        };
+        written.sort_by(|a, b| a.0.cmp(&b.0));
         if let Some([(name, _), _]) = written.array_windows().find(|[a, b]| a.0 == b.0) {
             return Err(format!("`{name}` is in the split twice: keep one"));
         }
@@ -44,7 +58,15 @@ impl Weights {
                 ));
             }
         }
-        Ok(Self(written.into_iter().map(|(name, weight)| (name, weight.value)).collect()))
+        let by_name = written.into_iter().map(|(name, weight)| (name, weight.value)).collect();
+        Ok(Self { by_name, first_written })
+    }
+}
+
+/// The order of a split does not change who gets which variant.
+impl PartialEq for Weights {
+    fn eq(&self, other: &Self) -> bool {
+        self.by_name == other.by_name
     }
 }
 

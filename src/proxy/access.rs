@@ -21,6 +21,7 @@ const BATCH: usize = 32 << 10;
 /// What the line needs of a request that has long been sent on.
 pub(super) struct Entry {
     pub(super) why: Option<&'static str>,
+    pub(super) arms: Option<String>,
     pub(super) endpoint: Option<SocketAddr>,
     pub(super) reason: Option<&'static str>,
     client: IpAddr,
@@ -42,6 +43,7 @@ impl Entry {
             trace: TraceParent::of(&head.headers)
                 .map(|parent| (parent.trace_id.to_owned(), parent.parent_id.to_owned())),
             why: None,
+            arms: None,
             endpoint: None,
             reason: None,
             method: head.method.clone(),
@@ -87,6 +89,7 @@ impl AccessLog {
             ("route", record.plan().map(|plan| &*plan.route).into()),
             ("variant", record.series().map(|series| &*series.variant).into()),
             ("why", entry.why.into()),
+            ("arms", entry.arms.as_deref().into()),
             ("endpoint", entry.endpoint.map(|endpoint| endpoint.to_string()).into()),
             ("request_id", text(&entry.request_id).into()),
             ("trace_id", entry.trace.as_ref().map(|(trace, _)| &**trace).into()),

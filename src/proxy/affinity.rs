@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::template::Subject;
 use crate::model::{Affinity, Balance, Sticky};
 use crate::split::cookie::{self, Pin};
-use crate::split::{Choice, RandomId, Why};
+use crate::split::{Choice, Preset, RandomId, Why};
 use crate::table::Plan;
 use crate::upstream::{Backend, Preference, endpoint_tag};
 
@@ -41,6 +41,7 @@ impl Attachment {
         plan: &Plan,
         subject: &Subject,
         choice: &Choice,
+        preset: Option<&Preset>,
     ) -> Option<Box<Self>> {
         let is_persistent = match balance {
             Balance::Affinity(affinity) => *affinity == Affinity::Persistent,
@@ -55,14 +56,18 @@ impl Attachment {
             let name = str::from_utf8(cookie::without_pins(value)).ok()?;
             let is_usable = (1..=LONGEST_ID).contains(&name.len())
                 && name.bytes().all(|b| b.is_ascii_graphic());
-            is_usable.then_some((name, value))
+            is_usable.then_some(name)
         });
         let name = match (sent, choice.why) {
-            (Some((name, _)), _) => name.to_owned(),
+            (Some(name), _) => name.to_owned(),
             (None, Why::NewVisitor(id)) => id.as_str().to_owned(),
-            (None, _) => RandomId::random().as_str().to_owned(),
+            (None, _) => {
+                preset.and_then(|it| it.id).unwrap_or_else(RandomId::random).as_str().to_owned()
+            }
         };
-        let pinned = sent.filter(|_| is_persistent).map_or(&[][..], |(_, value)| value);
+        // Beside an experiment's cookie for the whole domain, the host's own is the later one.
+        let own = view.cookies(cookie_name(plan)).filter(|it| it.starts_with(name.as_bytes()));
+        let pinned = is_persistent.then(|| own.last()).flatten().unwrap_or_default();
         Some(Box::new(Self {
             key: xxh3_64(cookie::id(name.as_bytes())),
             visitor: Some(Visitor {

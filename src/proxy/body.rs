@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 
+use super::experiments::take_reports;
 use super::record::Record;
 use crate::upstream::{Download, Failure};
 
@@ -71,7 +72,14 @@ impl Body for AnswerBody {
                 if this.record.connection.framing.is_some() && !this.is_end_stream() {
                     this.record.connection.unsent.add(length);
                 }
-                frame.trailers_ref().inspect(|it| this.record.recorder.read_grpc_status(it));
+                if let Some(trailers) = frame.trailers_mut() {
+                    this.record.recorder.read_grpc_status(trailers);
+                    if let Some((reports, visit)) =
+                        take_reports(trailers).zip(this.record.visit.as_ref())
+                    {
+                        visit.report(&this.record, &reports);
+                    }
+                }
             }
             Poll::Ready(Some(Err(failure))) => this.record.failed(failure.reason, Some(failure)),
             Poll::Pending if this.record.recorder.is_timing_body() => {

@@ -2,7 +2,7 @@
 
 pub(super) mod names;
 
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, DATE, SERVER};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, DATE, EXPIRES, SERVER};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 const PRIVATE: HeaderValue = HeaderValue::from_static("private");
@@ -14,9 +14,12 @@ pub(super) struct Said {
     /// A header addresses some cache by name, which then obeys it before `Cache-Control` (RFC 9213).
     has_targeted: bool,
     is_private: bool,
+    is_unstored: bool,
     /// Some directive allows a shared cache to store it.
     is_shared: bool,
     is_immutable: bool,
+    /// It has a `max-age` over 0, or an `Expires`.
+    is_fresh: bool,
 }
 
 /// An answer that never changes under its URL, and so is the same in every variant that has it.
@@ -33,6 +36,10 @@ impl Said {
             match *name {
                 CACHE_CONTROL => {}
                 CONTENT_TYPE | DATE | SERVER => continue,
+                EXPIRES => {
+                    said.is_fresh = true;
+                    continue;
+                }
                 _ => {
                     said.has_targeted |= is_targeted(name);
                     continue;
@@ -45,10 +52,18 @@ impl Said {
                 } else {
                     said.is_shared |= says_who_may_store(directive);
                     said.is_immutable |= is(directive, "immutable");
+                    said.is_fresh |= is(directive, "max-age") && !directive.ends_with(b"=0");
+                    said.is_unstored |= is(directive, "no-store");
                 }
             }
         }
         said
+    }
+
+    /// Whether the backend means a shared cache to keep the answer.
+    pub(super) fn lets_caches_store(&self) -> bool {
+        self.has_targeted
+            || (self.is_shared || self.is_fresh) && !self.is_private && !self.is_unstored
     }
 
     pub(super) fn lasting(
@@ -62,8 +77,7 @@ impl Said {
         if !has_it || !self.is_immutable && !names::is_named_by_content(path) {
             return None;
         }
-        let is_html = headers.get(CONTENT_TYPE).and_then(|it| it.as_bytes().get(..9));
-        match is_html.is_some_and(|start| start.eq_ignore_ascii_case(b"text/html")) {
+        match is_html(headers) {
             true => (!names::is_asset(path)).then_some(Lasting::Page),
             false if path.ends_with('/') => Some(Lasting::Page),
             false => Some(Lasting::File),
@@ -90,6 +104,19 @@ impl Said {
             headers.insert(CACHE_CONTROL, HeaderValue::from_bytes(&value).unwrap_or(PRIVATE));
         }
     }
+}
+
+pub(super) fn is_html(headers: &HeaderMap) -> bool {
+    headers.get(CONTENT_TYPE).is_some_and(starts_as_html)
+}
+
+/// For a `Content-Type`, or an `Accept` that puts HTML first.
+#[inline]
+pub(super) fn starts_as_html(value: &HeaderValue) -> bool {
+    value
+        .as_bytes()
+        .first_chunk::<9>()
+        .is_some_and(|start| start.eq_ignore_ascii_case(b"text/html"))
 }
 
 fn is_targeted(name: &HeaderName) -> bool {

@@ -9,7 +9,6 @@ use super::detours;
 use super::record::Record;
 use super::route::Routed;
 use super::sign_in;
-use crate::split::RequestView;
 use crate::telemetry::Reason;
 use crate::upstream::{Download, Failure};
 
@@ -27,7 +26,8 @@ pub(super) async fn forward<'a>(
     let mut others = routed.plan.variants.len() - 1;
     loop {
         let variant = routed.plan.variant(routed.choice.variant);
-        let added = routed.added(&connection.peer, variant.name());
+        let arm = routed.visit.as_ref().and_then(|visit| visit.variant(&routed.plan));
+        let added = routed.added(&connection.peer, arm.unwrap_or(variant.name()));
         let worker = &*connection.worker;
         let signed_in;
         let outcome = {
@@ -76,9 +76,7 @@ pub(super) async fn forward<'a>(
             routed.upload.abandon();
             return Err(failure);
         };
-        let (request, client) = (&routed.request, routed.origin.client);
-        let view = RequestView { headers: &request.headers, query: request.uri.query(), client };
-        record.recorder.follow(&routed.plan, &choice, worker, (request, view));
+        record.recorder.follow(&routed.plan, &choice, worker, (&routed.request, routed.view()));
         record.assign(&routed.plan, Some(&choice));
         (routed.choice, others) = (choice, others - 1);
     }

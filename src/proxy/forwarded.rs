@@ -112,7 +112,7 @@ fn extend_list(headers: &mut HeaderMap, name: HeaderName, item: &str) {
 
 /// The headers that the proxy adds to a request.
 pub(super) struct Added<'a> {
-    fields: [(&'static str, &'a [u8]); 9],
+    fields: [(&'static str, &'a [u8]); 11],
     count: usize,
 }
 
@@ -136,6 +136,8 @@ impl<'a> Added<'a> {
             (VARIANT, variant.as_bytes()),
             ("", &[]),
             ("", &[]),
+            ("", &[]),
+            ("", &[]),
         ];
         let mut added = Self { fields, count: if variant.is_empty() { 6 } else { 7 } };
         if origin.trusted || edits.is_some() {
@@ -149,7 +151,7 @@ impl<'a> Added<'a> {
         added
     }
 
-    /// There is room for two beyond those of `new`.
+    /// There is room for four beyond those of `new`.
     pub(super) fn push(&mut self, name: &'static str, value: &'a [u8]) {
         self.fields[self.count] = (name, value);
         self.count += 1;

@@ -17,7 +17,7 @@ use super::request_body::Received;
 use super::route::{Routed, Unrouted, resume, route};
 use super::stream::Stream;
 use super::tunnel::Tunnel;
-use super::{detours, privacy};
+use super::{detours, experiments, privacy};
 use crate::telemetry::Reason;
 use crate::upstream::{Download, Failure};
 
@@ -59,7 +59,13 @@ pub(super) fn handle(
         decorate(&mut record, response.headers_mut());
         if let Ok(routed) = &mut routed {
             // After the route's edits, which must not make such an answer public again.
-            privacy::keep_users_apart(routed, served_by, response.status(), response.headers_mut());
+            privacy::keep_users_apart(
+                routed,
+                &record,
+                served_by,
+                response.status(),
+                response.headers_mut(),
+            );
             connection.worker.client.recycle(std::mem::take(&mut routed.request.headers));
         }
         if is_head && let Content::Own(text) = response.body_mut() {
@@ -88,6 +94,15 @@ fn answer(
         Ok(response) => response,
         Err(failure) => return Own::from(failure.reason).response(Some(&failure), record),
     };
+    let reports = experiments::take_reports(response.headers_mut());
+    if let Some(visit) = &routed.visit {
+        // A gRPC call that fails at once has the status 200.
+        let is_refused = routed.request.is_grpc
+            && response.headers().get("grpc-status").is_some_and(|status| status != "0");
+        let status = if is_refused { StatusCode::BAD_REQUEST } else { response.status() };
+        visit.note(record, status.as_u16(), Some(&routed.choice));
+        reports.inspect(|reports| visit.report(record, reports));
+    }
     let treatment = routed.plan.variant(routed.choice.variant).treatment.as_ref();
     if let Some(edits) = treatment.and_then(|treatment| treatment.response_headers.as_ref()) {
         edits.apply(response.headers_mut());

@@ -9,6 +9,7 @@ use http::header::{
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri, Version};
 
+use super::cache;
 use super::forwarded::Claim;
 use crate::model::hop::{self, ConnectionOptions};
 use crate::model::split_port;
@@ -29,6 +30,8 @@ pub(super) struct Inbound {
     /// The protocols that it asks to switch to, if they may be tunnelled.
     pub(super) upgrade: Option<HeaderValue>,
     pub(super) is_grpc: bool,
+    /// It asks for HTML first, as a browser does when it loads a page.
+    pub(super) is_page: bool,
     pub(super) expects_continue: bool,
 }
 
@@ -42,13 +45,14 @@ impl Inbound {
             (None, None, ConnectionOptions::default(), Vec::new());
         let (mut is_grpc, mut expects_continue, mut wants_trailers, mut chunked, mut cookies) =
             (false, false, false, false, 0);
-        let mut claims = Vec::new();
+        let (mut claims, mut is_page) = (Vec::new(), false);
         // One pass over the few headers that are there is cheaper than looking each one up.
         for (name, value) in &headers {
             let bytes = value.as_bytes();
             match *name {
                 HOST if host.is_some() => return Err(Reason::BadHost),
                 HOST => host = Some(value.clone()),
+                ACCEPT => is_page |= cache::starts_as_html(value),
                 CONNECTION => options.read(bytes),
                 CONTENT_TYPE => is_grpc = upstream::is_grpc(value),
                 COOKIE => cookies += 1,
@@ -114,6 +118,7 @@ impl Inbound {
             host,
             upgrade,
             is_grpc,
+            is_page,
             expects_continue,
         })
     }
@@ -124,11 +129,7 @@ impl Inbound {
 
     /// Whether an answer with these headers is a page of HTML, and the client did not ask for one.
     pub(super) fn is_stray_page(&self, answer: &HeaderMap) -> bool {
-        let is_html = |value: &HeaderValue| {
-            value.as_bytes().get(..9).is_some_and(|it| it.eq_ignore_ascii_case(b"text/html"))
-        };
-        answer.get(CONTENT_TYPE).is_some_and(is_html)
-            && !self.headers.get(ACCEPT).is_some_and(is_html)
+        !self.is_page && cache::is_html(answer)
     }
 
     /// The path to match. `OPTIONS *` is about the whole server, and goes where `/` does.

@@ -1,4 +1,4 @@
-//! One worker's hold on the plans that its requests use.
+//! One worker's hold on the plans and sites that its requests use.
 //!
 //! A plan's own reference count shares its memory with what every worker reads. So a worker takes
 //! one reference, and its requests count theirs beside it.
@@ -9,22 +9,27 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::table::{Plan, Rule};
+use crate::table::Plan;
 
-pub(super) type HeldPlan = Rc<Arc<Plan>>;
+pub(super) type Held<T> = Rc<Arc<T>>;
+pub(super) type HeldPlan = Held<Plan>;
 
-/// By the address of the plan, which its entry keeps alive.
-#[derive(Default)]
-pub(super) struct Plans(RefCell<FxHashMap<*const Plan, HeldPlan>>);
+/// By the address of what is held, which its entry keeps alive.
+pub(super) struct Holder<T>(RefCell<FxHashMap<*const T, Held<T>>>);
 
-impl Plans {
-    /// The rule's plan as it is now.
-    pub(super) fn of(&self, rule: &Rule) -> HeldPlan {
-        let (plan, mut held) = (rule.plan.load(), self.0.borrow_mut());
-        held.entry(Arc::as_ptr(&plan)).or_insert_with(|| Rc::new(Arc::clone(&plan))).clone()
+impl<T> Default for Holder<T> {
+    fn default() -> Self {
+        Self(RefCell::default())
+    }
+}
+
+impl<T> Holder<T> {
+    pub(super) fn hold(&self, shared: &Arc<T>) -> Held<T> {
+        let mut held = self.0.borrow_mut();
+        held.entry(Arc::as_ptr(shared)).or_insert_with(|| Rc::new(shared.clone())).clone()
     }
 
-    /// Leaves each plan to the requests that still use it.
+    /// Leaves each to the requests that still use it.
     pub(super) fn sweep(&self) {
         self.0.borrow_mut().clear();
     }

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use super::access::Entry;
 use super::admission::ReserveSlot;
 use super::connection::Connection;
+use super::experiments::Visit;
 use super::guard::Clearance;
 use super::outcome::OutcomeRecorder;
 use super::plans::HeldPlan;
@@ -31,6 +32,7 @@ pub(super) struct Record {
     pub(super) recorder: OutcomeRecorder,
     /// Present if a rollback is to end the answer.
     pub(super) stream: Option<Box<Stream>>,
+    pub(super) visit: Option<Rc<Visit>>,
     pub(super) clearance: Option<Box<Clearance>>,
     pub(super) reserve_slot: Option<ReserveSlot>,
     pub(super) https: bool,
@@ -52,6 +54,7 @@ impl Record {
             entry: None,
             recorder: OutcomeRecorder::default(),
             stream: None,
+            visit: None,
             clearance: None,
             reserve_slot: None,
             https: false,
@@ -72,6 +75,15 @@ impl Record {
         }
         if let Some(entry) = &mut self.entry {
             entry.why = Some(choice.instead_of.map_or(choice.why.label(), |(_, it)| it.label()));
+        }
+    }
+
+    pub(super) fn take_part(&mut self, visit: &Rc<Visit>, choice: &Choice) {
+        visit.follow(choice);
+        self.visit = Some(visit.clone());
+        if let Some(entry) = &mut self.entry {
+            let [_, (_, arms)] = visit.headers();
+            entry.arms = Some(arms.to_owned()).filter(|arms| !arms.is_empty());
         }
     }
 
@@ -147,6 +159,8 @@ impl Drop for Record {
         if let Some(reason) = self.connection.cut_by() {
             self.failed(reason, None);
         }
+        // A visitor who gives up on an arm that hangs has still been exposed to it.
+        self.visit.as_ref().inspect(|visit| visit.note(self, self.status, None));
         let (connection, now) = (&self.connection, Instant::now());
         let took = now - self.started;
         connection.requests_in_flight.update(|count| count - 1);

@@ -11,6 +11,7 @@ use http_body::Body;
 use super::access::Entry;
 use super::affinity::Attachment;
 use super::connection::Connection;
+use super::experiments::Visit;
 use super::forwarded::{Added, Origin, Peer, claims};
 use super::inbound::Inbound;
 use super::own::Own;
@@ -19,9 +20,9 @@ use super::record::Record;
 use super::request_body::{Received, RequestBody};
 use super::template::Subject;
 use super::{admission, detours, guard, mirror, redirect};
-use crate::model::{Limits, Match, PathMatch, PathType, Settings, Waits, spelling};
+use crate::model::{Limits, Match, PathMatch, PathType, Waits, spelling};
 use crate::split::{Choice, RequestView, Why};
-use crate::table::{Found, Series, Table, Visit};
+use crate::table::{self, Found, Series, Table};
 use crate::telemetry::Reason;
 use crate::upstream::{Backend, Outbound, Upload};
 
@@ -37,6 +38,8 @@ pub(super) struct Routed {
     pub(super) choice: Choice,
     pub(super) waits: Waits,
     pub(super) attachment: Option<Box<Attachment>>,
+    /// Present if an experiment runs on its host.
+    pub(super) visit: Option<Rc<Visit>>,
 }
 
 /// A request that has its rule, and no variant yet.
@@ -97,7 +100,8 @@ pub(super) fn route(
     let Found { rule, matched, respelled } =
         find(&table, connection, &request, origin.client, request.path())?;
     record.https = origin.https;
-    let mut located = Located { request, origin, plan: worker.plans.of(rule), body, respelled };
+    let mut located =
+        Located { request, origin, plan: worker.plans.hold(&rule.plan.load()), body, respelled };
     if located.plan.own_series.is_some()
         || table.ever_asks_for_certificates()
             && table.clients_of(located.request.host(), matched).is_some()
@@ -112,7 +116,7 @@ pub(super) fn route(
             return Err(Unrouted::Held(Box::new((located, matched.path.clone()))));
         }
     }
-    Ok(assign(connection, settings, located, &matched.path, record)?)
+    Ok(assign(connection, &table, located, &matched.path, record)?)
 }
 
 /// The rule for this path of the request's host, where the connection came in.
@@ -128,7 +132,7 @@ pub(super) fn find<'a>(
     };
     let view = RequestView { headers: &request.headers, query: request.uri.query(), client };
     table.find_for(
-        &Visit { gateway_port, method: &request.method, request: view },
+        &table::Visit { gateway_port, method: &request.method, request: view },
         request.host(),
         path,
     )
@@ -165,22 +169,29 @@ pub(super) async fn resume(
     record: &mut Record,
 ) -> Result<Routed, Own> {
     guard::authenticate(connection, &mut located, record).await?;
-    assign(connection, &connection.worker.table().settings, located, &matched, record)
+    assign(connection, &connection.worker.table(), located, &matched, record)
 }
 
 /// Chooses the variant, and makes the request ready for it.
 #[inline(always)]
 fn assign(
     connection: &Rc<Connection>,
-    settings: &Settings,
+    table: &Table,
     Located { mut request, origin, plan, body, respelled }: Located,
     matched: &PathMatch,
     record: &mut Record,
 ) -> Result<Routed, Own> {
-    let (policy, worker) = (&*plan.policy, &connection.worker);
+    let (policy, worker, settings) = (&*plan.policy, &connection.worker, &*table.settings);
     let subject = Subject { request: &request, client: origin.client, https: origin.https };
     let view = subject.view();
-    let drawn = plan.splitter.choose(&view).ok_or(Reason::NoRoute)?;
+    let visit =
+        table.has_experiments().then(|| Visit::begin(table, worker, &plan, (&request, &view)));
+    let visit = visit.flatten();
+    let preset = visit.as_ref().map(|visit| &visit.preset);
+    let drawn = plan.splitter.choose(&view, preset).ok_or(Reason::NoRoute)?;
+    if let Some(visit) = &visit {
+        record.take_part(visit, &drawn);
+    }
     let drawn = connection.sign_ins.keep_variant(&plan, origin.client, drawn);
     let choice = match plan.fail_over(&drawn) {
         Some(other) => {
@@ -206,7 +217,7 @@ fn assign(
     }
 
     let balance = policy.balancing.as_ref().and_then(|balancing| balancing.by.as_ref());
-    let attachment = balance.and_then(|balance| Attachment::new(balance, &plan, &subject, &choice));
+    let attachment = balance.and_then(|it| Attachment::new(it, &plan, &subject, &choice, preset));
 
     let edit = policy.rewrite.as_ref().and_then(|rewrite| rewrite.path.as_ref());
     let rewritten =
@@ -249,6 +260,7 @@ fn assign(
         choice,
         waits,
         attachment,
+        visit,
     };
 
     let mirror = routed
@@ -297,6 +309,11 @@ fn count_this_hop(request: &mut Inbound) -> Result<(), Own> {
 }
 
 impl Routed {
+    pub(super) fn view(&self) -> RequestView<'_> {
+        let Self { request, origin, .. } = self;
+        RequestView { headers: &request.headers, query: request.uri.query(), client: origin.client }
+    }
+
     /// Its variant, unless that was not reached by its weight, which is all that a rollback takes.
     pub(super) fn variant_by_weight(&self) -> Option<&Arc<Series>> {
         let variant = &self.plan.variants[self.choice.variant];
@@ -311,6 +328,13 @@ impl Routed {
         if let Some(protocols) = &request.upgrade {
             added.push("connection", b"upgrade");
             added.push("upgrade", protocols.as_bytes());
+        }
+        if let Some(visit) = &self.visit {
+            for (name, value) in visit.headers() {
+                if !value.is_empty() && !edits.is_some_and(|edits| edits.replaces(name)) {
+                    added.push(name, value.as_bytes());
+                }
+            }
         }
         added
     }

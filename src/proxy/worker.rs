@@ -15,12 +15,12 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::accept::{Acceptor, Arrival};
 use super::access::AccessLog;
 use super::occupancy::Tally;
-use super::plans::Plans;
+use super::plans::Holder;
 use super::splice::Pipes;
 use super::{Shared, connection, mirror, outcome};
 use crate::drain::Drain;
 use crate::net::{buffers, descriptors};
-use crate::table::Table;
+use crate::table::{Plan, Site, Table};
 use crate::telemetry::{Throttle, TrafficShard, WorkerId};
 use crate::upstream::Client;
 
@@ -35,13 +35,14 @@ pub(super) struct Worker {
     /// The drain's deadline has passed, and what is still in flight is being dropped.
     pub(super) is_overdue: Cell<bool>,
     pub(super) in_flight: Tally,
-    pub(super) plans: Plans,
+    pub(super) plans: Holder<Plan>,
+    pub(super) sites: Holder<Site>,
     pub(super) pipes: Rc<Pipes>,
     pub(super) access_log: AccessLog,
     pub(super) error_log: Throttle,
     pub(super) mirrors: mirror::Allowance,
     pub(super) alarms: outcome::Alarms,
-    started: Instant,
+    pub(super) started: Instant,
 }
 
 impl Worker {
@@ -80,7 +81,8 @@ pub(super) fn run(
         drain: Drain::default(),
         is_overdue: Cell::new(false),
         in_flight: Tally::new(shared.occupancy.clone(), id),
-        plans: Plans::default(),
+        plans: Holder::default(),
+        sites: Holder::default(),
         pipes: Rc::new(Pipes::new(shared.options.workers)),
         access_log: AccessLog::new(shared.options.access_log.clone(), shared.options.log_format),
         error_log: Throttle::default(),
@@ -117,6 +119,7 @@ async fn keep_house(worker: Rc<Worker>) {
         sleep_until(worker.next_beat(Instant::now())).await;
         worker.client.sweep(worker.table().settings.timeouts.backend_idle.0);
         worker.plans.sweep();
+        worker.sites.sweep();
         worker.pipes.sweep();
         buffers::sweep();
         descriptors::follow_limit();

@@ -1,8 +1,10 @@
-//! The rollouts of a process without a cluster, kept in its state directory.
+//! The rollouts of a process without a cluster, and the counts of its experiments, kept in its state
+//! directory.
 //!
 //! Each configuration file has its own part of the directory, and the process that holds that part's
 //! lock judges them. Any other with the same file routes as the states say, and takes over when it can.
 
+mod counts;
 mod directory;
 mod layout;
 mod owner;
@@ -11,6 +13,7 @@ mod store;
 
 use std::fs;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +22,7 @@ use tokio::sync::watch::Receiver;
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
+pub(crate) use self::counts::CountsOnDisk;
 use self::store::DiskStore;
 use super::file::{Loaded, Outline};
 use crate::config::Flags;
@@ -32,7 +36,7 @@ const POLL: Duration = Duration::from_secs(1);
 type File = Receiver<Arc<Outline>>;
 
 pub(crate) struct Rollouts {
-    store: DiskStore,
+    store: Rc<DiskStore>,
     live: Arc<Live>,
 }
 
@@ -46,7 +50,11 @@ impl Rollouts {
     ) -> Self {
         let state_dir = flags.state_dir.clone().unwrap_or_else(|| loaded.state_dir());
         let store = DiskStore::open(state_dir, loaded.outline(flags), control, live.clone()).await;
-        Self { store, live }
+        Self { store: Rc::new(store), live }
+    }
+
+    pub(crate) fn counts(&self) -> CountsOnDisk {
+        CountsOnDisk(self.store.clone())
     }
 
     /// Call it once the routes are set. When it returns, the socket listens if it can and should.
@@ -56,7 +64,7 @@ impl Rollouts {
             loop {
                 if self.store.may_judge() {
                     tokio::select! {
-                        () = runner::run(&self.store, &self.store.control) => {}
+                        () = runner::run(&*self.store, &self.store.control) => {}
                         () = self.tend(socket, &file) => {}
                     }
                 } else if self.is_needed() {
@@ -70,7 +78,8 @@ impl Rollouts {
     }
 
     fn is_needed(&self) -> bool {
-        self.store.control.borrow().has_rollouts()
+        let control = self.store.control.borrow();
+        control.has_rollouts() || control.has_experiments()
     }
 
     async fn claim(&self, file: &File) -> Option<UnixListener> {

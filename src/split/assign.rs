@@ -19,6 +19,11 @@ impl Key {
         (self.draw(secret.wrapping_mul(0x9e37_79b9_7f4a_7c15)) >> 32) as u32
     }
 
+    /// Tells users apart in 48 bits, which say nothing of their variant.
+    pub(crate) fn fingerprint(self) -> u64 {
+        self.draw(0) >> 16
+    }
+
     /// This user's draw for one variant or rollout: the SplitMix64 finaliser.
     fn draw(self, tag: u64) -> u64 {
         let z = self.0 ^ tag;

@@ -6,6 +6,8 @@
 
 use std::fmt;
 
+use super::RequestView;
+
 /// Keeps a visitor on one endpoint of one backend. Both are hashes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Pin {
@@ -36,6 +38,21 @@ impl fmt::Display for Pin {
 
 pub(crate) fn id(value: &[u8]) -> &[u8] {
     value.split(|&byte| byte == b'.').next().unwrap_or_default()
+}
+
+/// The value that a request has for it. Where the cookie `is_shared` between hosts, a browser may also
+/// have an older one of this host's own, which it sends first (RFC 6265, section 5.4).
+pub(crate) fn sent<'a>(request: &RequestView<'a>, name: &str, is_shared: bool) -> Option<&'a [u8]> {
+    let mut values =
+        request.cookies(name).filter(|value| !value.starts_with(b".") && !value.is_empty());
+    if is_shared { values.last() } else { values.next() }
+}
+
+/// The whole value, if it is one that the proxy wrote. Any other is not the proxy's to renew.
+pub(crate) fn as_issued(value: &[u8]) -> Option<&str> {
+    let is_ours = id(value).len() == 32
+        && value.iter().all(|byte| byte.is_ascii_hexdigit() || b".-".contains(byte));
+    str::from_utf8(value).ok().filter(|_| is_ours)
 }
 
 pub(crate) fn without_pins(mut value: &[u8]) -> &[u8] {

@@ -75,8 +75,8 @@ impl Divisions {
 
     pub(super) fn user(&self, key: Key, request: &RequestView) -> User {
         let mut user = User { key, outside: 0 };
-        for (index, Division { audience: Audience(any), .. }) in self.0.iter().enumerate() {
-            if !any.is_empty() && !any.iter().any(|condition| request.meets(condition)) {
+        for (index, division) in self.0.iter().enumerate() {
+            if !request.is_in(&division.audience) {
                 user.outside |= 1 << index;
             }
         }

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
-use http::HeaderMap;
 use http::header::COOKIE;
+use http::{HeaderMap, Method};
 
-use crate::model::{Cidr, Condition, Field};
+use crate::model::{Audience, Cidr, Condition, Field, Ignore, spelling};
 
 /// The parts of a request that can decide its variant.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +22,25 @@ impl<'a> RequestView<'a> {
             Condition::Field(field, test) => self.find(field, |value| test.passes(value)).is_some(),
             Condition::Cidr(ranges) => Cidr::any_contains(ranges, self.client),
         }
+    }
+
+    pub(crate) fn is_in(&self, Audience(any): &Audience) -> bool {
+        any.is_empty() || any.iter().any(|condition| self.meets(condition))
+    }
+
+    pub(crate) fn is_among(&self, ignored: &[Ignore], method: &Method, path: &str) -> bool {
+        ignored.iter().any(|ignore| {
+            ignore.path.as_deref().is_none_or(|prefix| spelling::is_under(path, prefix))
+                && ignore.method.as_ref().is_none_or(|it| it == method)
+                && ignore.when.as_ref().is_none_or(|it| self.meets(it))
+        })
+    }
+
+    /// Whether a browser has left out the cookies that it has, as on the way back from a payment
+    /// provider. A new id would then replace the visitor's own.
+    pub(crate) fn withholds_cookies(&self, method: &Method) -> bool {
+        method != Method::GET
+            && self.headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site")
     }
 
     /// The first of the field's values that is `wanted`.

@@ -218,7 +218,7 @@ impl Entry {
 }
 
 /// The host of `host:port`, in the form that routes are kept in.
-pub(super) fn host_of(authority: &str) -> Cow<'_, str> {
+pub(crate) fn host_of(authority: &str) -> Cow<'_, str> {
     let host = &authority[..split_port(authority.as_bytes()).0.len()];
     let host = host.strip_suffix('.').unwrap_or(host);
     let in_brackets = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));

@@ -7,9 +7,9 @@ use arc_swap::ArcSwap;
 use tokio::sync::Notify;
 
 use super::{Clients, GuardState};
-use crate::model::{Aliases, Guards, Match, Name, ObjectRef, Policy, Rollout, Treatment};
+use crate::model::{Aliases, Guards, Label, Match, Name, ObjectRef, Policy, Rollout, Treatment};
 use crate::rollout::RunCounters;
-use crate::split::{Choice, RequestView, Side, Splitter};
+use crate::split::{Choice, Preset, RequestView, Side, Splitter};
 use crate::telemetry::{Detour, RequestStats};
 use crate::upstream::Backend;
 
@@ -22,6 +22,12 @@ pub(crate) struct Route {
     pub(crate) rules: Vec<Arc<Rule>>,
     /// The counters of every variant of the rules, then of a few that left them.
     pub(crate) series: ArcSwap<Vec<Arc<Series>>>,
+}
+
+impl Route {
+    pub(super) fn namespace(&self) -> Option<&Arc<str>> {
+        self.object.as_ref().map(|object| &object.key.namespace)
+    }
 }
 
 /// The counters of one variant of one route. They outlive every change of its weight or backend.
@@ -66,6 +72,9 @@ pub(crate) struct Rule {
 pub(crate) struct Plan {
     pub(crate) route: Name,
     pub(crate) tenant: Option<Arc<str>>,
+    /// That of the route's object, also where hosts are shared and so it is no tenant.
+    pub(crate) namespace: Option<Arc<str>>,
+    pub(crate) experiments: Box<[Membership]>,
     /// Sorted by name.
     pub(crate) variants: Box<[Variant]>,
     /// Variants that have left the rule, and are only asked for files. Their indexes follow the others'.
@@ -81,6 +90,20 @@ pub(crate) struct Plan {
     pub(crate) main: Option<Name>,
     /// Counts redirects and what guards refuse, which belong to no variant.
     pub(crate) own_series: Option<Arc<Series>>,
+}
+
+/// A rule's part in one experiment.
+#[derive(Debug)]
+pub(crate) struct Membership {
+    pub(crate) experiment: Name,
+    /// Each arm and the index of its variant, the control first. Empty where the arm does not decide.
+    pub(crate) variants: Box<[(Label, usize)]>,
+}
+
+impl Membership {
+    pub(crate) fn variant(&self, arm: &Label) -> Option<usize> {
+        self.variants.iter().find(|(own, _)| own == arm).map(|(_, variant)| *variant)
+    }
 }
 
 /// Where a rollout's requests are counted, and its settings.
@@ -120,6 +143,15 @@ impl Plan {
         self.guard_state.as_ref()?.clients.as_ref()
     }
 
+    pub(crate) fn membership(&self, experiment: &Name) -> Option<&Membership> {
+        self.experiments.iter().find(|it| it.experiment == *experiment)
+    }
+
+    /// The name of the cookie that its split needs, if the host's other routes would see that too.
+    pub(crate) fn cookie_for_host(&self) -> Option<&str> {
+        self.splitter.issued_cookie().filter(|_| self.policy.cookie.is_for_every_path())
+    }
+
     /// Whether it refuses some clients, or all since one of its guards is broken.
     pub(crate) fn is_guarded(&self) -> bool {
         self.has_guard_beyond(None)
@@ -155,8 +187,8 @@ impl Plan {
     }
 
     /// The variant that a request would get.
-    pub(crate) fn choose(&self, request: &RequestView) -> Option<Choice> {
-        let choice = self.splitter.choose(request)?;
+    pub(crate) fn choose(&self, request: &RequestView, preset: Option<&Preset>) -> Option<Choice> {
+        let choice = self.splitter.choose(request, preset)?;
         self.fail_over(&choice).or(Some(choice))
     }
 

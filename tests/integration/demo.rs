@@ -30,7 +30,7 @@ async fn the_demo_shows_a_split_and_ends_by_itself() {
 }
 
 #[tokio::test]
-async fn the_demo_promotes_its_good_release_and_rolls_back_its_bad_one() {
+async fn the_demo_promotes_its_good_release_rolls_back_its_bad_one_and_names_a_winner() {
     let _turn = ONE_AT_A_TIME.lock().await;
     let dir = Dir::new();
     let mut demo = start(&dir, "90");
@@ -38,8 +38,13 @@ async fn the_demo_promotes_its_good_release_and_rolls_back_its_bad_one() {
     let said = |route, words| {
         demo.stdout.all().iter().any(|line| line.contains(route) && line.contains(words))
     };
-    let are_over = async || said("good:", "To commit") && said("bad:", "To try again");
-    until_within(Duration::from_secs(60), "both rollouts to end", are_over).await;
+    let are_over = async || {
+        said("good:", "To commit")
+            && said("bad:", "To try again")
+            && said("checkout,", "`new` wins")
+    };
+    until_within(Duration::from_secs(60), "both rollouts and the experiment to end", are_over)
+        .await;
 
     let watch = async |route| run(&mut splitway(&["rollout", "status", route, "-wc", &file])).await;
     watch("good").await.success();
@@ -60,7 +65,7 @@ async fn the_demo_follows_edits_to_the_file_that_it_names() {
 
     // The demo's own traffic must reach a backend that the user adds to its split.
     let text = fs::read_to_string(&file).unwrap();
-    let edited = text.replace("\nsplit = {", "\nsplit = { mine = 900,");
+    let edited = text.replacen("\nsplit = {", "\nsplit = { mine = 900,", 1);
     assert_ne!(edited, text);
     fs::write(&file, edited + &backend.toml()).unwrap();
     until("traffic for the new backend", async || backend.requests() > 0).await;

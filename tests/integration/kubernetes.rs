@@ -4,6 +4,7 @@ mod api_server;
 mod canaries;
 mod certificates;
 mod conflicts;
+mod experiments;
 mod gateway;
 mod laptop;
 mod monitoring;

@@ -15,6 +15,7 @@ mod completions;
 mod cookie;
 mod demo;
 mod dns;
+mod experiments;
 mod faults;
 mod kubernetes;
 mod large_input;

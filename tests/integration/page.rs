@@ -2,6 +2,7 @@
 
 mod answers;
 pub mod browser;
+mod experiments;
 mod looks;
 mod outages;
 mod rollouts;

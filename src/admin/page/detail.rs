@@ -14,7 +14,7 @@ use crate::admin::routes::{self, observed, problem};
 use crate::model::Name;
 use crate::rollout::Status;
 use crate::table::{self, Live, Plan, Table};
-use crate::upstream;
+use crate::{experiment, upstream};
 
 /// Of rules, variants, backends, and each backend's endpoints.
 const SHOWN: usize = 24;
@@ -32,6 +32,7 @@ pub(super) struct Detail {
     /// A refused file or a name that does not resolve is nobody's own, and may well concern it.
     other_problems: usize,
     rollouts: Listing<Rollout>,
+    experiments: Listing<experiment::Status>,
     rules: Listing<Rule>,
     variants: Listing<Variant>,
     backends: Listing<Backend>,
@@ -53,6 +54,7 @@ struct Rule {
     guards: Vec<String>,
     sticky: Vec<String>,
     overrides: Vec<Override>,
+    experiments: Vec<String>,
     shares: Vec<Portion>,
 }
 
@@ -101,6 +103,8 @@ pub(super) fn describe(live: &Live, window: &Window, Asked { name }: &Asked) -> 
         is_shown.then(|| Variant { name, recent: window.recent([series]), readings })
     });
 
+    let experiments = live.experiments.load_full();
+    let joined = experiments.values().filter(|status| status.routes.contains(name));
     let problems = live.problems.load_full();
     let own = problems::of(&standing, &problems);
     Some(Detail {
@@ -109,6 +113,7 @@ pub(super) fn describe(live: &Live, window: &Window, Asked { name }: &Asked) -> 
         other_problems: problems.len() - own.len(),
         problems: Listing::new(own, MOST, problem),
         rollouts: Listing::new(&standing.rollouts, SHOWN, |status| Rollout::whole(status)),
+        experiments: Listing::new(joined, SHOWN, |status| (**status).clone()),
         rules: Listing::new(&route.rules, SHOWN, |each| rule(&table, each)),
         variants: Listing::new(variants, SHOWN, |variant| variant),
         backends: Listing::new(&backends, SHOWN, |each| backend(each)),
@@ -144,6 +149,7 @@ fn rule(table: &Table, rule: &table::Rule) -> Rule {
         guards: described.guards,
         sticky: described.sticky,
         overrides: described.overrides,
+        experiments: described.experiments.iter().map(ToString::to_string).collect(),
         shares: portions(&rule.plan.load()),
     }
 }

@@ -1,4 +1,4 @@
-//! The first view: what needs a person, then the rollouts and routes that a search finds.
+//! The first view: what needs a person, then the rollouts, experiments and routes that a search finds.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -13,6 +13,7 @@ use super::standing::{Health, Standing, Urgency};
 use super::traffic::{Reading, Window};
 use crate::admin::api::{Match, Problem};
 use crate::admin::routes;
+use crate::experiment;
 use crate::model::Name;
 use crate::rollout::Phase;
 use crate::table::{Live, Table};
@@ -24,6 +25,7 @@ pub(super) struct Asked {
     search: String,
     routes: usize,
     rollouts: usize,
+    experiments: usize,
     problems: usize,
 }
 
@@ -32,6 +34,7 @@ pub(super) struct Overview {
     census: Census,
     problems: Listing<Problem>,
     rollouts: Listing<Rollout>,
+    experiments: Listing<experiment::Status>,
     routes: Listing<Row>,
 }
 
@@ -100,8 +103,13 @@ pub(super) fn describe(live: &Live, window: &Window, asked: &Asked) -> Overview 
 
     let mut matching = routes::problems(live);
     matching.retain(|it| search.finds(|| format!("{} {}", it.source, it.message)));
+    let experiments = live.experiments.load_full();
+    let experiments = experiments
+        .values()
+        .filter(|it| search.finds(|| format!("experiment {} {}", it.name, it.routes.join(" "))));
     Overview {
         census,
+        experiments: Listing::new(experiments, asked.experiments, |status| (**status).clone()),
         problems: Listing::new(matching, asked.problems, |problem| problem),
         rollouts: Listing::new(listed, asked.rollouts, |status| {
             Rollout::brief(status, route_of.get(&*status.name).copied())

@@ -5,14 +5,14 @@ use std::time::Duration;
 use miette::miette;
 use tokio::time::{Instant, sleep};
 
-use super::Split;
+use super::{Split, experiment};
 use crate::admin;
 use crate::cli::cluster::Cluster;
 use crate::cli::output::{note, print};
 use crate::cli::overview::list;
 use crate::inspect::remote::{Remote, Scrapes};
 
-const POLL: Duration = Duration::from_millis(250);
+pub(super) const POLL: Duration = Duration::from_millis(250);
 
 pub(super) async fn run(
     cluster: &Cluster,
@@ -20,7 +20,11 @@ pub(super) async fn run(
     split: &Split,
     wait: Option<Duration>,
 ) -> miette::Result<()> {
-    let mut remote = cluster.read(Some(route)).await?;
+    let mut remote =
+        cluster.read_experiments(Some(experiment::prefixed(route).unwrap_or(route))).await?;
+    if let Some(experiment) = experiment::in_cluster(&remote, route)? {
+        return experiment::split_cluster(&remote, &experiment, split, wait).await;
+    }
     let mut written = remote.split(route, &split.weights, &split.line()).await?;
     print(&[split.summary(&written.route), format!("Written to {}.", written.place)])?;
     written.warnings.iter().for_each(|warning| note(&format!("Warning: {warning}.")));

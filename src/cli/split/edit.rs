@@ -1,4 +1,4 @@
-//! Changes a route's weights in the text of a file, and no other byte.
+//! Changes the weights of a route or an experiment in the text of a file, and no other byte.
 //!
 //! The parser only says where things are. Printing its document would change line ends, and the
 //! order of dotted keys.
@@ -14,9 +14,18 @@ use crate::model::did_you_mean;
 type Splice = (Range<usize>, String);
 
 pub(super) fn set_split(file: &str, route: &str, split: &Split) -> Result<String, String> {
+    set_in("routes", file, route, split)
+}
+
+/// `split` must have every arm, so that their order stays.
+pub(super) fn set_arms(file: &str, experiment: &str, split: &Split) -> Result<String, String> {
+    set_in("experiments", file, experiment, split)
+}
+
+fn set_in(section: &str, file: &str, route: &str, split: &Split) -> Result<String, String> {
     let text = file.trim_start_matches('\u{feff}');
     let document = Document::parse(text).map_err(|error| error.to_string())?;
-    let routes = document.get("routes").and_then(Item::as_table_like);
+    let routes = document.get(section).and_then(Item::as_table_like);
     let routes = || routes.iter().flat_map(|routes| routes.iter());
     let Some((_, table)) = routes().find(|(name, _)| name.trim() == route) else {
         let advice = did_you_mean(route, routes().map(|(name, _)| name));

@@ -11,14 +11,14 @@ use miette::{IntoDiagnostic, Report, WrapErr, miette};
 use tempfile::NamedTempFile;
 use tokio::time::{Instant, sleep};
 
-use super::{Split, edit};
+use super::{Split, edit, experiment};
 use crate::admin::Client;
 use crate::admin::api::{Rule, Status};
 use crate::cli::output::{note, print};
 use crate::config::{Document, command_flags};
 use crate::source::file;
 
-const POLL: Duration = Duration::from_millis(25);
+pub(super) const POLL: Duration = Duration::from_millis(25);
 
 pub(super) async fn run(
     path: &Path,
@@ -31,6 +31,12 @@ pub(super) async fn run(
     // Loading says best what is wrong with a file that is not TOML.
     let explained = |cause: String| file::load(path).err().map_or(Report::msg(cause), Report::from);
     let old = file::text_to_edit(path)?;
+    if let Ok(document) = Document::parse(&name, old.clone())
+        && let Some(experiment) = experiment::in_file(&document, route)?
+    {
+        let admin = Client::new(admin.unwrap_or(document.startup.admin));
+        return experiment::split_file((path, &old), admin, &experiment, split, wait).await;
+    }
     let new = edit::set_split(&old, route, split).map_err(explained)?;
     let document = Document::parse(&name, new.clone()).wrap_err("nothing was written")?;
     if new != old {
@@ -48,7 +54,7 @@ pub(super) async fn run(
 }
 
 /// A reader sees the old file or the new one, never a part. A symbolic link stays one.
-fn replace(path: &Path, old: &str, new: &str) -> io::Result<()> {
+pub(super) fn replace(path: &Path, old: &str, new: &str) -> io::Result<()> {
     let path = fs::canonicalize(path)?;
     let metadata = fs::metadata(&path)?;
     let mut file = NamedTempFile::new_in(path.parent().unwrap_or(&path))?;

@@ -12,8 +12,8 @@ use crate::config::switch::Switch;
 use crate::model::{
     BackendTls, Balance, Balancing, BasicAuth, Cidr, ClientCertificate, ClientLimits,
     CookieSettings, Cors, Detours, ForwardAuth, Guards, HeaderEdits, Host, Hsts, HttpsRedirect,
-    Location, Mirror, Name, OneOrMany, Override, PathType, Policy, Protocol, Redirect, Retries,
-    Rewrite, Rollout, RouteTimeouts, Size, Sticky, Weights,
+    Joins, Location, Mirror, Name, OneOrMany, Override, PathType, Policy, Protocol, Redirect,
+    Retries, Rewrite, Rollout, RouteTimeouts, Size, Sticky, Weights,
 };
 
 /// What a setting is for, which decides what becomes of a broken annotation. A broken file is
@@ -113,6 +113,9 @@ settings! {
     backend as Backend: Name => Spec;
     /// Backends and their relative weights. Written with `%`, they must add up to 100.
     split as Split: Weights => Traffic;
+    /// The experiment that the route joins: its name, a table with the backend of each arm, or a
+    /// list of tables.
+    experiment as Experiment: Joins => Traffic;
     /// Where a user's key comes from: the first present of `header:NAME`, `cookie:NAME`,
     /// `query:NAME`, `ip` and `set-cookie`, or `none`. Left out: `set-cookie`, while more than one
     /// variant has weight.

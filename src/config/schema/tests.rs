@@ -103,7 +103,14 @@ fn writing_a_default_changes_nothing() {
         let it = parse(file)?;
         Some(format!(
             "{:?}",
-            (it.routes, it.backend_options, it.settings, it.dns_refresh, it.startup)
+            (
+                it.routes,
+                it.experiments,
+                it.backend_options,
+                it.settings,
+                it.dns_refresh,
+                it.startup
+            )
         ))
     };
     let schema = derive();

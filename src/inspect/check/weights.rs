@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Finding, Findings, Manifests};
-use crate::k8s::objects::{Fault, Reason, routes_of_weights_key, weights_key};
+use crate::k8s::objects::{Fault, Reason, experiment_of_key, routes_of_weights_key, weights_key};
 use crate::k8s::translate::parse_splits;
 use crate::model::Key;
 
@@ -20,7 +20,10 @@ pub(super) fn review(key: &Key, manifests: &Manifests, faults: &[&Fault]) -> Opt
         };
         let route = &routes_of_weights_key(&ingress)[0];
         let kind = route.kind.name();
-        if manifests.ingresses.contains_key(&ingress) || manifests.routes.contains_key(route) {
+        if manifests.ingresses.contains_key(&ingress)
+            || manifests.routes.contains_key(route)
+            || experiment_of_key(name).is_some()
+        {
             let is_blamed = faults.clone().any(|fault| fault.is_about(name));
             findings.works.extend((!is_blamed).then_some(finding));
         } else if let Err(error) = parse_splits(text) {

@@ -60,10 +60,9 @@ impl Remote {
         source.write(&self.client, &route, &text).await?;
 
         let place = source.place(&route);
-        let undone = managers::of(source.meta()).map(|tool| {
-            format!("{tool} manages this object and will undo the edit: make it in Git as well")
-        });
-        let warnings = undone.chain(self.overridden_canaries(&route, weights)).collect();
+        let warnings = managers::warnings(source.meta())
+            .chain(self.overridden_canaries(&route, weights))
+            .collect();
         let shares = self.shares(&route.name());
         Ok(AppliedEdit { route: route.to_string(), place, warnings, shares })
     }

@@ -23,8 +23,15 @@ const TOOLS: [Tool; 2] = [
     },
 ];
 
+/// What to tell someone who has just edited the object.
+pub(super) fn warnings(meta: &ObjectMeta) -> impl Iterator<Item = String> {
+    of(meta).map(|tool| {
+        format!("{tool} manages this object and will undo the edit: make it in Git as well")
+    })
+}
+
 /// The names of the tools that manage the object.
-pub(super) fn of(meta: &ObjectMeta) -> impl Iterator<Item = &'static str> {
+fn of(meta: &ObjectMeta) -> impl Iterator<Item = &'static str> {
     let manages = |tool: &&Tool| {
         let mut keys = meta.labels.iter().chain(&meta.annotations).flat_map(|map| map.keys());
         let entries = meta.managed_fields.iter().flatten();

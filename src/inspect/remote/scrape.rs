@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::k8s::objects::Reason;
-use crate::model::{Key, Kind, ObjectRef};
+use crate::model::{Experiment, Key, Kind, ObjectRef};
 
 const OF_SECRETS: [Reason; 3] =
     [Reason::InvalidSecret, Reason::InvalidCertificateRef, Reason::RouteClosed];
@@ -12,6 +12,8 @@ const OF_SECRETS: [Reason; 3] =
 pub(crate) struct Scrape {
     /// By route, and then by variant.
     routes: HashMap<String, HashMap<String, Counts>>,
+    /// The share of each arm, by its experiment's name and its own.
+    arms: HashMap<(String, String), f64>,
     /// For each backend, how many endpoints are usable, and how many there are.
     pub(crate) endpoints: HashMap<String, (usize, usize)>,
     /// The objects with a problem that a Secret can cause, and its reason.
@@ -48,6 +50,12 @@ impl Scrape {
         })
     }
 
+    pub(crate) fn has_arms(&self, experiment: &Experiment) -> bool {
+        experiment.arms.iter().all(|arm| {
+            self.arms.get(&(experiment.name.to_string(), arm.name.to_string())) == Some(&arm.share)
+        })
+    }
+
     /// Whether the replica has a workload's variants on the route, and `shares` has none.
     pub(crate) fn has_unknown_workload(&self, route: &str, shares: &HashMap<String, f64>) -> bool {
         let is_stable = |variant: &&String| variant.rsplit(':').next() == Some("stable");
@@ -79,6 +87,10 @@ impl Scrape {
                         }
                     }
                 }
+            }
+            "experiment_weight_ratio" => {
+                self.arms
+                    .insert((label("experiment")?.to_owned(), label("variant")?.to_owned()), value);
             }
             "backend_endpoints" => {
                 let (usable, all) = self.endpoints.entry(label("backend")?.to_owned()).or_default();

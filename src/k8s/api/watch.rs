@@ -87,7 +87,6 @@ pub(crate) fn all(
 fn of_routes(client: &Client, options: &Options, monitor: Option<&Monitor>) -> Vec<Box<dyn Watch>> {
     let page = ListParams::default().limit(PAGE);
     let labelled = |selector: &str| ListParams::default().limit(SMALL_PAGE).labels(selector);
-    let weights = labelled(&format!("{WEIGHTS_LABEL}=true"));
     let state = labelled(&store::selector(&options.name)).limit(STATE_PAGE);
     let of_rollouts = labelled(&rollouts::selector(&options.name));
     let record = |key, map: Option<ConfigMap>| {
@@ -105,10 +104,20 @@ fn of_routes(client: &Client, options: &Options, monitor: Option<&Monitor>) -> V
             feed(api::<Ingress>(client, namespace), &page, Reflector::new(Change::Ingress)),
             feed(api::<Service>(client, namespace), &page, Reflector::new(Change::Service)),
             feed(api::<EndpointSlice>(client, namespace), &page, Reflector::new(Change::Slice)),
-            feed(api::<ConfigMap>(client, namespace), &weights, Reflector::new(Change::Weights)),
+            of_weights(client, namespace),
         ]);
     }
     watches
+}
+
+fn of_weights(client: &Client, namespace: Option<&str>) -> Box<dyn Watch> {
+    let labelled = ListParams::default().limit(SMALL_PAGE).labels(&format!("{WEIGHTS_LABEL}=true"));
+    feed(api::<ConfigMap>(client, namespace), &labelled, Reflector::new(Change::Weights))
+}
+
+/// Lists one namespace's weights ConfigMaps once, and nothing else.
+pub(crate) async fn weights(client: &Client, namespace: &str) -> Option<Vec<Change>> {
+    of_weights(client, Some(namespace)).snapshot().await.ok()
 }
 
 /// Lists everything but Secrets once. Workloads are left out unless all they own may be listed too.

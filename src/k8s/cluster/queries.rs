@@ -6,10 +6,12 @@ use std::sync::Arc;
 
 use super::{Cluster, Problem, turns};
 use crate::k8s::destinations::Lookup;
-use crate::k8s::objects::{LastGood, Owner, OwnerShard, Service, StoredRollout, weights_key};
+use crate::k8s::objects::{
+    LastGood, Owner, OwnerShard, Service, StoredRollout, experiment_key, weights_key,
+};
 use crate::k8s::store::SHARDS;
 use crate::k8s::workloads::Inventory;
-use crate::model::{Address, Host, Key, Kind, Name, ObjectRef, Port, Url};
+use crate::model::{Address, Experiment, Host, Key, Kind, Name, ObjectRef, Port, Url};
 
 impl Cluster {
     /// The last good settings of every object, for the leader to store.
@@ -80,6 +82,16 @@ impl Cluster {
     /// The weights ConfigMap whose entry for this route counts.
     pub(crate) fn weights_map_of(&self, route: &ObjectRef) -> Option<&Key> {
         self.weights.entry_for(&weights_key(route)).map(|entry| entry.map)
+    }
+
+    /// The ConfigMap that declares an experiment, and its uid.
+    pub(crate) fn map_of_experiment(
+        &self,
+        experiment: &Experiment,
+    ) -> Option<(ObjectRef, Arc<str>)> {
+        let key = experiment_key(experiment.namespace.as_ref()?, &experiment.label);
+        let entry = self.weights.entry_for(&key)?;
+        Some((ObjectRef::new(Kind::ConfigMap, entry.map), entry.uid.clone()))
     }
 
     pub(crate) fn wants_certificate(&self, secret: &Key) -> bool {

@@ -23,6 +23,9 @@ impl Cluster {
             let fallen_back = self.all_translated().filter(|(_, it)| it.has_fallen_back);
             self.stale.extend(Vec::from_iter(fallen_back.map(|(id, _)| id)));
         }
+        for key in self.weights.declare_experiments(control) {
+            self.stale.extend(self.readers.get(&key).iter().cloned());
+        }
         self.restore_path_options();
         self.claims.reconcile(&mut self.stale);
         // Backends are released last, so one that a route drops and another takes up keeps its connections.

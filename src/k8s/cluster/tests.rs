@@ -155,7 +155,7 @@ fn a_guard_of_traefik_closes_the_route() {
 #[test]
 fn a_change_of_weights_leaves_the_table_as_it_is() {
     let mut replica = Replica::new(false);
-    let before = replica.apply([shop(json!({}))]).table();
+    let before = replica.apply([shop(json!({ "splitway.io/split": "a=1, b=1" }))]).table();
     replica.apply([shop(json!({ "splitway.io/split": "a=3, b=1" }))]);
     assert!(Arc::ptr_eq(&before, &replica.table()));
     assert_eq!(replica.serves("one.test", "/").unwrap(), "red/shop red/a:80=0.75 red/b:80=0.25");

@@ -103,6 +103,16 @@ impl ClusterLookup for View<'_> {
         self.cluster.weights.has_mistyped_key(ingress)
     }
 
+    fn experiment(&self, key: &Key) -> Option<&str> {
+        // No Service has a dot in its name, so the two kinds can share one list of readers.
+        self.asked.borrow_mut().services.insert(key.clone());
+        self.cluster.weights.entry_for(key).map(|entry| entry.text)
+    }
+
+    fn is_partial(&self) -> bool {
+        self.cluster.backends.are_assumed
+    }
+
     fn rollout_state(&self, route: &str) -> (Option<&State>, Option<&String>) {
         self.cluster.rollouts.get(route)
     }

@@ -1,14 +1,16 @@
-//! The weights ConfigMaps, by the routes that they give weights to.
+//! The weights ConfigMaps, by the routes that they give weights to and the experiments that they declare.
 //!
 //! A route is known here by its `weights_key`.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::multi_map::MultiMap;
 use super::problems::{Problem, Problems};
-use crate::k8s::objects::{Fault, Reason, WeightsMap, routes_of_weights_key};
-use crate::model::{Key, Kind, ObjectRef};
+use crate::control::Control;
+use crate::k8s::objects::{Fault, Reason, WeightsMap, experiment_of_key, routes_of_weights_key};
+use crate::k8s::translate::parse_experiment;
+use crate::model::{Experiment, Key, Kind, ObjectRef};
 
 #[derive(Default)]
 pub(super) struct WeightsMaps {
@@ -19,11 +21,13 @@ pub(super) struct WeightsMaps {
     unknown: HashMap<Key, Vec<String>>,
     /// The maps whose keys must be checked again.
     stale: BTreeSet<Key>,
+    /// The experiments that may have changed, by their keys. `None` for those that are not declared well.
+    experiments: BTreeMap<Key, Option<Arc<Experiment>>>,
 }
 
 pub(super) struct Entry<'a> {
     pub(super) map: &'a Key,
-    uid: &'a Arc<str>,
+    pub(super) uid: &'a Arc<str>,
     pub(super) text: &'a str,
 }
 
@@ -47,6 +51,13 @@ impl WeightsMaps {
             let other = other.as_ref().filter(|other| other.uid == this.uid);
             for (name, text) in &this.splits {
                 let other_text = other.and_then(|other| other.splits.get(name));
+                if experiment_of_key(name).is_some()
+                    && (other_text != Some(text) || other.is_none_or(|it| it.resets != this.resets))
+                {
+                    self.experiments.insert(key.sibling(name), None);
+                    self.route_came_or_went(&key.sibling(name));
+                    self.stale.insert(key.clone());
+                }
                 if other_text == Some(text) {
                     continue;
                 }
@@ -96,7 +107,9 @@ impl WeightsMaps {
                 };
                 let route = key.sibling(name);
                 let routes = routes_of_weights_key(&route);
-                if !routes.iter().any(&exists) {
+                let is_experiment =
+                    experiment_of_key(name).is_some() && !routes.iter().any(&exists);
+                if !is_experiment && !routes.iter().any(&exists) {
                     let kind = routes[0].kind.name();
                     let why = format!("the key {name:?} names no {kind} of this namespace");
                     report(Reason::UnknownIngress, why);
@@ -107,6 +120,12 @@ impl WeightsMaps {
                     let why =
                         format!("the weights of {name:?} come from the older ConfigMap {older}");
                     report(Reason::Conflict, why);
+                } else if experiment_of_key(name).is_some() {
+                    let parsed = is_experiment.then(|| parse_experiment(&route, &map.splits[name]));
+                    if let Some(Err(why)) = &parsed {
+                        report(Reason::InvalidSetting, format!("{name}: {why}"));
+                    }
+                    self.experiments.insert(route, parsed.and_then(Result::ok));
                 }
             }
             problems.set(&object, found);
@@ -114,5 +133,18 @@ impl WeightsMaps {
             self.unknown.extend((!unknown.is_empty()).then_some((key, unknown)));
         }
         changed
+    }
+
+    /// Tells `control` of the experiments that may have changed, and returns their keys.
+    pub(super) fn declare_experiments(&mut self, control: &mut Control) -> Vec<Key> {
+        let changed = std::mem::take(&mut self.experiments).into_iter().map(|(key, experiment)| {
+            let label = experiment_of_key(&key.name).unwrap_or_default();
+            let map = self.entry_for(&key).and_then(|entry| self.maps.get(entry.map));
+            let reset = map.and_then(|map| map.resets.get(label)).copied().unwrap_or_default();
+            let name = Experiment::name_in(Some(&key.namespace), label);
+            control.set_experiment(&name, experiment.map(|it| (it, reset)));
+            key
+        });
+        changed.collect()
     }
 }

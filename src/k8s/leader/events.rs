@@ -15,13 +15,14 @@ use tokio::time::Instant;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::reconciler::Reconciler;
-use crate::k8s::api::request::{send, send_racing, write_each};
+use crate::k8s::api::connect::patch_params;
+use crate::k8s::api::request::{send, send_if_present, send_racing, write_each};
 use crate::k8s::cluster::{Cluster, Problem};
 use crate::k8s::objects::one_line;
 use crate::model::{Key, ObjectRef};
 
 /// By default, the API server forgets an Event an hour after its last write.
-const RENEW_AFTER: Duration = Duration::from_secs(30 * 60);
+pub(super) const RENEW_AFTER: Duration = Duration::from_secs(30 * 60);
 /// How many Events are written before the problems are ordered anew, so that a new one need not
 /// wait for all of another tenant's.
 const BATCH: usize = 32;
@@ -167,6 +168,15 @@ pub(super) fn event(
         reporting_instance: Some(identity.to_owned()),
         ..Event::default()
     }
+}
+
+/// Writes an Event that holds the latest state of something, over any that has its name.
+pub(super) async fn replace(api: &Api<Event>, name: &str, event: &Event) -> Result<(), String> {
+    let (params, patch) = (patch_params(), Patch::Merge(event));
+    if send_if_present("patch", "events", api.patch(name, &params, &patch)).await?.is_none() {
+        send_racing("create", "events", api.create(&PostParams::default(), event)).await?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]

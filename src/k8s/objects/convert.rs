@@ -130,7 +130,12 @@ impl From<discovery::EndpointSlice> for Slice {
 
 impl From<core::ConfigMap> for WeightsMap {
     fn from(map: core::ConfigMap) -> Self {
+        let resets = map.metadata.annotations.iter().flatten().filter_map(|(name, time)| {
+            let time: jiff::Timestamp = time.trim().parse().ok()?;
+            Some((name.strip_prefix(super::RESET_ANNOTATION)?.to_owned(), time.as_microsecond()))
+        });
         Self {
+            resets: resets.collect(),
             created: created(&map.metadata),
             uid: map.metadata.uid.unwrap_or_default().into(),
             splits: map.data.unwrap_or_default(),

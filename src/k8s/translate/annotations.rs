@@ -2,6 +2,7 @@
 //! this checks them against the cluster, and decides what is served in place of a broken one.
 
 pub(super) mod destination;
+pub(super) mod experiments;
 pub(super) mod guards;
 pub(super) mod reader;
 pub(super) mod rollout;
@@ -23,7 +24,7 @@ use crate::model::{
 
 const MOST_ALIASES: usize = 100;
 
-/// Reads every setting but the split and the rollout, and those that `skips` leaves to the caller.
+/// Reads every setting but the split, the experiment and the rollout, and those that `skips` leaves to the caller.
 /// `backends` are those of the route's spec, whose ports the Services in settings take by default.
 pub(super) fn read(
     reader: &mut Reader,

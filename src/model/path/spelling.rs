@@ -216,6 +216,11 @@ pub(crate) fn without_case(path: &str) -> Cow<'_, str> {
     })
 }
 
+/// Whether `prefix`, which has no final slash, is whole segments at the start of `path`.
+pub(crate) fn is_under(path: &str, prefix: &str) -> bool {
+    path.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
 /// What follows the first `count` segments, of which empty ones are not counted.
 pub(crate) fn after_segments(mut path: &str, count: usize) -> &str {
     for _ in 0..count {

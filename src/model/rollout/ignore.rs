@@ -1,11 +1,11 @@
-//! The requests that a rollout does not judge.
+//! The requests that a rollout does not judge, or an experiment does not count.
 
 use http::Method;
 use serde::Deserialize;
 
 use crate::model::condition::{WrittenCondition, with_condition};
 use crate::model::pattern::Pattern;
-use crate::model::{Cidr, Condition, OneOrMany, RoutePath, written_as};
+use crate::model::{Cidr, Condition, OneOrMany, RoutePath, parse, written_as};
 
 /// A request is ignored if it meets all of these that are given. At least one is.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -37,10 +37,7 @@ impl TryFrom<WrittenIgnore> for Ignore {
         let WrittenIgnore { header, cookie, query, cidr, equals, matches, path, method } = written;
         let when = WrittenCondition { header, cookie, query, cidr, equals, matches };
         let when = (!when.is_empty()).then(|| when.check("an ignored request")).transpose()?;
-        let method = method.map(|text| {
-            let method = text.trim().to_ascii_uppercase().parse();
-            method.map_err(|_| format!("{text:?} is not a method: write it like \"OPTIONS\""))
-        });
+        let method = method.as_deref().map(parse::method);
         let path = path.map(|path| path.as_str().trim_end_matches('/').into());
         match (path, method.transpose()?, when) {
             (None, None, None) => {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Rollout;
-use crate::model::{Name, Rule, did_you_mean};
+use crate::model::{Membership, Name, Rule, did_you_mean};
 
 /// A rollout, with the variant that it divides worked out.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,8 +35,8 @@ pub(crate) enum Origin {
 impl Release {
     /// An error comes with the key at fault, if there is one.
     pub(crate) fn on_route<'a>(
-        settings: Rollout,
-        rules: impl IntoIterator<Item = &'a Rule>,
+        mut settings: Rollout,
+        rules: impl IntoIterator<Item = &'a Rule> + Clone,
     ) -> Result<Self, (Option<&'static str>, String)> {
         let Some(to) = settings.to.clone() else {
             return Err((None, "the rollout has no `to`: name the new version there".to_owned()));
@@ -46,7 +46,11 @@ impl Release {
             let message = "`max_unavailable`, `keep_oldest_pods` and `shrink_stable` are for a workload's rollout: leave them out here";
             return Err((None, message.to_owned()));
         }
-        let live: BTreeSet<_> = rules.into_iter().flat_map(Rule::live_variants).collect();
+        let live: BTreeSet<_> = rules.clone().into_iter().flat_map(Rule::live_variants).collect();
+        if let Some(from) = settings.from.as_mut().filter(|from| !live.contains(&**from)) {
+            let of_arm = rules.into_iter().find_map(|rule| variant_of_arm(rule, from));
+            *from = of_arm.transpose().map_err(|why| (Some("from"), why))?.unwrap_or(from.clone());
+        }
         let others: Vec<_> = live.iter().copied().filter(|name| **name != to).collect();
         let from = match (&settings.from, &others[..]) {
             _ if live.is_empty() => {
@@ -82,4 +86,16 @@ impl Release {
             titles: Titles::new(),
         }
     }
+}
+
+/// The variant of the experiment's arm with this name, if the rule has one.
+fn variant_of_arm(rule: &Rule, arm: &str) -> Option<Result<Name, String>> {
+    let Membership { experiment, variants } = rule.deciding_experiment()?;
+    let variant = &variants[experiment.arm(arm).ok()?];
+    Some(match variants.iter().filter(|other| *other == variant).count() {
+        1 => Ok(variant.clone()),
+        _ => Err(format!(
+            "the arm `{arm}` shares `{variant}` with another: write `{variant}` to roll out to both"
+        )),
+    })
 }

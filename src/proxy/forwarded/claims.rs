@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName};
 
 use super::{REAL_IP, REQUEST_ID, VARIANT};
 use crate::model::{Guards, Policy, hop};
-use crate::proxy::mirror;
+use crate::proxy::{experiments, mirror};
 
 /// A header that its sender has no right to send, by when it is removed.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,7 +43,7 @@ impl Claim {
             return Self::look_up(&dashed, false);
         }
         match name {
-            VARIANT | mirror::HEADER => Some(Self::Own),
+            VARIANT | experiments::VISITOR | experiments::ARMS | mirror::HEADER => Some(Self::Own),
             // CGI makes it `HTTP_PROXY`, which redirects the backend's own outgoing requests.
             "proxy" => Some(Self::Foreign),
             _ if trusted => None,

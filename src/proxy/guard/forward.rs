@@ -171,6 +171,6 @@ fn own_backend(
     if plan.guard_state.as_ref().is_some_and(bars) {
         return Err("the route of its path is closed to this client");
     }
-    let choice = plan.choose(&subject.view()).ok_or(NO_ROUTE)?;
+    let choice = plan.choose(&subject.view(), None).ok_or(NO_ROUTE)?;
     Ok(plan.variants[choice.variant].backend.clone())
 }

@@ -2,7 +2,6 @@
 //! print the figures of `docs/judge.md`.
 
 mod catalogue;
-mod dice;
 mod faults;
 mod innocence;
 mod outages;

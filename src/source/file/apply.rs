@@ -15,6 +15,7 @@ use crate::table::Live;
 pub(super) struct Applied {
     routes: HashSet<Name>,
     backends: HashSet<Name>,
+    experiments: HashSet<Name>,
 }
 
 impl Applied {
@@ -22,13 +23,15 @@ impl Applied {
     pub(super) fn replace(&mut self, loaded: &Loaded, control: &mut Control) {
         let document = &loaded.document;
         let routes = document.routes.iter().map(|route| route.name.clone()).collect();
-        let old = mem::replace(
-            self,
-            Self { routes, backends: document.backend_options.keys().cloned().collect() },
-        );
+        let backends = document.backend_options.keys().cloned().collect();
+        let experiments = document.experiments.keys().cloned().collect();
+        let old = mem::replace(self, Self { routes, backends, experiments });
 
         control.set_rollout_defaults(&document.rollout_defaults);
         control.set_notify(&loaded.notify);
+        for name in old.experiments.union(&self.experiments) {
+            control.set_experiment(name, document.experiments.get(name).map(|it| (it.clone(), 0)));
+        }
         document.routes.iter().for_each(|route| control.set_route(route));
         old.routes.difference(&self.routes).for_each(|name| control.remove_route(name));
         control.set_certificates(&loaded.certificates);

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use super::Inputs;
 use crate::config::{Document, Error, TlsFiles};
 use crate::guard::Passwords;
-use crate::model::{Access, Credentials, Guards, Host, Name, Notify, Protocol, Rollout, Route};
+use crate::model::{
+    Access, Credentials, ExposureLog, Guards, Host, Name, Notify, Protocol, Rollout, Route,
+};
 use crate::tls::{self, Authority, Certificate, Identity, IdentityError};
 use crate::upstream::Transport;
 
@@ -95,6 +97,9 @@ fn read(path: &Path, check: Check, inputs: &mut Inputs) -> Result<Loaded, Error>
         release.settings = Arc::new(rollout);
     }
     document.rollout_defaults = rollout_defaults;
+    if let Some(ExposureLog::File(log)) = &mut document.settings.exposure_log {
+        *log = directory.join(&log);
+    }
     Ok(Loaded {
         path: path.to_owned(),
         check,

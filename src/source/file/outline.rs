@@ -27,6 +27,7 @@ pub(crate) struct Outline {
     /// For each route, whether it has a rollout.
     pub(in crate::source) routes: BTreeMap<Name, bool>,
     pub(in crate::source) backends: BTreeSet<Name>,
+    pub(in crate::source) experiments: Vec<Name>,
 }
 
 impl Outline {
@@ -54,6 +55,7 @@ impl Loaded {
             addresses: has_own.then_some([*http, *admin]),
             routes: routes.map(|route| (route.name.clone(), route.release.is_some())).collect(),
             backends: self.document.backend_options.keys().cloned().collect(),
+            experiments: self.document.experiments.keys().cloned().collect(),
             path,
         }
     }

@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use crate::experiment::Counts;
 use crate::model::Name;
 use crate::rollout::{History, PastRelease};
 
@@ -13,8 +14,8 @@ const STATES: &str = "rollouts";
 const HISTORY: &str = "history";
 const LOCK: &str = "lock";
 const TEMPORARY: &str = ".tmp";
-/// A state is a few kilobytes. What is cut off here fails to parse.
-const LARGEST: u64 = 1 << 20;
+/// No state is as large as an experiment's counts can be. What is cut off here fails to parse.
+const LARGEST: u64 = Counts::LARGEST as u64;
 
 /// The right to write to a directory. The system takes it back however the process ends.
 pub(super) struct Lock {
@@ -73,12 +74,7 @@ impl Lock {
             Err(TryLockError::WouldBlock) => return Ok(None),
             Err(TryLockError::Error(error)) => return Err(error),
         }
-        // What a crash left behind. One that cannot be removed does no harm.
-        for entry in fs::read_dir(states)?.flatten() {
-            if entry.file_name().as_encoded_bytes().ends_with(TEMPORARY.as_bytes()) {
-                let _ = fs::remove_file(entry.path());
-            }
-        }
+        remove_temporaries(&states)?;
         Ok(Some(Self { file, directory: directory.to_owned() }))
     }
 
@@ -128,6 +124,16 @@ impl Lock {
         File::open(to.join(STATES))?.sync_all()?;
         File::open(self.directory.join(STATES))?.sync_all()
     }
+}
+
+/// Removes what a crash left behind. One that cannot be removed does no harm.
+pub(super) fn remove_temporaries(directory: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(directory)?.flatten() {
+        if entry.file_name().as_encoded_bytes().ends_with(TEMPORARY.as_bytes()) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+    Ok(())
 }
 
 /// Replaces the file in one step, in a directory that exists.

@@ -7,6 +7,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::counts;
 use super::directory::{self, Lock, create_durably, if_there};
 use super::owner::{Owner, Relation};
 use crate::model::Name;
@@ -61,8 +62,10 @@ pub(super) fn locate(state_dir: &Path, file: &Outline) -> io::Result<Part> {
         let states = directory::read_all(&directory)?;
         let foreign = states.iter().filter(|(name, state)| !fits(file, name, state));
         let foreign: Vec<_> = foreign.map(|(name, _)| name.clone()).collect();
-        if states.is_empty() || foreign.len() < states.len() {
-            vacant.push((states.len() - foreign.len(), Part { directory, foreign }));
+        let counted = file.experiments.iter().filter(|it| counts::file(&directory, it).exists());
+        let fitting = states.len() - foreign.len() + counted.count();
+        if states.is_empty() || fitting > 0 {
+            vacant.push((fitting, Part { directory, foreign }));
         }
     }
     let best = vacant.into_iter().max_by_key(|(fitting, _)| *fitting).map(|(_, part)| part);

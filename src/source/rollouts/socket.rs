@@ -31,6 +31,7 @@ const LONGEST_REQUEST: u64 = 4096;
 enum Request {
     Status {},
     Order { rollout: String, order: Order },
+    Reset { experiment: String },
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -60,6 +61,18 @@ impl Sockets {
         // Any of them can say that there is no such rollout.
         let (directory, _) = concerned.or(proxies.first()).ok_or("no proxy answers")?;
         ask(directory, &Request::Order { rollout: name.to_owned(), order }).map(drop)
+    }
+
+    /// Has the proxy of this experiment start its counts again.
+    pub(crate) fn reset(&self, experiment: &str) -> Result<(), String> {
+        let mut failure = String::new();
+        for (directory, _) in self.by_proxy()? {
+            match ask(&directory, &Request::Reset { experiment: experiment.to_owned() }) {
+                Ok(_) => return Ok(()),
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure)
     }
 
     /// Reads the file, so no proxy need be running.
@@ -117,7 +130,7 @@ fn describe(error: &io::Error, state_dir: &Path) -> String {
     let path = path.display();
     match error.kind() {
         ErrorKind::NotFound | ErrorKind::ConnectionRefused => {
-            format!("no proxy with a rollout listens at {path}")
+            format!("no proxy with a rollout or an experiment listens at {path}")
         }
         ErrorKind::PermissionDenied => format!("only the proxy's own user may use {path}"),
         ErrorKind::WouldBlock => format!("{path} did not answer within {TIMEOUT:?}"),
@@ -166,6 +179,9 @@ fn answer(request: &[u8], uid: u32, control: &SharedControl, live: &Live) -> Res
         Request::Status {} => {
             let all = rollouts.values().map(|status| Status::clone(status));
             Ok(Reply { rollouts: Some(all.collect()), ..Reply::default() })
+        }
+        Request::Reset { experiment } => {
+            control.borrow_mut().reset_experiment(&experiment).map(|()| Reply::default())
         }
         Request::Order { rollout, order } => match rollouts.get_key_value(&*rollout) {
             Some((name, status)) if status.phase == Phase::Blocked => {

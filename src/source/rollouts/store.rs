@@ -25,6 +25,8 @@ pub(super) struct DiskStore {
     pub(super) state_dir: PathBuf,
     /// This file's part of `state_dir`. `None` while that cannot be worked out.
     directory: RefCell<Option<PathBuf>>,
+    /// A claim has settled which part that is.
+    has_part: Cell<bool>,
     pub(super) control: SharedControl,
     live: Arc<Live>,
     lock: RefCell<Option<Arc<Lock>>>,
@@ -48,8 +50,8 @@ impl DiskStore {
         let root = state_dir.clone();
         let part = off_thread(move || layout::locate(&root, &file)).await;
         let directory = RefCell::new(part.ok().map(|part| part.directory));
-        let (lock, may_judge, known) = Default::default();
-        let store = Self { state_dir, directory, control, live, lock, may_judge, known };
+        let (has_part, lock, may_judge, known) = Default::default();
+        let store = Self { state_dir, directory, has_part, control, live, lock, may_judge, known };
         // The first claim says why this failed.
         let _ = store.read().await;
         store
@@ -57,6 +59,10 @@ impl DiskStore {
 
     pub(super) fn directory(&self) -> PathBuf {
         self.directory.borrow().clone().unwrap_or_else(|| self.state_dir.clone())
+    }
+
+    pub(super) fn has_part(&self) -> bool {
+        self.has_part.get()
     }
 
     pub(super) fn is_ours(&self) -> bool {
@@ -74,6 +80,7 @@ impl DiskStore {
         let claimed = off_thread(move || layout::claim(&state_dir, &file)).await;
         let lock = claimed.and_then(|(directory, lock)| {
             self.directory.replace(Some(directory));
+            self.has_part.set(true);
             lock
         });
         let is_free = !matches!(lock, Ok(None));
@@ -92,7 +99,7 @@ impl DiskStore {
                     .to_owned(),
             ),
             Err(error) => Some(format!(
-                "cannot keep state here, so no rollout advances: {error}; \
+                "cannot keep state here, so no rollout advances and no experiment is stored: {error}; \
                  make the directory writable, or set `state_dir`"
             )),
         };
@@ -193,7 +200,7 @@ impl DiskStore {
         self.lock.borrow().clone()
     }
 
-    async fn on_disk<T: Send + 'static>(
+    pub(super) async fn on_disk<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {

@@ -49,7 +49,9 @@ fn choices(rule: &Rule, more: &str) -> Vec<Choice> {
     let choose = |user| {
         let query = format!("user={user}&{more}");
         let client = [127, 0, 0, 1].into();
-        splitter.choose(&RequestView { headers: &headers, query: Some(&query), client }).unwrap()
+        splitter
+            .choose(&RequestView { headers: &headers, query: Some(&query), client }, None)
+            .unwrap()
     };
     (0..USERS).map(choose).collect()
 }

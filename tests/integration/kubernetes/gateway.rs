@@ -5,6 +5,6 @@ mod changes;
 mod installation;
 mod listeners;
 mod rollouts;
-mod site;
+pub(super) mod site;
 mod splits;
 mod status;

@@ -158,7 +158,7 @@ impl Browser {
         self.call("goog/cdp/execute", json!({ "cmd": command, "params": parameters })).await
     }
 
-    async fn call(&self, command: &str, body: Value) -> Value {
+    pub async fn call(&self, command: &str, body: Value) -> Value {
         call(self.address, &format!("{}/{command}", self.session), body).await
     }
 }

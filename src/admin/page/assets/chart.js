@@ -5,7 +5,7 @@ import { span } from "./format.js";
 
 /** `chart.css` has this many pairs of a colour and a dash pattern. */
 const PENS = 6;
-const SIZE = 100;
+export const SIZE = 100;
 
 /** @typedef {{ name: string, values: (number | null)[] }} Line */
 
@@ -86,7 +86,7 @@ export function swatch(index) {
 }
 
 /** @param {number} index */
-function pen(index) {
+export function pen(index) {
   return `line pen-${index % PENS}`;
 }
 
@@ -94,7 +94,7 @@ function pen(index) {
  * @param {Attributes} attributes
  * @param {Child[]} children
  */
-function plot(attributes, ...children) {
+export function plot(attributes, ...children) {
   const stretched = { viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: "none" };
   return svg("svg", { ...stretched, ...attributes }, children);
 }
@@ -134,7 +134,7 @@ function trace(values, x, top) {
  * To a number whose half is round too.
  * @param {number} value
  */
-function roundUp(value) {
+export function roundUp(value) {
   const power = 10 ** Math.floor(Math.log10(value));
   return power * ([1, 2, 3, 4, 6, 8].find((factor) => factor * power >= value) ?? 10);
 }

@@ -70,3 +70,14 @@ export function clock(unixSeconds) {
   if (time.toDateString() === new Date().toDateString()) return ofDay;
   return `${time.toLocaleDateString("en", { month: "short", day: "numeric" })}, ${ofDay}`;
 }
+
+/** @param {number} lift As a ratio less 1. */
+export function signedPercent(lift) {
+  const size = `${SHORT.format(Math.round(Math.abs(lift) * 1000) / 10)}%`;
+  return lift === 0 ? size : `${lift > 0 ? "+" : "−"}${size}`;
+}
+
+/** @param {number | null} number */
+export function amount(number) {
+  return number === null ? NOTHING : number.toFixed(2);
+}

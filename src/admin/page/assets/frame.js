@@ -26,8 +26,8 @@ export function showFresh({ version, replica, ready, started, now }) {
       notice(
         "calm",
         "Shares, traffic and endpoint health are this replica’s alone. A rollout’s steps and " +
-          "evidence are over all replicas. For every replica’s counts, run " +
-          "`splitway status --kubernetes`.",
+          "evidence, and an experiment’s results, are over all replicas. For every replica’s " +
+          "counts, run `splitway status --kubernetes`.",
       ),
   );
   show(byId("process"), `Splitway ${version} · up ${span(now - started)} · read-only`);

@@ -1,8 +1,9 @@
-// The problems, rollouts and routes that a search finds.
+// The problems, rollouts, experiments and routes that a search finds.
 
 import { linkToRoute } from "./address.js";
 import { sparkline } from "./chart.js";
 import { html } from "./dom.js";
+import { experimentCard } from "./experiment.js";
 import { count, duration, rate } from "./format.js";
 import {
   badge,
@@ -18,7 +19,7 @@ import { phaseBadge, rolloutCard } from "./rollout.js";
 import { shares, sharesHeading } from "./shares.js";
 
 /** @type {Record<List, number>} */
-export const FIRST_LIMITS = { problems: 3, rollouts: 4, routes: 50 };
+export const FIRST_LIMITS = { problems: 3, rollouts: 4, experiments: 3, routes: 50 };
 /** The proxy gives no more of a list. */
 export const MOST = 200;
 
@@ -26,7 +27,8 @@ export const MOST = 200;
  * @param {Answer<Overview>} answer
  * @param {string} search
  */
-export function lists({ view: { census, problems, rollouts, routes }, now, ages, ready }, search) {
+export function lists({ view, now, ages, ready }, search) {
+  const { census, problems, rollouts, experiments, routes } = view;
   const all = Object.values(census.routes).reduce((sum, routes) => sum + routes, 0);
   const note = search
     ? `${count(routes.total)} of ${count(all)} found`
@@ -37,6 +39,13 @@ export function lists({ view: { census, problems, rollouts, routes }, now, ages,
       section("Problems", "", problemList(problems.items), more("problems", problems)),
     rollouts.total > 0 &&
       section("Rollouts", "", html("div", { class: "cards" }, cards), more("rollouts", rollouts)),
+    experiments.total > 0 &&
+      section(
+        "Experiments",
+        "",
+        experiments.items.map(experimentCard),
+        more("experiments", experiments),
+      ),
     section(
       "Routes",
       all > 0 ? note : "",

@@ -3,6 +3,7 @@
 import { linkToSearch } from "./address.js";
 import { chart, swatch } from "./chart.js";
 import { html } from "./dom.js";
+import { experimentCard } from "./experiment.js";
 import { count, duration, percent, plural, rate } from "./format.js";
 import {
   badge,
@@ -35,7 +36,7 @@ export function route({ view, now, ages }, name, back) {
   if (!view) {
     return [title, empty("There is no such route", "It will show here if it is added.")];
   }
-  const { problems, rollouts, rules, variants, backends } = view;
+  const { problems, rollouts, experiments, rules, variants, backends } = view;
   const stories = rollouts.items.map((each) => [rolloutCard(each, now), decisions(each)]);
   return [
     title,
@@ -48,9 +49,11 @@ export function route({ view, now, ages }, name, back) {
       ),
     rollouts.total > 0 &&
       section("Rollout", "", html("div", { class: "cards" }, stories), leftOut(rollouts)),
+    experiments.total > 0 &&
+      section("Experiments", "", experiments.items.map(experimentCard), leftOut(experiments)),
     section(
       "Shares",
-      "Observed since the wanted shares last changed",
+      "Of requests, observed since the wanted shares last changed",
       html("div", { class: "card" }, rules.items.map(rule)),
       leftOut(rules),
     ),
@@ -74,15 +77,17 @@ function otherProblems(total) {
 }
 
 /** @param {Rule} rule */
-function rule({ matches, redirects, guards, sticky, overrides, shares: portions }) {
+function rule({ matches, redirects, guards, sticky, overrides, experiments, shares: portions }) {
   const isSplit = portions.filter(({ wanted }) => wanted > 0).length > 1;
+  const keys = sticky.join(", ") || (experiments.length === 0 && "nothing: each request is drawn");
   /** @type {[string, string[], Child?][]} */
   const all = [
     ["Matches", matches.items, leftOut(matches)],
     ["Redirects", redirects],
     ["Guards", guards],
     ["Overrides", overrides.map(({ when, to }) => `${when} → ${to}`)],
-    ["Sticky by", isSplit ? [sticky.join(", ") || "nothing: each request is drawn"] : []],
+    ["Experiments", experiments],
+    ["Sticky by", isSplit && keys ? [keys] : []],
   ];
   const facts = all
     .filter(([, lines]) => lines.length > 0)

@@ -22,7 +22,8 @@ export function shares(portions) {
 /** The headings of those lines, with the marks that stand for them in a bar. */
 export function sharesHeading() {
   const wanted = html("span", { class: "key-wanted" }, "Wanted");
-  return line("Variant", null, wanted, html("span", { class: "key-observed" }, "Observed"));
+  const attributes = { class: "key-observed", title: "A share of requests, not of users" };
+  return line("Variant", null, wanted, html("span", attributes, "Observed"));
 }
 
 /**

@@ -32,6 +32,7 @@ interface Overview {
   census: Census;
   problems: Listing<Problem>;
   rollouts: Listing<Rollout>;
+  experiments: Listing<Experiment>;
   routes: Listing<Row>;
 }
 
@@ -59,6 +60,7 @@ interface Detail {
   problems: Listing<Problem>;
   other_problems: number;
   rollouts: Listing<Rollout>;
+  experiments: Listing<Experiment>;
   rules: Listing<Rule>;
   variants: Listing<Variant>;
   backends: Listing<Backend>;
@@ -100,12 +102,63 @@ interface Seen {
   empty: number;
 }
 
+interface Experiment {
+  name: string;
+  control: string;
+  primary: string | null;
+  routes: string[];
+  since: number | null;
+  updated: number | null;
+  exact: boolean;
+  periods: number;
+  variants: Arm[];
+  sample_ratio: { ok: boolean };
+  winner: string | null;
+  verdict: string;
+}
+
+interface Arm {
+  name: string;
+  weight: number;
+  visitors: number;
+  goals: Record<string, Goal>;
+  lift: Lift | null;
+  history: Point[];
+  guardrails: {
+    error_rate: number | null;
+    p50_ms: number | null;
+    p95_ms: number | null;
+    breached: ("errors" | "latency" | "value")[];
+  };
+}
+
+interface Goal {
+  visitors: number;
+  rate: number | null;
+  lift: Lift | null;
+  value: { per_visitor: number | null; lift: Lift | null } | null;
+}
+
+interface Lift {
+  estimate: number | null;
+  low: number;
+  high: number | null;
+}
+
+interface Point {
+  at: number;
+  estimate: number;
+  low: number;
+  high: number;
+}
+
 interface Rule {
   matches: Listing<string>;
   redirects: string[];
   guards: string[];
   sticky: string[];
   overrides: { when: string; to: string }[];
+  experiments: string[];
   shares: Portion[];
 }
 
@@ -138,6 +191,6 @@ interface Backend {
 // The page's own.
 
 type Tone = "good" | "busy" | "warn" | "bad" | "calm";
-type List = "problems" | "rollouts" | "routes";
+type List = "problems" | "rollouts" | "experiments" | "routes";
 type Child = Node | string | null | false | Child[];
 type Attributes = Record<string, string | number | null | false>;

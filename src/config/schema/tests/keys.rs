@@ -46,11 +46,17 @@ pub(super) fn keys(schema: &Value) -> Vec<Key<'_>> {
 fn seed(path: &[&str]) -> Value {
     let backends = json!({ "a": { "endpoints": "a:1" }, "b": { "endpoints": "b:1" } });
     match path.iter().rfind(|step| ![ITEM, NAME].contains(step)).copied() {
-        None => json!({ "backends": backends }),
+        None => {
+            json!({ "backends": backends, "experiments": { "a": seed(&["experiments", NAME]) } })
+        }
         Some("backends") if path.len() == 2 => json!({ "endpoints": "a:1" }),
         Some("routes") if path.len() == 2 => json!({ "host": "a.test", "backend": "a" }),
         Some("certificates" | "tls") => json!({ "cert": "a", "key": "a" }),
         Some("trust") => json!({ "proxies": "::1" }),
+        Some("experiments") if path.len() == 2 => {
+            json!({ "split": { "a": 1, "b": 1 }, "goals": { "a": {} } })
+        }
+        Some("experiment") => json!({ "name": "a" }),
         Some("overrides") => json!({ "header": "a", "to": "b" }),
         Some("audience" | "ignore") => json!({ "header": "a" }),
         Some("mirror" | "rollout") => json!({ "to": "b" }),

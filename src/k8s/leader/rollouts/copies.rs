@@ -6,15 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Event;
-use kube::api::{Patch, PostParams};
+use kube::api::Patch;
 use kube::{Api, Client};
 use serde_json::json;
 use tokio::time::Instant;
 
 use crate::k8s::api::connect::patch_params;
-use crate::k8s::api::request::{send_if_present, send_racing, write_each};
+use crate::k8s::api::request::{send_if_present, write_each};
 use crate::k8s::cluster::Cluster;
-use crate::k8s::leader::events::event;
+use crate::k8s::leader::events::{self, event};
 use crate::k8s::leader::reconciler::Reconciler;
 use crate::k8s::store::rollouts::{COPY, copy_name};
 use crate::model::ObjectRef;
@@ -22,8 +22,6 @@ use crate::rollout::{State, Status};
 
 /// A change in progress alone waits this long, since whoever collects Events sees each write.
 const PROGRESS_EVERY: Duration = Duration::from_secs(10);
-/// The API server deletes an Event an hour after its last write, by default.
-const RENEW_AFTER: Duration = Duration::from_secs(1200);
 
 pub(super) struct Copies<'a> {
     client: Client,
@@ -39,7 +37,7 @@ impl<'a> Copies<'a> {
     fn is_due(&self, object: &ObjectRef, state: &State) -> bool {
         let waits = |it: &State| (it.progress.waiting.is_some(), it.progress.stuck);
         self.written.get(object).is_none_or(|(old, at)| {
-            at.elapsed() >= if old == state { RENEW_AFTER } else { PROGRESS_EVERY }
+            at.elapsed() >= if old == state { events::RENEW_AFTER } else { PROGRESS_EVERY }
                 || old.differs_from(state)
                 || waits(old) != waits(state)
         })
@@ -53,14 +51,7 @@ impl<'a> Copies<'a> {
         (event.type_, event.metadata.name) = (Some("Normal".to_owned()), Some(name.clone()));
         event.metadata.labels = Some([(COPY.to_owned(), "true".to_owned())].into());
         event.metadata.annotations = Some([(COPY.to_owned(), text)].into());
-        let (api, params) = (self.api(object), patch_params());
-        if send_if_present("patch", "events", api.patch(&name, &params, &Patch::Merge(&event)))
-            .await?
-            .is_none()
-        {
-            send_racing("create", "events", api.create(&PostParams::default(), &event)).await?;
-        }
-        Ok(())
+        events::replace(&self.api(object), &name, &event).await
     }
 
     /// Splitway may not delete Events.

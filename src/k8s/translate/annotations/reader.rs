@@ -97,7 +97,8 @@ impl<'a> Reader<'a> {
         self.parse_or_keep(name, self.annotations.get(name)?, parse)
     }
 
-    fn parse_or_keep<T, E: Into<Cause>>(
+    /// Reads a text that is remembered under `name`, or its last good value if it is broken.
+    pub(super) fn parse_or_keep<T, E: Into<Cause>>(
         &mut self,
         name: &str,
         text: &str,

@@ -12,7 +12,9 @@ use crate::k8s::objects::gateway::spec::{self, Reference};
 use crate::k8s::objects::{Fault, LastGood, Outcome, Reason, ServiceBackend, annotation_of};
 use crate::k8s::translate::Translation;
 use crate::k8s::translate::annotations::reader::Reader;
-use crate::k8s::translate::annotations::{self, guards, report_idle_overrides, rollout, splits};
+use crate::k8s::translate::annotations::{
+    self, experiments, guards, report_idle_overrides, rollout, splits,
+};
 use crate::model::{Kind, ObjectRef, Policy, Port, Protocol};
 
 /// Also returns the route's `ResolvedRefs`, and why some of its rules cannot be served.
@@ -38,7 +40,12 @@ pub(crate) fn gateway_route(
     let mut splits = splits::read(&mut reader, weights, |reader, text, strictness| {
         targets.splits(text, reader, strictness)
     });
-    let mut builder = Builder::new(&settings, &targets);
+    let joined = experiments::read(
+        &mut reader,
+        |reader, service, strictness| targets.check(service, reader, strictness),
+        |reader, join| drafted.rules.iter().any(|rule| targets.follows(rule, join, reader)),
+    );
+    let mut builder = Builder::new(&settings, &targets, joined);
     let served = || drafted.rules.iter().enumerate().filter(|(_, rule)| !rule.matches.is_empty());
     let build = |(index, rule)| builder.rule(&mut reader, rule, splits.remove(&index));
     let mut rules: Vec<_> = served().map(build).collect();
@@ -79,7 +86,7 @@ fn read_references(reader: &mut Reader, spec: &spec::Route) -> Vec<ServiceBacken
     firsts
 }
 
-/// Reads all settings but the split and the rollout, which need the rules.
+/// Reads all settings but the split, the experiment and the rollout, which need the rules.
 fn read_settings(
     reader: &mut Reader,
     spec: &spec::Route,

@@ -10,7 +10,9 @@ use super::{foreign, traefik};
 use crate::k8s::objects::{Ingress, Path};
 use crate::k8s::translate::annotations::reader::Reader;
 use crate::k8s::translate::annotations::splits::{self, have_one_service};
-use crate::k8s::translate::annotations::{self, guards, report_idle_overrides, rollout};
+use crate::k8s::translate::annotations::{
+    self, experiments, guards, report_idle_overrides, rollout,
+};
 use crate::k8s::translate::{CLOSED, nginx};
 use crate::model::{Match, Name, Release, Rule, Variant};
 
@@ -41,9 +43,19 @@ pub(super) fn build(
     let splits = splits::read(reader, weights, |reader, text, strictness| {
         splits::resolve(text, reader, &paths, strictness)
     });
+    let one_service = have_one_service(&paths);
+    let joined = experiments::read(
+        reader,
+        |reader, service, strictness| {
+            // Where paths have different ports, it is enough that the Service fits one.
+            let mut fits = backends.iter().map(|it| reader.destination(service, it, strictness));
+            fits.clone().find(Result::is_ok).or_else(|| fits.next()).transpose().map(drop)
+        },
+        |_, join| one_service || paths.iter().any(|path| builder::names_service(join, path)),
+    );
     let from_traefik = traefik::read(reader, &groups);
     let mut builder =
-        Builder::new(reader, ingress, settings, splits, unrewritten, have_one_service(&paths));
+        Builder::new(reader, ingress, settings, (splits, joined), unrewritten, one_service);
 
     groups.retain(|group| is_ours(reader, &group[0].matched));
     for group in &groups {

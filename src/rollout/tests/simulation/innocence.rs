@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::thread;
 
-use super::dice::Dice;
 use super::world::{WELL, WORLD, World, failing, hanging};
 use crate::rollout::tests::rig::{UP, release, sample};
 use crate::rollout::{Cause, Facts, Machine, Measure, Report, Stage, State};
+use crate::testing::Dice;
 
 /// How the default ramp ends, for each seed. It draws each second's counts whole, which is quick.
 fn ramps(seeds: Range<u64>) -> Vec<Stage> {

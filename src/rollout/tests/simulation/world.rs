@@ -2,12 +2,12 @@
 
 use http::{HeaderMap, Method};
 
-use super::dice::Dice;
 use super::proxy::{Proxy, Request};
 use super::runs::{Run, Runs};
 use crate::rollout::tests::rig::UP;
 use crate::rollout::{Outcome, Pods, Side, Substance};
 use crate::split::Key;
+use crate::testing::Dice;
 
 #[derive(Clone, Copy)]
 pub(super) struct Health {

@@ -7,21 +7,27 @@ use super::targets::{Targets, backends, find, weighed};
 use crate::config::RouteSettings;
 use crate::k8s::objects::{Fault, Reason};
 use crate::k8s::translate::CLOSED;
+use crate::k8s::translate::annotations::experiments::{self, Joined};
 use crate::k8s::translate::annotations::reader::{Reader, Strictness};
 use crate::k8s::translate::gateway::{Draft, Target};
-use crate::model::{Mirror, Name, Override, Policy, Release, Rule, Treatment, Variant};
+use crate::model::{Membership, Mirror, Name, Override, Policy, Release, Rule, Treatment, Variant};
 
 pub(super) struct Builder<'a> {
     settings: &'a RouteSettings,
     targets: &'a Targets<'a>,
+    joined: Joined,
     policies: Vec<Arc<Policy>>,
     pub(super) overrides_used: Vec<bool>,
 }
 
 impl<'a> Builder<'a> {
-    pub(super) fn new(settings: &'a RouteSettings, targets: &'a Targets<'a>) -> Self {
+    pub(super) fn new(
+        settings: &'a RouteSettings,
+        targets: &'a Targets<'a>,
+        joined: Joined,
+    ) -> Self {
         let overrides_used = vec![false; settings.overrides().len()];
-        Self { settings, targets, policies: Vec::new(), overrides_used }
+        Self { settings, targets, joined, policies: Vec::new(), overrides_used }
     }
 
     pub(super) fn rule(
@@ -30,6 +36,7 @@ impl<'a> Builder<'a> {
         draft: &Draft,
         split: Option<Vec<Target>>,
     ) -> Rule {
+        let (split, experiments) = self.join(reader, draft, split);
         let mut policy = if reader.is_closed { Policy::default() } else { draft.policy.clone() };
         let is_weighed = draft.targets.iter().filter(|it| it.weight > 0.0).count() > 1;
         if reader.is_closed || is_weighed && split.is_none() {
@@ -42,6 +49,7 @@ impl<'a> Builder<'a> {
         if reader.is_closed {
             rule.variants = closed(targets);
         } else {
+            rule.experiments = experiments;
             if backends(draft).next().is_some() {
                 self.add_settings(reader, draft, &mut targets, &mut rule);
             }
@@ -59,6 +67,32 @@ impl<'a> Builder<'a> {
         rule.variants.sort_by(|a, b| a.name.cmp(&b.name));
         rule.variants.shrink_to_fit();
         rule
+    }
+
+    /// The rule's split, which is that of its arms if they decide, and its memberships.
+    fn join(
+        &self,
+        reader: &mut Reader,
+        draft: &Draft,
+        split: Option<Vec<Target>>,
+    ) -> (Option<Vec<Target>>, Vec<Membership>) {
+        let deciding = self.joined.deciding().filter(|it| self.targets.follows(draft, it, reader));
+        if let Some(join) = deciding.filter(|_| split.is_some()) {
+            experiments::report_split(reader, join);
+        }
+        let mut targets = Vec::from_iter(backends(draft).map(|it| weighed(it, 0.0)));
+        // An arm that names no Service has the rule's heaviest, which is the first of equals.
+        let own = backends(draft).reduce(|own, it| if it.weight > own.weight { it } else { own });
+        let of_arm = own.filter(|_| deciding.is_some()).map(|own| {
+            |service: Option<&Name>, share| {
+                let target = service.and_then(|it| self.target(reader, draft, it));
+                let name = include(&mut targets, target.unwrap_or_else(|| weighed(own, 0.0)));
+                targets.iter_mut().filter(|it| it.name == name).for_each(|it| it.weight += share);
+                name
+            }
+        });
+        let memberships = self.joined.memberships(of_arm);
+        (deciding.map(|_| targets).or(split), memberships)
     }
 
     fn share(&mut self, policy: Policy) -> Arc<Policy> {

@@ -7,7 +7,7 @@ use crate::k8s::translate::annotations::destination::Destination;
 use crate::k8s::translate::annotations::reader::{Reader, Strictness};
 use crate::k8s::translate::annotations::splits;
 use crate::k8s::translate::gateway::{Draft, Target};
-use crate::model::{Name, Port, Treatment, Weights};
+use crate::model::{Join, Name, Port, Treatment, Weights};
 
 pub(super) struct Targets<'a> {
     rules: &'a [Draft],
@@ -81,6 +81,27 @@ impl<'a> Targets<'a> {
             service: (*first.name).into(),
             port: port.cloned().unwrap_or(Port::Number(0)),
         }
+    }
+
+    /// Fails for a Service that no rule could use.
+    pub(super) fn check(
+        &self,
+        name: &str,
+        reader: &Reader,
+        strictness: Strictness,
+    ) -> Result<(), String> {
+        let rules = self.rules.iter().filter(|rule| backends(rule).next().is_some());
+        let mut fits = rules.map(|rule| {
+            self.resolve(name, rule, reader, |base| reader.destination(name, base, strictness))
+        });
+        fits.clone().find(Result::is_ok).or_else(|| fits.next()).transpose().map(drop)
+    }
+
+    /// Whether the experiment's arms decide this rule's backend, as a split of their Services would.
+    pub(super) fn follows(&self, rule: &Draft, join: &Join, reader: &Reader) -> bool {
+        let is_named =
+            || join.backends.values().any(|it| find(&rule.targets, it, reader).is_some());
+        backends(rule).next().is_some() && (self.are_alike || is_named())
     }
 
     /// The splits by the index of their rule. A split applies to each rule one of whose backends it

@@ -6,17 +6,19 @@ use std::sync::Arc;
 use super::draft::Draft;
 use super::is_ours;
 use crate::config::RouteSettings;
-use crate::k8s::objects::{Fault, Ingress, Path, Reason};
+use crate::k8s::objects::{BackendUse, Fault, Ingress, Path, Reason};
 use crate::k8s::translate::annotations::destination::Destination;
+use crate::k8s::translate::annotations::experiments::{self, Joined};
 use crate::k8s::translate::annotations::reader::{Reader, Strictness};
 use crate::k8s::translate::annotations::splits::Splits;
 use crate::k8s::translate::nginx::Unrewritten;
 use crate::k8s::translate::{MOST_VARIANTS, annotations};
-use crate::model::{Guards, Match, Mirror, Override, PathMatch, Policy, Rule, Variant};
+use crate::model::{Guards, Join, Match, Mirror, Name, Override, PathMatch, Policy, Rule, Variant};
 
 pub(super) struct Builder {
     pub(super) settings: RouteSettings,
     splits: Splits,
+    joined: Joined,
     pub(super) policy: Arc<Policy>,
     /// Copies of the policy, made when first needed, by whether a rule is not sticky and whether it
     /// skips the rewrite.
@@ -33,7 +35,7 @@ impl Builder {
         reader: &mut Reader,
         ingress: &Ingress,
         mut settings: RouteSettings,
-        splits: Splits,
+        (splits, joined): (Splits, Joined),
         unrewritten: Unrewritten,
         one_service: bool,
     ) -> Self {
@@ -54,6 +56,7 @@ impl Builder {
             unrewritten,
             settings,
             splits,
+            joined,
             one_service,
             rules: Vec::new(),
         }
@@ -101,6 +104,7 @@ impl Builder {
         let same = |other: &&mut Rule| {
             (&other.variants, &other.overrides, &other.mirror, &other.main, &other.fallback)
                 == (&rule.variants, &rule.overrides, &rule.mirror, &rule.main, &rule.fallback)
+                && other.experiments == rule.experiments
                 && Arc::ptr_eq(&other.policy, &rule.policy)
         };
         match self.rules.iter_mut().find(same) {
@@ -117,7 +121,14 @@ impl Builder {
     ) -> Rule {
         let (path, own) = (group[0], Destination::from(group[0]));
         let ours = self.splits.get(&path.matched);
-        let declared = ours.or_else(|| from_traefik.get(&path.matched)).cloned();
+        let mut declared = ours.or_else(|| from_traefik.get(&path.matched)).cloned();
+        let deciding =
+            self.joined.deciding().filter(|it| self.one_service || names_service(it, path));
+        if let Some(join) = deciding
+            && declared.replace(Vec::new()).is_some()
+        {
+            experiments::report_split(reader, join);
+        }
         if declared.is_none() && group.iter().any(|other| *other != path) {
             let why = format!("{} is listed twice: the first entry is served", path.matched);
             reader.report(Fault::new(Reason::Conflict, why));
@@ -126,9 +137,15 @@ impl Builder {
         let mut draft = Draft {
             split: declared.unwrap_or_else(|| vec![(own.clone(), 100.0)]),
             overrides: Vec::new(),
-            foreign: has_weights && ours.is_none(),
+            foreign: has_weights && ours.is_none() && deciding.is_none(),
             own,
         };
+        let of_arm = |service: Option<&Name>, share| {
+            let locate =
+                |it: &Name| reader.destination(it, &path.backend, Strictness::Lenient).ok();
+            draft.variant(&service.and_then(locate).unwrap_or_else(|| path.into()), share)
+        };
+        let experiments = self.joined.memberships(deciding.map(|_| of_arm));
         for (to, _) in draft.split.iter().filter(|(_, weight)| *weight > 0.0) {
             reader.require(to);
         }
@@ -183,9 +200,17 @@ impl Builder {
             policy,
             main: Some(draft.own.variant),
             fallback,
+            experiments,
             ..Rule::default()
         }
     }
+}
+
+/// Whether an arm is served by the path's own Service.
+pub(super) fn names_service(join: &Join, path: &Path) -> bool {
+    let is_own =
+        |it: &Name| BackendUse::split_name(it).0.eq_ignore_ascii_case(&path.backend.service);
+    join.backends.values().any(is_own)
 }
 
 /// A closed route keeps only its guard of client certificates, which may cover the whole host.

@@ -9,9 +9,9 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use super::kinds::{Extra, Kind};
 use crate::model::Percent;
 use crate::rollout::tests::rig::UP;
-use crate::rollout::tests::simulation::dice::Dice;
 use crate::rollout::tests::simulation::proxy::{Proxy, Request};
 use crate::rollout::{Outcome, Side, Stage, Substance};
+use crate::testing::Dice;
 
 /// Here this status stands for a redirect to the page for signing in.
 pub(super) const SIGN_IN: u16 = 303;

@@ -1,0 +1,7 @@
+mod arithmetic;
+mod counting;
+mod format;
+mod rig;
+mod simulation;
+mod storing;
+mod verdicts;
