@@ -77,4 +77,5 @@ CASES = {
     "rollout": Case(
         "A sticky rollout among 5,000 routes", Job(sticky=True, rollout=True, routes=5000)
     ),
+    "experiment": Case("An experiment with 10,000 visitors", Job(sticky=True, experiment=True)),
 }

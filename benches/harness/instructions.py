@@ -12,6 +12,7 @@ from harness import (
     arguments,
     backends,
     checks,
+    experiment,
     machine,
     programs,
     report,
@@ -108,10 +109,12 @@ def _count(
         *("valgrind", "--tool=callgrind", "--instr-atstart=no", "--collect-systime=yes"),
         f"--callgrind-out-file={directory / 'profile'}",
     )
-    cookies = visitors.cookies() if case.job.sticky else ()
-    meter = Meter(case, cores.load, behind, cookies)
     with Scope() as scope:
         proxy = splitway.start(scope, cores.proxy, behind, case.job, binary=binary, under=callgrind)
+        cookies = visitors.cookies() if case.job.sticky else ()
+        if case.job.experiment:
+            cookies = experiment.cookies(proxy)
+        meter = Meter(case, cores.load, behind, cookies)
 
         def period(length: int, dump: int) -> Count:
             # The backends also count the requests that were under way when the load ended.
@@ -133,6 +136,8 @@ def _count(
         counts = period(SHORT_SECONDS, 2), period(SHORT_SECONDS + seconds, 3)
         if case.job.rollout:
             rollout.wait_until_judged(proxy, judged + meter.answered[proxy])
+        if case.job.experiment:
+            experiment.wait_until_counted(proxy, meter.answered[proxy])
         return counts
 
 

@@ -15,8 +15,9 @@ class Job:
     # Without it, everything goes to backend `a`.
     split: bool = True
     sticky: bool = False
-    # Splitway's split is that of a running rollout. No peer has such a thing.
+    # Splitway's split is that of a running rollout, or of an experiment. No peer has either.
     rollout: bool = False
+    experiment: bool = False
     routes: int = 1
     workers: int = 1
 

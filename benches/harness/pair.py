@@ -6,7 +6,7 @@ one core and are loaded at the same time: whatever slows one slows the other, an
 
 from dataclasses import dataclass
 
-from harness import checks, hello, rollout, usage
+from harness import checks, experiment, hello, rollout, usage
 from harness.backends import Backends
 from harness.cases import Case
 from harness.contenders import Contender
@@ -43,6 +43,9 @@ class Bench:
             proxy = contender.start(scope, self.cores.proxy, self.backends, job)
             reference = self.reference.start(scope, self.cores.proxy, self.backends, reference_job)
             cookies = contender.cookies(proxy) if job.sticky else ()
+            is_counting = job.experiment and proxy.admin is not None
+            if is_counting:
+                cookies = experiment.cookies(proxy)
             checks.does_job(reference, reference_job, cookies)
             share = checks.does_job(proxy, job, cookies)
             missing = checks.missing_headers(proxy, job)
@@ -60,4 +63,7 @@ class Bench:
             if before is not None:
                 after = rollout.wait_until_judged(proxy, before + meter.answered[proxy])
                 notes.append(f"progressing; evidence from {before:,} to {after:,} requests")
+            if is_counting:
+                counted = experiment.wait_until_counted(proxy, meter.answered[proxy])
+                notes.append(f"every visitor and {counted:,} requests were counted")
             return Measurement(cost, peak, share, missing, notes)

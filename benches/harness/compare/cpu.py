@@ -51,9 +51,9 @@ def compare(bench: Bench, lineup: Lineup, case_name: str) -> Line:
 
 def _rivals(case: Case, lineup: Lineup, line: Line) -> Iterator[tuple[str, Contender, Job, float]]:
     """Whom else Splitway is measured beside, with which job, and the ratio that it aims for."""
-    if case.job.rollout:
+    if case.job.rollout or case.job.experiment:
         ours = lineup.contenders[SPLITWAY]
-        yield "itself with one plain route", ours, Job(split=False), verdicts.MAX_ROLLOUT_RATIO
+        yield "itself with one plain route", ours, Job(split=False), verdicts.MAX_RATIO_TO_PLAIN
     # nginx's own cost moves with its neighbour, so two ratios over it can misrank a close pair.
     for name, ratio in line.ratios.items():
         if name in PEERS and name != CONTROL and ratio.median < 1:

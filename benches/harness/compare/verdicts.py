@@ -5,7 +5,8 @@ from harness.compare.lineup import Line, Lineup
 from harness.contenders import CONTROL, PEERS, SPLITWAY
 
 MAX_PLAIN_RATIO = 0.95
-MAX_ROLLOUT_RATIO = 1.08
+# Of a request in a rollout or in an experiment.
+MAX_RATIO_TO_PLAIN = 1.08
 MAX_RESIDENT_MB = 20
 MAX_CONTROL_ERROR = 0.03
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness import certificate, rollout
+from harness import certificate, experiment, rollout
 from harness.backends import WEIGHTS, Backends
 from harness.client import HOST, PREFIX, Server, wait_until_ready
 from harness.job import PLAIN, Job
@@ -17,6 +17,11 @@ RANDOM_SPLIT = STICKY_SPLIT + '\nsticky = "none"'
 ONE_BACKEND = 'backend = "a"'
 # Its first step outlasts any run, and is judged all the while.
 ROLLOUT = f'{ONE_BACKEND}\nrollout = {{ to = "b", steps = [{WEIGHTS["b"]}, 50], min_step = "1d" }}'
+EXPERIMENT = f"""experiment = {{ name = "{experiment.NAME}", backends = {{ a = "a", b = "b" }} }}
+
+[experiments.{experiment.NAME}]
+{STICKY_SPLIT}
+goals.order = {{ method = "POST", path = "/orders" }}"""
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,8 @@ def start(
 def _route(job: Job) -> str:
     if job.rollout:
         return ROLLOUT
+    if job.experiment:
+        return EXPERIMENT
     if job.split:
         return STICKY_SPLIT if job.sticky else RANDOM_SPLIT
     return ONE_BACKEND
