@@ -46,7 +46,7 @@ function standing({ winner, sample_ratio, variants }) {
  */
 function goalTable(arms, name) {
   const rates = arms.map((arm, index) => {
-    const { visitors, rate, lift } = arm.goals[name];
+    const { visitors = 0, rate = null, lift = null } = arm.goals[name] ?? {};
     const cells = [
       number("Visitors", count(arm.visitors)),
       number("Converted", count(visitors)),
@@ -55,7 +55,7 @@ function goalTable(arms, name) {
     return row(arm, index, cells, liftCell(lift));
   });
   const values = arms.flatMap((arm, index) => {
-    const { value } = arm.goals[name];
+    const value = arm.goals[name]?.value;
     if (!value) return [];
     return [
       row(arm, index, number("Per visitor", amount(value.per_visitor)), liftCell(value.lift)),

@@ -14,7 +14,7 @@ export function liftChart({ variants, primary, control, updated }) {
   if (times.length === 0) return null;
   const [start, end] = [Math.min(...times), Math.max(...times)];
   const levels = scale(series);
-  const [top, bottom] = [levels[0], levels[levels.length - 1]];
+  const [top, bottom] = [Math.max(...levels), Math.min(...levels)];
   /** @param {number} at */
   const x = (at) => (end > start ? (SIZE * (at - start)) / (end - start) : SIZE);
   // The first intervals are far wider than the last, and are cut off at the edge.
@@ -29,7 +29,7 @@ export function liftChart({ variants, primary, control, updated }) {
         (point) => `${x(point.at).toFixed(2)} ${y(point[key]).toFixed(2)}`,
       );
       // A single point is drawn across the whole width.
-      return end > start ? corners : [corners[0].replace(String(SIZE), "0"), corners[0]];
+      return end > start ? corners : [...points.map((point) => `0 ${y(point[key])}`), ...corners];
     };
     const band = `M${[...along("high"), ...along("low").reverse()].join("L")}z`;
     return [
@@ -85,6 +85,6 @@ function scale(series) {
   const highest = Math.max(0.01, ...later.map(({ high }) => high));
   const lowest = Math.min(0, ...later.map(({ low }) => low));
   const step = roundUp((highest - lowest) / 4);
-  const [above, below] = [highest, -lowest].map((reach) => Math.ceil(reach / step));
+  const [above, below] = [Math.ceil(highest / step), Math.ceil(-lowest / step)];
   return Array.from({ length: above + below + 1 }, (_, index) => (above - index) * step);
 }
