@@ -9,6 +9,7 @@ mod batch;
 mod counts;
 mod format;
 mod history;
+mod period;
 mod run;
 mod sample;
 mod statistics;

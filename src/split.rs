@@ -177,9 +177,9 @@ impl Splitter {
         self.assigner.live() > 1 && self.control.is_none()
     }
 
-    /// The name of the cookie that keeps users on their variants, if the proxy issues one for that.
+    /// The name of the cookie that keeps users on their variants, if the rule itself issues one for that.
     pub(crate) fn issued_cookie(&self) -> Option<&str> {
-        self.sticky.issued_cookie().filter(|_| self.draws())
+        self.sticky.issued_cookie().filter(|_| self.draws() && self.control.is_none())
     }
 
     /// Whether a request could ever go to another variant than its own.
@@ -269,8 +269,11 @@ impl Splitter {
                 return (self.assigner.key(&value), Why::Sticky(index));
             }
         }
-        if self.sticky.issued_cookie().is_some() {
-            let id = preset.and_then(|it| it.id).unwrap_or_else(RandomId::random);
+        // Where an arm decides, only its experiment gives out ids: it may be waiting for consent.
+        let new_id = || {
+            preset.and_then(|it| it.id).or_else(|| self.control.is_none().then(RandomId::random))
+        };
+        if let Some(id) = self.sticky.issued_cookie().and_then(|_| new_id()) {
             (self.assigner.key(id.as_bytes()), Why::NewVisitor(id))
         } else if self.draws() {
             (Key::random(), Why::Random)

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 pub(crate) use self::keeper::{Keeper, Store};
 use super::Control;
-use crate::experiment::{self, Micros, Tracker};
+use crate::experiment::{self, Micros, Status, Tracker};
 use crate::model::{self, Experiment, Host, Name, Subject, did_you_mean};
 use crate::table::Hosted;
 
@@ -187,11 +187,17 @@ impl Control {
     /// Works out again the results of those that `has_changed`, and of any that are not shown yet.
     pub(super) fn show_experiments(&mut self, has_changed: impl Fn(&Name) -> bool) {
         let (old, now) = (self.live.experiments.load_full(), Instant::now());
+        let problems = self.live.problems.load_full();
         let shown = self.experiments.entries.iter_mut().filter(|(_, it)| it.shown_from <= now);
         let statuses = shown.filter_map(|(name, entry)| {
             let routes = entry.routes()?;
             let kept = old.get(name).filter(|_| !has_changed(name)).cloned();
-            Some((name.clone(), kept.unwrap_or_else(|| Arc::new(entry.tracker.status(routes)))))
+            let status = kept.unwrap_or_else(|| {
+                let problem =
+                    problems.get(&Subject::Experiment(name.clone())).map(|it| it.1.clone());
+                Arc::new(Status { problem, ..entry.tracker.status(routes) })
+            });
+            Some((name.clone(), status))
         });
         self.live.experiments.store(Arc::new(statuses.collect()));
     }

@@ -3,8 +3,12 @@
 //! Pooling the periods' counts would invent winners, since an arm would get the credit for the good
 //! days on which its weight happened to be high. So each cell is weighted as if every period had
 //! divided its visitors evenly.
+//!
+//! A visitor counts in each period in which they come. Whether they come again may depend on their
+//! earlier arm, so a period's returning visitors are divided by its shares, and not as they fell.
 
-use super::counts::{Cell, Counts, Period, Tally};
+use super::counts::Counts;
+use super::period::{Cell, Period, Tally};
 use super::statistics::{self, Mean};
 use super::status::Lift;
 use super::traffic::Traffic;
@@ -40,6 +44,10 @@ pub(super) struct Weighted<'a>(Vec<Part<'a>>);
 struct Part<'a> {
     cell: &'a Cell,
     weight: f64,
+    /// A bit for the slot of each goal that the period had.
+    goals: u8,
+    /// The arm's share of the period's returning visitors.
+    returning: f64,
     /// The share of the period's converters who are taken to be among its new visitors.
     overlap: f64,
     /// How many of the period's unsure visitors the arm would have had by its share alone.
@@ -47,7 +55,11 @@ struct Part<'a> {
 }
 
 /// The sums from which a mean and its variance follow.
+#[derive(Default)]
 struct Sums {
+    /// The new visitors, who fell into the arm by chance.
+    new: Tally,
+    /// Those and the returning ones.
     visitors: Tally,
     measure: Tally,
     products: f64,
@@ -56,9 +68,8 @@ struct Sums {
 impl<'a> Weighted<'a> {
     /// `rivals` are the arms that it is shown beside, itself included.
     pub(super) fn new(counts: &'a Counts, arm: &str, rivals: &[&str]) -> Self {
-        let (mut parts, mut so_far) = (Vec::new(), 0.0);
+        let mut parts = Vec::new();
         for period in &counts.periods {
-            so_far += period.visitors();
             let live = rivals.iter().filter_map(|it| period.cell(it)).filter(|it| it.share > 0.0);
             let own = period.cell(arm).filter(|it| it.share > 0.0 && live.clone().count() > 1);
             let Some(cell) = own else { continue };
@@ -67,7 +78,9 @@ impl<'a> Weighted<'a> {
                 cell,
                 // Mantel and Haenszel's weights: a period counts for as much as it can tell.
                 weight: 1.0 / (sum(|it| 1.0 / it.share) * cell.share),
-                overlap: period.visitors() / so_far.max(1.0),
+                goals: period.goals,
+                returning: sum(|it| it.returning) * cell.share / sum(|it| it.share),
+                overlap: period.visitors() / (period.visitors() + period.returning()).max(1.0),
                 expected_unsure: sum(|it| it.unsure) * cell.share / sum(|it| it.share),
             });
         }
@@ -76,15 +89,33 @@ impl<'a> Weighted<'a> {
 
     /// For an arm that has never had a rival.
     pub(super) fn alone(total: &'a Cell) -> Self {
-        Self(vec![Part { cell: total, weight: 1.0, overlap: 1.0, expected_unsure: total.unsure }])
+        let (goals, returning, expected_unsure) = (u8::MAX, total.moved, total.unsure);
+        Self(vec![Part {
+            cell: total,
+            weight: 1.0,
+            goals,
+            returning,
+            overlap: 1.0,
+            expected_unsure,
+        }])
     }
 
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub(super) fn visitors(&self) -> f64 {
-        self.0.iter().map(|part| part.cell.visitors.sum).sum()
+    /// Those of the periods in which this was measured.
+    fn parts(&self, measure: Measure) -> impl Iterator<Item = &Part<'a>> {
+        self.0.iter().filter(move |part| match measure {
+            Measure::Conversion(slot) | Measure::Value(slot) => {
+                slot < 8 && part.goals >> slot & 1 == 1
+            }
+            Measure::Errors => true,
+        })
+    }
+
+    fn visitors(&self, measure: Measure) -> f64 {
+        self.parts(measure).map(|part| part.cell.visitors.sum + part.returning).sum()
     }
 
     pub(super) fn rate(&self, measure: Measure) -> Option<f64> {
@@ -111,10 +142,11 @@ impl<'a> Weighted<'a> {
     }
 
     fn sums(&self, measure: Measure) -> Sums {
-        let mut sums =
-            Sums { visitors: Tally::default(), measure: Tally::default(), products: 0.0 };
-        for Part { cell, weight, overlap, .. } in &self.0 {
+        let mut sums = Sums::default();
+        for Part { cell, weight, returning, overlap, .. } in self.parts(measure) {
+            sums.new.add(cell.visitors, *weight);
             sums.visitors.add(cell.visitors, *weight);
+            sums.visitors.add(Tally { sum: *returning, squares: *returning }, *weight);
             sums.measure.add(measure.of(cell), *weight);
             sums.products += weight * weight * overlap * measure.of(cell).sum;
         }
@@ -124,17 +156,17 @@ impl<'a> Weighted<'a> {
     /// `by_shares` replaces the count of unsure visitors, which an arm may have changed by bringing
     /// more of them back, with what the shares alone would give.
     fn mean(&self, measure: Measure, least_variation: f64, by_shares: bool) -> Mean {
-        let Sums { visitors, measure, products } = self.sums(measure);
+        let Sums { new, visitors, measure: total, products } = self.sums(measure);
         let sum = |term: fn(&Part) -> f64| match by_shares {
-            true => self.0.iter().map(|part| part.weight * term(part)).sum(),
+            true => self.parts(measure).map(|part| part.weight * term(part)).sum(),
             false => 0.0,
         };
         let (unsure, expected) = (sum(|it| it.cell.unsure), sum(|it| it.expected_unsure));
-        let (count, counted_share) =
-            (visitors.sum - unsure + expected, 1.0 - unsure / visitors.sum);
-        let value = measure.sum / count;
-        let variation = measure.squares
-            - counted_share * (2.0 * value * products - value * value * visitors.squares);
+        let count = visitors.sum - unsure + expected;
+        let (value, counted_share) =
+            (total.sum / count, 1.0 - unsure / new.sum.max(f64::MIN_POSITIVE));
+        let variation =
+            total.squares - counted_share * (2.0 * value * products - value * value * new.squares);
         Mean { value, variance: variation.max(least_variation) / count.powi(2) }
     }
 }
@@ -153,8 +185,8 @@ impl<'a> Comparison<'a> {
         Self { control, arm, alpha }
     }
 
-    pub(super) fn visitors(&self) -> f64 {
-        self.control.visitors() + self.arm.visitors()
+    pub(super) fn visitors(&self, measure: Measure) -> f64 {
+        self.control.visitors(measure) + self.arm.visitors(measure)
     }
 
     /// `None` until there are enough conversions.
@@ -175,7 +207,7 @@ impl<'a> Comparison<'a> {
         let [counted, by_shares] = [false, true].map(|by_shares| {
             let control = self.control.mean(measure, least[0], by_shares);
             let arm = self.arm.mean(measure, least[1], by_shares);
-            statistics::lift(control, arm, statistics::width(self.visitors(), self.alpha))
+            statistics::lift(control, arm, statistics::width(self.visitors(measure), self.alpha))
         });
         let high = counted.high.zip(by_shares.high).map(|(one, other)| one.max(other));
         Some(Lift { low: counted.low.min(by_shares.low), high, ..counted })
@@ -185,7 +217,7 @@ impl<'a> Comparison<'a> {
     pub(super) fn visitors_to_show(&self, measure: Measure, size: f64) -> Option<f64> {
         let [control, arm] = [&self.control, &self.arm].map(|it| it.mean(measure, 0.0, false));
         let error = (control.variance + arm.variance).sqrt() / control.value.max(arm.value / 2.0);
-        let needed = statistics::visitors_to_show(size, error, self.visitors(), self.alpha);
+        let needed = statistics::visitors_to_show(size, error, self.visitors(measure), self.alpha);
         Some(needed).filter(|needed| needed.is_finite() && *needed > 0.0)
     }
 }
@@ -193,7 +225,7 @@ impl<'a> Comparison<'a> {
 /// The chance of visitors dividing this unevenly among the arms, at any look.
 pub(super) fn sample_ratio_p_value(counts: &Counts) -> f64 {
     let evidence = |period: &Period| {
-        let cells = period.0.iter().filter(|cell| cell.share > 0.0);
+        let cells = period.cells.iter().filter(|cell| cell.share > 0.0);
         // A sketch's count varies as much as that of fewer visitors would.
         let squares: f64 = cells.clone().map(|cell| cell.visitors.squares).sum();
         let scale = period.visitors() / squares.max(1.0);

@@ -3,14 +3,18 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
+
 use super::Micros;
 use super::traffic::Traffic;
 
 /// This bounds a worker's memory while the control thread is stalled.
 const MOST_EVENTS: usize = 200_000;
-/// Of one visitor's requests in a batch, this many are timed. One busy client would otherwise set
-/// the latency of a whole arm.
-const MOST_TIMED: u8 = 2;
+/// A worker remembers this many of its latest visitors.
+const MOST_FAMILIAR: usize = 28_000;
+/// Of a visitor's requests, this many are timed while the worker remembers them. One busy client
+/// would otherwise set the latency of a whole arm.
+const MOST_TIMED: u8 = 16;
 
 #[derive(Debug, Default)]
 pub(crate) struct Batch {
@@ -19,6 +23,23 @@ pub(crate) struct Batch {
     pub(super) conversions: Vec<Conversion>,
     /// By the index of the arm.
     pub(super) traffic: Vec<Traffic>,
+    /// It stays with the worker, for the batches that follow.
+    pub(super) familiar: Familiar,
+}
+
+/// The visitors who are in an earlier batch, so that most requests need no exposure. Each has the
+/// number of their requests that were timed.
+#[derive(Debug)]
+pub(super) struct Familiar {
+    timed: FxHashMap<u64, u8>,
+    /// Keeps a client from choosing keys that collide in the map.
+    secret: u64,
+}
+
+impl Default for Familiar {
+    fn default() -> Self {
+        Self { timed: FxHashMap::default(), secret: rand::random() }
+    }
 }
 
 #[derive(Debug)]
@@ -30,7 +51,6 @@ pub(super) struct Exposure {
     /// The client has the arm's cookie, and so has been here before.
     pub(super) has_returned: bool,
     pub(super) identity: Option<Box<Identity>>,
-    timed: u8,
 }
 
 /// A visitor as the exposure log names them. It is never stored with the counts.
@@ -69,33 +89,42 @@ pub(crate) struct Seen {
     pub(crate) is_sure: bool,
     pub(crate) has_returned: bool,
     pub(crate) has_failed: bool,
-    /// Until the head of the answer, or until the client left.
-    pub(crate) took: Duration,
 }
 
 impl Batch {
-    /// `first` is called for a visitor's first request only, and says when that began.
+    /// `took` gives the time until the head of the answer, or until the client left. `first` says when
+    /// the request began and whose it is. Each is called only if that is needed.
+    #[inline]
     pub(crate) fn expose(
         &mut self,
         seen: &Seen,
+        took: impl FnOnce() -> Duration,
         first: impl FnOnce() -> (Micros, Option<Box<Identity>>),
     ) {
         if self.len() >= MOST_EVENTS {
             return;
         }
-        let Seen { arm, is_sure, has_returned, has_failed, .. } = *seen;
-        let exposure = self.exposures.entry(seen.visitor).or_insert_with(|| {
-            let ((at, identity), arm) = (first(), arm as u8);
-            Exposure { at, arm, is_sure, has_returned, identity, met_error: false, timed: 0 }
-        });
-        exposure.met_error |= has_failed;
+        let Seen { visitor, arm, is_sure, has_returned, has_failed } = *seen;
+        let (Familiar { timed, secret }, mut forgotten) = (&mut self.familiar, 0);
+        let timed = match timed.len() < MOST_FAMILIAR {
+            true => timed.entry(visitor ^ *secret).or_default(),
+            false => timed.get_mut(&(visitor ^ *secret)).unwrap_or(&mut forgotten),
+        };
+        // A batch's first exposure also dates its traffic.
+        if *timed == 0 || has_failed || self.exposures.is_empty() {
+            let exposure = self.exposures.entry(visitor).or_insert_with(|| {
+                let ((at, identity), arm) = (first(), arm as u8);
+                Exposure { at, arm, is_sure, has_returned, identity, met_error: false }
+            });
+            exposure.met_error |= has_failed;
+        }
         if self.traffic.len() <= arm {
             self.traffic.resize_with(arm + 1, Traffic::default);
         }
         self.traffic[arm].count(has_failed);
-        if exposure.timed < MOST_TIMED {
-            exposure.timed += 1;
-            self.traffic[arm].time(seen.took);
+        if *timed < MOST_TIMED {
+            *timed += 1;
+            self.traffic[arm].time(took());
         }
     }
 

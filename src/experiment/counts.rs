@@ -12,9 +12,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::Micros;
 use super::batch::{Batch, Conversion, Proof};
 use super::history::History;
-use super::traffic::Traffic;
-use super::visitors::{Reached, Visitors};
-use crate::model::{Arm, Experiment, Label};
+use super::period::{Cell, Period};
+use super::visitors::{ARM_SLOTS, Place, Reached, Visitors};
+use crate::model::{Arm, Experiment, Goal, Label};
 
 pub(super) const MOST_PERIODS: usize = 24;
 
@@ -30,54 +30,14 @@ pub(crate) struct Counts {
     pub(super) span: Option<(Micros, Micros)>,
     /// For each of the last processes to write, the serial of its last batch that is in here.
     pub(super) writers: Vec<(u64, u64)>,
-    /// The goal that has each slot.
-    pub(super) goals: Vec<Label>,
+    /// The goal that has each slot, by [`identity`].
+    pub(super) goals: Vec<u64>,
+    /// The arm that has each slot, by the hash of its name.
+    pub(super) arms: Vec<u64>,
     /// In the order in which they began.
     pub(super) periods: Vec<Period>,
     pub(super) visitors: Visitors,
     pub(super) history: History,
-}
-
-/// All the time during which the arms had the same shares.
-#[derive(Clone, Deserialize, Serialize)]
-pub(super) struct Period(pub(super) Vec<Cell>);
-
-/// One arm in one period.
-#[derive(Clone, Deserialize, Serialize)]
-pub(super) struct Cell {
-    pub(super) arm: Label,
-    pub(super) share: f64,
-    pub(super) visitors: Tally,
-    /// Those of the visitors who count only because they came back.
-    pub(super) unsure: f64,
-    pub(super) with_errors: Tally,
-    /// By slot.
-    pub(super) goals: Vec<GoalTallies>,
-    pub(super) traffic: Traffic,
-}
-
-#[derive(Clone, Copy, Default, Deserialize, Serialize)]
-pub(super) struct GoalTallies {
-    pub(super) visitors: Tally,
-    pub(super) value: Tally,
-}
-
-/// A sum over visitors, and the sum of their squares.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
-pub(super) struct Tally {
-    pub(super) sum: f64,
-    pub(super) squares: f64,
-}
-
-impl Tally {
-    fn count(&mut self, weight: f64) {
-        self.add(Self { sum: weight, squares: weight * weight }, 1.0);
-    }
-
-    pub(super) fn add(&mut self, other: Self, scale: f64) {
-        self.sum += other.sum * scale;
-        self.squares += other.squares * scale * scale;
-    }
 }
 
 impl Counts {
@@ -115,22 +75,24 @@ impl Counts {
         let (earliest, latest) = self.span.unwrap_or((first, last));
         self.span = Some((earliest.min(first), latest.max(last)));
 
-        let slots = Vec::from_iter(experiment.goals.iter().map(|it| self.slot(&it.0, experiment)));
-        let (period, mut news) = (self.period(&experiment.arms), Vec::new());
+        let (slots, arms) = (self.goal_slots(experiment), self.arm_slots(experiment));
+        let goals = slots.iter().fold(0, |bits, slot| bits | 1 << slot);
+        let (period, mut news) = (self.period(&experiment.arms, goals), Vec::new());
         let Self { periods, visitors, reset_at, .. } = self;
-        let cells = &mut periods[period].0;
-        let places = Vec::from_iter(experiment.arms.iter().map(|arm| {
-            let place = cells.iter().position(|cell| cell.arm == arm.name).unwrap_or_default();
-            (place, xxh3_64(arm.name.as_bytes()))
+        let Period { tag, cells, .. } = &mut periods[period];
+        let places = Vec::from_iter(zip(&experiment.arms, arms).map(|(arm, slot)| {
+            let index = cells.iter().position(|cell| cell.arm == arm.name).unwrap_or_default();
+            (index, Place { arm: slot, period: *tag })
         }));
-        zip(&places, &batch.traffic).for_each(|((place, _), it)| cells[*place].traffic.add(it));
+        zip(&places, &batch.traffic).for_each(|((index, _), it)| cells[*index].traffic.add(it));
 
         for (&visitor, exposure) in batch.exposures.iter().filter(|(_, it)| it.at >= *reset_at) {
-            let (place, arm) = places[usize::from(exposure.arm)];
-            let visited = visitors.visit(visitor, arm, exposure.at, exposure.met_error);
-            let cell = &mut cells[place];
+            let (index, place) = places[usize::from(exposure.arm)];
+            let visited = visitors.visit(visitor, place, exposure.at, exposure.met_error);
+            let cell = &mut cells[index];
             cell.visitors.count(visited.visitors);
             cell.unsure += if exposure.is_sure { 0.0 } else { visited.visitors };
+            cell.welcome(visited.again);
             cell.with_errors.count(visited.with_errors);
             visited.reached.into_iter().for_each(|it| cell.convert(visitors, it, Proof::None));
             let seems_new = !(exposure.is_sure && exposure.has_returned);
@@ -140,118 +102,103 @@ impl Counts {
         }
         for conversion in batch.conversions.iter().filter(|it| it.at >= *reset_at) {
             let Conversion { visitor, at, value, proof, .. } = *conversion;
-            let (place, arm) = places[usize::from(conversion.arm)];
+            let (index, place) = places[usize::from(conversion.arm)];
             let (slot, has_cookie) = (slots[usize::from(conversion.goal)], proof == Proof::Cookie);
+            cells[index].welcome(visitors.see_again(visitor, place).unwrap_or_default());
             // The cookie may be from before a reset, and a sketch cannot tell.
             if has_cookie && !visitors.is_exact() {
-                cells[place].visitors.count(visitors.visit(visitor, arm, at, false).visitors);
+                cells[index].visitors.count(visitors.visit(visitor, place, at, false).visitors);
             }
-            cells[place].convert(visitors, Reached { visitor, at, slot, value, has_cookie }, proof);
+            cells[index].convert(visitors, Reached { visitor, at, slot, value, has_cookie }, proof);
         }
         visitors.trim(last);
         news
     }
 
-    /// A goal that is no longer declared keeps its slot until another needs it.
-    fn slot(&mut self, goal: &Label, experiment: &Experiment) -> u8 {
-        if let Some(slot) = self.goals.iter().position(|own| own == goal) {
-            return slot as u8;
-        }
-        if self.goals.len() < Experiment::MOST_GOALS {
-            self.goals.push(goal.clone());
-            return self.goals.len() as u8 - 1;
-        }
-        let is_free = |own: &Label| experiment.goals.iter().all(|(declared, _)| declared != own);
-        let slot = self.goals.iter().position(is_free).unwrap_or_default();
-        self.goals[slot] = goal.clone();
-        self.visitors.clear_goal(slot);
-        let cells = self.periods.iter_mut().flat_map(|period| &mut period.0);
-        cells.filter_map(|cell| cell.goals.get_mut(slot)).for_each(|it| *it = Default::default());
-        slot as u8
+    fn goal_slots(&mut self, experiment: &Experiment) -> Vec<u8> {
+        let Self { goals, visitors, periods, .. } = self;
+        let declared = Vec::from_iter(experiment.goals.iter().map(identity));
+        slots(goals, Experiment::MOST_GOALS, &declared, |slot| {
+            visitors.clear_goal(slot);
+            for period in &mut *periods {
+                period.goals &= !(1 << slot);
+                let tallies = period.cells.iter_mut().filter_map(|cell| cell.goals.get_mut(slot));
+                tallies.for_each(|it| *it = Default::default());
+            }
+        })
     }
 
-    /// The index of the period with these shares, which is begun if need be.
-    fn period(&mut self, arms: &[Arm]) -> usize {
-        if let Some(index) = self.periods.iter().position(|period| period.has_shares_of(arms)) {
+    fn arm_slots(&mut self, experiment: &Experiment) -> Vec<u8> {
+        let declared = Vec::from_iter(experiment.arms.iter().map(|it| xxh3_64(it.name.as_bytes())));
+        slots(&mut self.arms, ARM_SLOTS, &declared, |slot| self.visitors.clear_arm(slot))
+    }
+
+    /// The index of the period with these shares and goals, which is begun if need be.
+    fn period(&mut self, arms: &[Arm], goals: u8) -> usize {
+        let is_it = |period: &Period| period.goals == goals && period.has_shares_of(arms);
+        if let Some(index) = self.periods.iter().position(is_it) {
             return index;
         }
         if self.periods.len() >= MOST_PERIODS {
             self.fold_smallest_periods(arms);
         }
-        self.periods.push(Period(arms.iter().map(|it| Cell::new(&it.name, it.share)).collect()));
+        let tag = (0..u8::MAX).find(|tag| self.periods.iter().all(|period| period.tag != *tag));
+        let cells = arms.iter().map(|arm| Cell::new(&arm.name, arm.share)).collect();
+        self.periods.push(Period { tag: tag.unwrap_or_default(), goals, cells });
         self.periods.len() - 1
     }
 
     /// Makes one of two periods. It has no shares, so it stays in the totals and leaves the comparison.
     fn fold_smallest_periods(&mut self, arms: &[Arm]) {
-        let mut folded = Period(arms.iter().map(|arm| Cell::new(&arm.name, 0.0)).collect());
+        let mut cells = Vec::from_iter(arms.iter().map(|arm| Cell::new(&arm.name, 0.0)));
         for _ in 0..2 {
-            let size = |it: &Period| if it.compares() { it.visitors() as u64 } else { 0 };
+            let size =
+                |it: &Period| u64::from(it.compares()) * (it.visitors() + it.returning()) as u64;
             let smallest = (0..self.periods.len()).min_by_key(|at| size(&self.periods[*at]));
-            for cell in self.periods.remove(smallest.unwrap_or_default()).0 {
-                folded.0.iter_mut().filter(|it| it.arm == cell.arm).for_each(|it| it.add(&cell));
+            for cell in self.periods.remove(smallest.unwrap_or_default()).cells {
+                cells.iter_mut().filter(|it| it.arm == cell.arm).for_each(|it| it.add(&cell));
             }
         }
-        self.periods.insert(0, folded);
+        self.periods.insert(0, Period { tag: u8::MAX, goals: 0, cells });
     }
+}
+
+/// The slot of each of `declared`. What is no longer declared keeps its slot until that is needed,
+/// and is then given to `clear`.
+fn slots(
+    owners: &mut Vec<u64>,
+    most: usize,
+    declared: &[u64],
+    mut clear: impl FnMut(usize),
+) -> Vec<u8> {
+    let mut slot = |key: u64| {
+        if let Some(slot) = owners.iter().position(|owner| *owner == key) {
+            return slot;
+        }
+        if owners.len() < most {
+            owners.push(key);
+            return owners.len() - 1;
+        }
+        let slot = owners.iter().position(|owner| !declared.contains(owner)).unwrap_or_default();
+        owners[slot] = key;
+        clear(slot);
+        slot
+    };
+    declared.iter().map(|key| slot(*key) as u8).collect()
+}
+
+/// The hash of a goal's name and of the requests that reach it. A goal that is given another meaning
+/// is another goal, whose counts start then.
+pub(super) fn identity((name, Goal { path, method, when, .. }): &(Label, Goal)) -> u64 {
+    let parts = [
+        Some(name.to_string()),
+        path.as_ref().map(|path| path.text().to_owned()),
+        method.as_ref().map(ToString::to_string),
+        when.as_ref().map(ToString::to_string),
+    ];
+    xxh3_64(parts.map(Option::unwrap_or_default).join("\n").as_bytes())
 }
 
 fn salt_of(experiment: &Experiment) -> u64 {
     xxh3_64(experiment.salt.as_bytes())
-}
-
-impl Period {
-    fn has_shares_of(&self, arms: &[Arm]) -> bool {
-        let has = |arm: &Arm| self.cell(&arm.name).is_some_and(|it| it.share == arm.share);
-        self.0.len() == arms.len() && arms.iter().all(has)
-    }
-
-    pub(super) fn compares(&self) -> bool {
-        self.0.iter().filter(|cell| cell.share > 0.0).count() > 1
-    }
-
-    pub(super) fn cell(&self, arm: &str) -> Option<&Cell> {
-        self.0.iter().find(|cell| *cell.arm == *arm)
-    }
-
-    pub(super) fn visitors(&self) -> f64 {
-        self.0.iter().map(|cell| cell.visitors.sum).sum()
-    }
-}
-
-impl Cell {
-    pub(super) fn new(arm: &Label, share: f64) -> Self {
-        let (visitors, unsure, with_errors, goals, traffic) = Default::default();
-        Self { arm: arm.clone(), share, visitors, unsure, with_errors, goals, traffic }
-    }
-
-    pub(super) fn goal(&self, slot: usize) -> GoalTallies {
-        self.goals.get(slot).copied().unwrap_or_default()
-    }
-
-    fn goal_mut(&mut self, slot: usize) -> &mut GoalTallies {
-        if self.goals.len() <= slot {
-            self.goals.resize(slot + 1, GoalTallies::default());
-        }
-        &mut self.goals[slot]
-    }
-
-    fn convert(&mut self, visitors: &mut Visitors, reached: Reached, proof: Proof) {
-        let Some(converted) = visitors.convert(reached, proof) else { return };
-        let goal = self.goal_mut(reached.slot.into());
-        goal.visitors.count(converted.visitors);
-        goal.value.add(Tally { sum: converted.value, squares: converted.value_squares }, 1.0);
-    }
-
-    pub(super) fn add(&mut self, other: &Self) {
-        self.visitors.add(other.visitors, 1.0);
-        self.unsure += other.unsure;
-        self.with_errors.add(other.with_errors, 1.0);
-        self.traffic.add(&other.traffic);
-        for (slot, other) in other.goals.iter().enumerate() {
-            let own = self.goal_mut(slot);
-            own.visitors.add(other.visitors, 1.0);
-            own.value.add(other.value, 1.0);
-        }
-    }
 }

@@ -7,6 +7,7 @@
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Counts;
+use super::visitors::ARM_SLOTS;
 use crate::model::Experiment;
 
 const MAGIC: &str = "splitway-counts ";
@@ -35,6 +36,7 @@ impl Counts {
             (VERSION, body, true) => postcard::from_bytes::<Self>(body)
                 .ok()
                 .filter(|counts| counts.goals.len() <= Experiment::MOST_GOALS)
+                .filter(|counts| counts.arms.len() <= ARM_SLOTS)
                 .ok_or_else(|| unreadable("their content is malformed")),
             (VERSION, ..) => Err(unreadable("their checksum is wrong")),
             (version, ..) => Err(format!(

@@ -24,8 +24,8 @@ pub(crate) enum Assignment<'a> {
     Forced(usize, usize),
     Drawn(usize, Visitor<'a>),
     OutsideAudience,
-    /// The request has no key, and is given none.
-    Unknown,
+    /// The request has no key, and is given none. It has an arm only if the control has no weight.
+    Unknown(Option<usize>),
 }
 
 #[derive(Debug)]
@@ -47,11 +47,12 @@ impl Run {
         Self { experiment, assigner, batches: PerWorker::default() }
     }
 
-    /// `is_shared` says that other hosts see the cookie too. `new_id` gives an id to a new visitor.
+    /// `issued` is the request's value of the issued cookie. `new_id` gives an id to a new visitor.
+    #[inline]
     pub(crate) fn assign<'a>(
         &self,
         request: &RequestView<'a>,
-        is_shared: bool,
+        issued: Option<&'a [u8]>,
         new_id: impl FnOnce() -> Option<RandomId>,
     ) -> Assignment<'a> {
         let Experiment { overrides, audience, sticky, .. } = &*self.experiment;
@@ -65,17 +66,19 @@ impl Run {
             let key = match source {
                 KeySource::Field(field) => request.find(field, |value| !value.is_empty())?,
                 KeySource::Ip => request.client.to_string().into_bytes().into(),
-                KeySource::SetCookie(name) => {
-                    cookie::id(cookie::sent(request, name, is_shared)?).into()
-                }
+                KeySource::SetCookie(_) => cookie::id(issued?).into(),
             };
             Some((key, index, false))
         });
-        let issued = || {
+        let new = || {
             let source = sticky.0.iter().position(|it| matches!(it, KeySource::SetCookie(_)))?;
             Some((new_id()?.as_bytes().to_vec().into(), source, true))
         };
-        let Some((key, source, is_new)) = sent.or_else(issued) else { return Assignment::Unknown };
+        let Some((key, source, is_new)) = sent.or_else(new) else {
+            let arms = &self.experiment.arms;
+            let stand_in = arms.iter().position(|arm| arm.share > 0.0).filter(|arm| *arm > 0);
+            return Assignment::Unknown(stand_in);
+        };
         let (arm, hash) = self.draw(&key);
         Assignment::Drawn(arm, Visitor { key, source, hash, is_new })
     }
@@ -90,9 +93,19 @@ impl Run {
         lock(self.batches.get(worker))
     }
 
-    /// What each worker has noted since the last call.
-    pub(super) fn take_batches(&self) -> impl Iterator<Item = Batch> {
-        self.batches.iter().map(|batch| take(&mut *lock(batch))).filter(|it| it.len() > 0)
+    /// What each worker has noted since the last call. With `forget`, each visitor's next request is
+    /// noted as if it were their first.
+    pub(super) fn take_batches(&self, forget: bool) -> impl Iterator<Item = Batch> {
+        let batches = self.batches.iter().map(move |own| {
+            let mut own = lock(own);
+            let mut batch = take(&mut *own);
+            let familiar = take(&mut batch.familiar);
+            if !forget {
+                own.familiar = familiar;
+            }
+            batch
+        });
+        batches.filter(|batch| batch.len() > 0)
     }
 }
 
@@ -105,7 +118,8 @@ impl Assignment<'_> {
     pub(crate) fn arm(&self) -> Option<usize> {
         match self {
             Self::Forced(arm, _) | Self::Drawn(arm, _) => Some(*arm),
-            Self::OutsideAudience | Self::Unknown => None,
+            Self::Unknown(arm) => *arm,
+            Self::OutsideAudience => None,
         }
     }
 }

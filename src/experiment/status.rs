@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::analysis::{self, Comparison, Measure, Weighted};
-use super::counts::{Cell, Counts};
+use super::counts::{self, Counts};
+use super::period::Cell;
 use super::{SECOND, verdict};
 use crate::model::{Arm, Experiment, Primary};
 
@@ -34,7 +35,7 @@ pub(crate) struct Status {
     pub(crate) reset: Option<i64>,
     /// False once the counts are estimates.
     pub(crate) exact: bool,
-    /// How many different splits it has had.
+    /// How many different sets of weights and goals it has had.
     pub(crate) periods: usize,
     /// The control comes first.
     pub(crate) variants: Vec<ArmStatus>,
@@ -43,6 +44,8 @@ pub(crate) struct Status {
     /// About how many more visitors a verdict takes, if that can be said.
     pub(crate) visitors_needed: Option<u64>,
     pub(crate) verdict: String,
+    /// Why these counts are not the stored ones, if they are not.
+    pub(crate) problem: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -50,6 +53,7 @@ pub(crate) struct ArmStatus {
     pub(crate) name: String,
     /// Its share of new visitors now, from 0 to 1.
     pub(crate) weight: f64,
+    /// One whom new weights have moved counts in each arm that they have had.
     pub(crate) visitors: u64,
     pub(crate) goals: BTreeMap<String, GoalStatus>,
     /// In the primary goal.
@@ -167,6 +171,7 @@ impl Status {
             winner: None,
             visitors_needed: None,
             verdict: String::new(),
+            problem: None,
         };
         for (index, name) in names.iter().enumerate() {
             status.variants[index].history = counts.history.of(&status, name);
@@ -189,8 +194,8 @@ struct Results<'a> {
 impl Results<'_> {
     /// A goal that has no slot yet gets one that no cell has.
     fn slot(&self, goal: usize) -> usize {
-        let name = &self.experiment.goals[goal].0;
-        self.counts.goals.iter().position(|own| own == name).unwrap_or(usize::MAX)
+        let identity = counts::identity(&self.experiment.goals[goal]);
+        self.counts.goals.iter().position(|own| *own == identity).unwrap_or(usize::MAX)
     }
 
     fn primary(&self) -> Option<Measure> {
@@ -202,7 +207,7 @@ impl Results<'_> {
 
     fn arm(&self, arm: &Arm, comparison: Option<&Comparison>) -> ArmStatus {
         let mut total = Cell::new(&arm.name, arm.share);
-        let cells = || self.counts.periods.iter().flat_map(|period| &period.0);
+        let cells = || self.counts.periods.iter().flat_map(|period| &period.cells);
         cells().filter(|cell| cell.arm == arm.name).for_each(|cell| total.add(cell));
         let shown = Some(Weighted::new(self.counts, &arm.name, self.names));
         let shown = shown.filter(|it| !it.is_empty()).unwrap_or_else(|| Weighted::alone(&total));
@@ -217,7 +222,8 @@ impl Results<'_> {
             });
             let goal = GoalStatus {
                 visitors: total.goal(slot).visitors.sum.round() as u64,
-                rate: shown.rate(Measure::Conversion(slot)),
+                // An arm can have had more of the returning visitors than its share.
+                rate: shown.rate(Measure::Conversion(slot)).map(|rate| rate.min(1.0)),
                 lift: lift(Measure::Conversion(slot)),
                 value,
             };
@@ -227,7 +233,7 @@ impl Results<'_> {
         ArmStatus {
             name: arm.name.to_string(),
             weight: arm.share,
-            visitors: total.visitors.sum.round() as u64,
+            visitors: (total.visitors.sum + total.moved).round() as u64,
             goals: goals.collect(),
             lift: self.primary().and_then(lift),
             history: Vec::new(),

@@ -18,6 +18,8 @@ use crate::model::Experiment;
 /// are lost only if another process writes first.
 const MOST_UNSAVED: usize = 250_000;
 const MOST_WRITERS: usize = 128;
+/// Workers forget their visitors after this many collections, so that they keep only recent ones.
+const FORGET_EVERY: u32 = 20;
 
 pub(crate) struct Tracker {
     writer: u64,
@@ -33,6 +35,7 @@ pub(crate) struct Tracker {
     unsaved: VecDeque<Unsaved>,
     /// The serial of the last change that is stored.
     saved: u64,
+    collections: u32,
 }
 
 struct Unsaved {
@@ -56,7 +59,18 @@ impl Tracker {
         counts.follow(&experiment, 0, 0);
         let (serial, retired, reset_order, reset_at, unsaved, saved) = Default::default();
         let run = Arc::new(Run::new(experiment));
-        Self { writer, serial, run, retired, reset_order, reset_at, counts, unsaved, saved }
+        Self {
+            writer,
+            serial,
+            run,
+            retired,
+            reset_order,
+            reset_at,
+            counts,
+            unsaved,
+            saved,
+            collections: 0,
+        }
     }
 
     /// True if the workers must be given the new [`Self::run`].
@@ -74,7 +88,7 @@ impl Tracker {
     pub(crate) fn reset(&mut self, order: Micros, now: Micros) -> bool {
         let is_new = order > self.reset_order;
         if is_new {
-            self.collect();
+            self.collect_with(true);
             self.reset_order = order;
             self.follow(now);
         }
@@ -94,11 +108,16 @@ impl Tracker {
 
     /// Adds what the workers have noted. False if that was nothing.
     pub(crate) fn collect(&mut self) -> bool {
+        self.collections = (self.collections + 1) % FORGET_EVERY;
+        self.collect_with(self.collections == 0)
+    }
+
+    fn collect_with(&mut self, forget: bool) -> bool {
         // A run that nobody else holds gets nothing more, once it has been emptied.
         let is_in_use = Vec::from_iter(self.retired.iter().map(|run| Arc::strong_count(run) > 1));
         let before = self.serial;
         for run in self.retired.iter().chain([&self.run]) {
-            for batch in run.take_batches() {
+            for batch in run.take_batches(forget) {
                 self.serial += 1;
                 let news = self.counts.add(&run.experiment, &batch);
                 let (serial, experiment) = (self.serial, run.experiment.clone());
@@ -116,6 +135,9 @@ impl Tracker {
 
     /// Goes on from counts that someone else has stored.
     pub(crate) fn rebase(&mut self, stored: Counts) {
+        if stored.reset_at != self.counts.reset_at {
+            self.collect_with(true);
+        }
         self.counts = stored;
         let own = self.counts.writers.iter().find(|(writer, _)| *writer == self.writer);
         self.saved = self.saved.max(own.map_or(0, |(_, serial)| *serial));

@@ -62,7 +62,8 @@ fn decide(
         false => format!("conversion to `{goal}`"),
     };
     // An arm that has never had weight beside the control is not in the race.
-    let racing = zip(others, comparisons).filter(|(_, comparison)| comparison.visitors() > 0.0);
+    let racing =
+        zip(others, comparisons).filter(|(_, comparison)| comparison.visitors(measure) > 0.0);
     let mut racing = Vec::from_iter(racing);
     let estimate = |arm: &ArmStatus| arm.lift.map_or(-1.0, |it| it.estimate.unwrap_or(f64::MAX));
     racing.sort_by(|a, b| estimate(b.0).total_cmp(&estimate(a.0)));
@@ -93,6 +94,9 @@ fn decide(
             let sentence =
                 format!("`{}` wins: `{name}`{best} changes {subject} by {lift}", control.name);
             (Some(control.name.clone()), None, sentence)
+        }
+        (None, None) if experiment.draws() => {
+            open("No visitors yet since its arms or its goal changed".to_owned())
         }
         (None, None) => open("Nothing is compared while only one arm has weight".to_owned()),
     }
@@ -130,7 +134,7 @@ fn forecast(
     }
     // Visitors of the other arms do nothing for this comparison.
     let more = comparison.visitors_to_show(measure, size).map(|needed| {
-        let more = (needed - comparison.visitors()).max(comparison.visitors() / 20.0);
+        let more = (needed - comparison.visitors(measure)).max(comparison.visitors(measure) / 20.0);
         roughly(more / (arm.weight + control.weight))
     });
     let outlook = more.map_or(String::new(), |more| {

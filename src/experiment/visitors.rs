@@ -29,13 +29,16 @@ const MOST_RECENT: usize = 4096;
 const MOST_EARLY: usize = 1024;
 
 const SLOTS: usize = Experiment::MOST_GOALS;
-/// A record has a bit for each goal's slot, then this one, and then seven bits of the arm's hash.
-const MET_ERROR: u16 = 1 << SLOTS;
+/// A record has a bit for each goal's slot, then this one, then a bit for each arm's slot, and then
+/// the tag of the period in which the visitor was last seen.
+const MET_ERROR: u32 = 1 << SLOTS;
 const ARM_SHIFT: usize = SLOTS + 1;
+pub(super) const ARM_SLOTS: usize = 8;
+const PERIOD_SHIFT: usize = ARM_SHIFT + ARM_SLOTS;
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub(super) struct Visitors {
-    sample: Sample<u16>,
+    sample: Sample<u32>,
     /// `None` while the sample has everyone.
     sketch: Option<Sketch>,
     goals: [Converters; SLOTS],
@@ -61,9 +64,26 @@ pub(super) struct Reached {
     pub(super) has_cookie: bool,
 }
 
+/// The slot of an arm, and the tag of a period.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub(super) arm: u8,
+    pub(super) period: u8,
+}
+
+/// What it adds to the counts that a known visitor is seen again.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Again {
+    /// They were last seen in another period.
+    pub(super) returning: f64,
+    /// They have not had this arm before.
+    pub(super) moved: f64,
+}
+
 /// What a visit adds to the counts.
 pub(super) struct Visited {
     pub(super) visitors: f64,
+    pub(super) again: Again,
     pub(super) with_errors: f64,
     /// Whether the visitor is new to this arm. `None` if they have no record that could tell.
     pub(super) is_news: Option<bool>,
@@ -84,26 +104,35 @@ impl Visitors {
         self.sketch.is_none()
     }
 
-    pub(super) fn visit(&mut self, visitor: u64, arm: u64, at: Micros, met_error: bool) -> Visited {
+    pub(super) fn visit(
+        &mut self,
+        visitor: u64,
+        place: Place,
+        at: Micros,
+        met_error: bool,
+    ) -> Visited {
         let sketched = self.sketch.as_mut().map(|sketch| sketch.insert(visitor));
-        let (visitors, reached) = (sketched.unwrap_or(0.0), Vec::new());
-        let mut visited = Visited { visitors, with_errors: 0.0, is_news: None, reached };
+        let (again, with_errors, is_news, reached) = Default::default();
+        let mut visited =
+            Visited { visitors: sketched.unwrap_or(0.0), again, with_errors, is_news, reached };
         if !self.sample.covers(visitor) {
             return visited;
         }
-        let (old, arm) = (self.sample.records.get(&visitor).copied(), (arm as u16 & 0x7f));
-        let bits = old.unwrap_or(0) & ((1 << ARM_SHIFT) - 1);
-        let error = if met_error { MET_ERROR } else { 0 };
-        self.sample.records.insert(visitor, arm << ARM_SHIFT | bits | error);
-        visited.visitors = sketched.unwrap_or(old.is_none().into());
-        visited.with_errors = if error & !bits != 0 { self.sample.weight() } else { 0.0 };
-        visited.is_news = Some(old.is_none_or(|old| old >> ARM_SHIFT != arm));
+        let (again, weight) = (self.see_again(visitor, place), self.sample.weight());
+        let (record, is_new) =
+            (self.sample.records.entry(visitor).or_insert(place.bits()), again.is_none());
+        if met_error && *record & MET_ERROR == 0 {
+            (*record, visited.with_errors) = (*record | MET_ERROR, weight);
+        }
+        (visited.visitors, visited.again) =
+            (sketched.unwrap_or(is_new.into()), again.unwrap_or_default());
+        visited.is_news = Some(is_new || visited.again.moved > 0.0);
 
         let is_earlier = self.recent.get(&visitor).is_some_and(|first| at < *first);
-        if is_earlier || old.is_none() && self.recent.len() < MOST_RECENT {
+        if is_earlier || is_new && self.recent.len() < MOST_RECENT {
             self.recent.insert(visitor, at);
         }
-        if is_earlier || old.is_none() {
+        if is_earlier || is_new {
             self.early.retain(|it| {
                 let follows = it.visitor == visitor && (it.has_cookie || at <= it.at);
                 visited.reached.extend(follows.then_some(*it));
@@ -111,6 +140,19 @@ impl Visitors {
             });
         }
         visited
+    }
+
+    /// `None` if the visitor has no record.
+    pub(super) fn see_again(&mut self, visitor: u64, place: Place) -> Option<Again> {
+        let weight = self.sample.weight();
+        let record = self.sample.records.get_mut(&visitor)?;
+        let old = *record;
+        *record = old & ((1 << PERIOD_SHIFT) - 1) | place.bits();
+        let stands_for = |is_so: bool| weight * f64::from(is_so);
+        Some(Again {
+            returning: stands_for(old >> PERIOD_SHIFT != u32::from(place.period)),
+            moved: stands_for(old >> ARM_SHIFT >> place.arm & 1 == 0),
+        })
     }
 
     /// `None` unless the visitor is known to have been exposed before.
@@ -162,6 +204,11 @@ impl Visitors {
         self.early.retain(|it| usize::from(it.slot) != slot);
     }
 
+    /// Forgets who has had the arm of this slot, so that another arm can have it.
+    pub(super) fn clear_arm(&mut self, slot: usize) {
+        self.sample.records.values_mut().for_each(|record| *record &= !(1 << ARM_SHIFT << slot));
+    }
+
     /// Keeps to the limits. Call it after each batch, whose newest event was at `now`.
     pub(super) fn trim(&mut self, now: Micros) {
         let oldest = now.saturating_sub(REORDERED_FOR);
@@ -182,6 +229,12 @@ impl Visitors {
             let of_goals = reached.filter_map(|(_, goal)| Sketch::of_goal(&mut goal.sketch));
             self.sketch.iter_mut().chain(of_goals).for_each(|it| _ = it.insert(*visitor));
         }
+    }
+}
+
+impl Place {
+    fn bits(self) -> u32 {
+        u32::from(self.period) << PERIOD_SHIFT | 1 << ARM_SHIFT << self.arm
     }
 }
 

@@ -20,8 +20,11 @@ pub(crate) struct CookieSettings {
     path: Option<Path>,
     /// A time, or `"session"`. Default: `"30d"`.
     max_age: MaxAge,
-    /// The `SameSite` attribute. Default: `"lax"`.
-    same_site: SameSite,
+    /// The `SameSite` attribute. Left out: `"lax"`, or for an experiment's secure cookie `"none"`.
+    same_site: Option<SameSite>,
+    /// It is an experiment's.
+    #[serde(skip)]
+    follows_payments: bool,
     /// The `Secure` attribute. Left out: over TLS, and with `same_site = "none"`.
     secure: Option<bool>,
     /// Hides the cookie from scripts.
@@ -31,7 +34,7 @@ pub(crate) struct CookieSettings {
 impl Default for CookieSettings {
     fn default() -> Self {
         let (domain, path, max_age, same_site, secure) = Default::default();
-        Self { domain, path, max_age, same_site, secure, http_only: true }
+        Self { domain, path, max_age, same_site, secure, http_only: true, follows_payments: false }
     }
 }
 
@@ -51,6 +54,12 @@ impl CookieSettings {
 
     pub(crate) fn in_domain(&self, domain: Option<Arc<str>>) -> Self {
         Self { domain: domain.map(Domain), ..self.clone() }
+    }
+
+    /// A payment provider may send a buyer back by a POST, for which browsers withhold a `Lax` cookie.
+    /// The order would then reach another arm, and not count.
+    pub(crate) fn for_an_experiment(self) -> Self {
+        Self { follows_payments: true, ..self }
     }
 
     pub(crate) fn for_scripts(&self) -> Self {
@@ -75,9 +84,11 @@ impl CookieSettings {
         if self.http_only {
             cookie.push_str("; HttpOnly");
         }
-        let _ = write!(cookie, "; SameSite={:?}", self.same_site);
         // Browsers drop a `SameSite=None` cookie that is not `Secure`.
-        if self.secure.unwrap_or(over_tls || self.same_site == SameSite::None) {
+        let is_secure = self.secure.unwrap_or(over_tls || self.same_site == Some(SameSite::None));
+        let usual = if self.follows_payments && is_secure { SameSite::None } else { SameSite::Lax };
+        let _ = write!(cookie, "; SameSite={:?}", self.same_site.unwrap_or(usual));
+        if is_secure {
             cookie.push_str("; Secure");
         }
         cookie
@@ -92,12 +103,11 @@ pub(super) fn name(text: &str) -> Result<Box<str>, String> {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[cfg_attr(test, schemars(transform = super::schema::aliases(&["Lax", "Strict", "None"])))]
 enum SameSite {
-    #[default]
     #[serde(alias = "Lax")]
     Lax,
     #[serde(alias = "Strict")]

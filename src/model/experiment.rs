@@ -149,7 +149,14 @@ impl WrittenExperiment {
             let why = "an experiment counts visitors, so it needs their keys: leave `sticky` out";
             return Err(("sticky", why.to_owned()));
         }
-        let cookie = self.cookie.unwrap_or_default();
+        let of_arms = format!("{}.", Sticky::COOKIE);
+        if sticky.issued_cookie().is_some_and(|name| name.starts_with(&of_arms)) {
+            return Err((
+                "sticky",
+                format!("cookies that start with `{of_arms}` hold arms: choose another name"),
+            ));
+        }
+        let cookie = self.cookie.unwrap_or_default().for_an_experiment();
         if !cookie.is_for_every_path() {
             let why = "every path must see the visitor's cookie: leave its `path` out";
             return Err(("cookie", why.to_owned()));

@@ -18,8 +18,10 @@ pub(super) struct Said {
     /// Some directive allows a shared cache to store it.
     is_shared: bool,
     is_immutable: bool,
-    /// It has a `max-age` over 0, or an `Expires`.
+    /// It has a `max-age` or an `s-maxage` over 0, or an `Expires`.
     is_fresh: bool,
+    /// It has a `max-age` of 0, or `no-cache`.
+    is_stale: bool,
 }
 
 /// An answer that never changes under its URL, and so is the same in every variant that has it.
@@ -52,7 +54,10 @@ impl Said {
                 } else {
                     said.is_shared |= says_who_may_store(directive);
                     said.is_immutable |= is(directive, "immutable");
-                    said.is_fresh |= is(directive, "max-age") && !directive.ends_with(b"=0");
+                    let is_age = is(directive, "max-age") || is(directive, "s-maxage");
+                    said.is_fresh |= is_age && !directive.ends_with(b"=0");
+                    said.is_stale |=
+                        is_age && directive.ends_with(b"=0") || is(directive, "no-cache");
                     said.is_unstored |= is(directive, "no-store");
                 }
             }
@@ -60,10 +65,12 @@ impl Said {
         said
     }
 
-    /// Whether the backend means a shared cache to keep the answer.
+    /// Whether the backend means a shared cache to serve the answer without asking again.
     pub(super) fn lets_caches_store(&self) -> bool {
         self.has_targeted
-            || (self.is_shared || self.is_fresh) && !self.is_private && !self.is_unstored
+            || (self.is_shared && !self.is_stale || self.is_fresh)
+                && !self.is_private
+                && !self.is_unstored
     }
 
     pub(super) fn lasting(

@@ -1,15 +1,19 @@
 //! A request's part in the experiments of its host: its arms, and what it adds to their counts.
 
+mod browser;
 mod goals;
 
 use std::borrow::Cow;
 use std::cell::Cell;
+use std::ptr;
 use std::rc::Rc;
 use std::time::Duration;
 
 use http::header::SET_COOKIE;
-use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use http::{HeaderMap, HeaderValue};
 
+use self::browser::Fetch;
+use self::goals::Report;
 pub(super) use self::goals::take_reports;
 use super::inbound::Inbound;
 use super::plans::Held;
@@ -18,14 +22,13 @@ use super::worker::Worker;
 use super::{privacy, renewal};
 use crate::experiment::{self, Assignment, Identity, Micros, Proof, Seen, Visitor};
 use crate::model::{CookieSettings, KeySource};
-use crate::split::robots::{is_bot, is_health_check};
+use crate::split::robots::is_robot;
 use crate::split::{Choice, Preset, RandomId, RequestView, Why, cookie};
 use crate::table::{Offer, Plan, Site, Table};
 use crate::telemetry::Detour;
 
 pub(super) const VISITOR: &str = "x-splitway-visitor";
 pub(super) const ARMS: &str = "x-splitway-arms";
-const SEC_FETCH_MODE: HeaderName = HeaderName::from_static("sec-fetch-mode");
 const LONGEST_ID: usize = 128;
 
 pub(super) struct Visit {
@@ -33,8 +36,12 @@ pub(super) struct Visit {
     seats: Vec<Seat>,
     pub(super) preset: Preset,
     /// The value of [`VISITOR`], and then that of [`ARMS`].
-    told: String,
+    told: Vec<u8>,
     visitor_length: usize,
+    /// The index of the seat in the route's first experiment.
+    first: Option<usize>,
+    /// A browser asks in case it is wanted, and nobody may ever see the answer.
+    is_prefetch: bool,
     /// The request has been counted, or is not to be.
     is_noted: Cell<bool>,
     is_overridden: Cell<bool>,
@@ -73,7 +80,8 @@ impl Visit {
     ) -> Option<Rc<Self>> {
         let site = table.site(plan, request.host())?;
         let (mut seats, mut preset) = (Vec::with_capacity(site.on_host), Preset::default());
-        let (mut told, mut visitor_length) = (String::with_capacity(96), 0);
+        let (mut told, mut visitor_length) = (Vec::with_capacity(96), 0);
+        let (mut first, fetch) = (None, Fetch::of(request));
         for (index, offer) in site.experiments.iter().enumerate() {
             let experiment = &*offer.run.experiment;
             let membership = plan.membership(&experiment.name);
@@ -81,41 +89,60 @@ impl Visit {
                 continue;
             }
             let new_id = || {
-                let may_issue = !view.withholds_cookies(&request.method);
+                let may_issue = !view.withholds_cookies(&request.method, request.host());
                 may_issue.then(|| *preset.id.get_or_insert_with(RandomId::random))
             };
-            let assignment = offer.run.assign(view, offer.cookie.domain().is_some(), new_id);
+            let sent = offer.sent(view);
+            let assignment = offer.run.assign(view, sent.id, new_id);
             let arm = assignment.arm().map(|arm| &experiment.arms[arm].name);
             let mut seat = Seat {
                 offer: index,
                 arm: assignment.arm(),
                 is_member: membership.is_some(),
-                arm_cookie: (view.cookies(&offer.arm_cookie).last())
-                    .map(|sent| arm.is_some_and(|arm| arm.as_bytes() == sent)),
+                arm_cookie: sent.arm.map(|sent| arm.is_some_and(|arm| arm.as_bytes() == sent)),
                 by_cookie: None,
                 is_new: false,
                 counted: None,
             };
+            if membership.zip(plan.experiments.first()).is_some_and(|(own, it)| ptr::eq(own, it)) {
+                first = Some(seats.len());
+            }
             if let Assignment::Drawn(_, visitor) = &assignment {
                 let source = &experiment.sticky.0[visitor.source];
                 seat.by_cookie = matches!(source, KeySource::SetCookie(_)).then_some(visitor.hash);
                 seat.is_new = visitor.is_new;
-                seat.counted = count(offer, &seat, visitor, (request, view), table);
-                if visitor_length == 0 {
+                seat.counted = count(offer, &seat, visitor, (request, view, fetch), table);
+                // Experiments may know a visitor by different keys, and the route's own comes first.
+                if visitor_length == 0 || first == Some(seats.len()) {
                     let id = public_id(visitor, source);
-                    told.insert_str(0, &id);
+                    match told.is_empty() {
+                        true => told.extend_from_slice(&id),
+                        false => told = [&id, &told[visitor_length..]].concat(),
+                    }
                     visitor_length = id.len();
                 }
             }
-            if let Some(arm) = arm {
-                let separator = if told.len() > visitor_length { ", " } else { "" };
-                told.extend([separator, &experiment.label, "=", arm]);
+            if let Some((index, arm)) = seat.arm.zip(arm) {
+                if told.len() > visitor_length {
+                    told.extend_from_slice(b", ");
+                }
+                told.extend_from_slice(offer.tells_arm[index].as_bytes());
                 preset.variant = preset.variant.or_else(|| membership?.variant(arm));
             }
             seats.push(seat);
         }
         let (site, is_noted, is_overridden) = (worker.sites.hold(site), false.into(), false.into());
-        Some(Rc::new(Self { site, seats, preset, told, visitor_length, is_noted, is_overridden }))
+        Some(Rc::new(Self {
+            site,
+            seats,
+            preset,
+            told,
+            visitor_length,
+            first,
+            is_prefetch: fetch.is_prefetch,
+            is_noted,
+            is_overridden,
+        }))
     }
 
     /// A request that an override of the route has sent elsewhere is not counted.
@@ -124,16 +151,15 @@ impl Visit {
     }
 
     /// The headers that tell the backend. Those with nothing to say are empty.
-    pub(super) fn headers(&self) -> [(&'static str, &str); 2] {
+    pub(super) fn headers(&self) -> [(&'static str, &[u8]); 2] {
         let (visitor, arms) = self.told.split_at(self.visitor_length);
         [(VISITOR, visitor), (ARMS, arms)]
     }
 
     /// The arm that stands for the variant, on a route that has joined an experiment.
-    pub(super) fn variant(&self, plan: &Plan) -> Option<&str> {
-        let first = &plan.experiments.first().filter(|_| !self.is_overridden.get())?.experiment;
-        let (seat, offer) = self.seats().find(|(_, it)| it.run.experiment.name == *first)?;
-        Some(&offer.run.experiment.arms[seat.arm.unwrap_or(0)].name)
+    pub(super) fn variant(&self) -> Option<&str> {
+        let seat = &self.seats[self.first.filter(|_| !self.is_overridden.get())?];
+        Some(&self.site.experiments[seat.offer].run.experiment.arms[seat.arm.unwrap_or(0)].name)
     }
 
     /// Whether another visitor could get another answer under the same URL.
@@ -160,30 +186,49 @@ impl Visit {
         });
         let has_failed = status >= 500 || was_down && self.preset.variant.is_some();
         for (seat, offer, arm, counted) in self.counted() {
-            let goals = if status < 400 { counted.goals } else { 0 };
+            let goals = if status < 400 && !self.is_prefetch { counted.goals } else { 0 };
             if !seat.is_member && goals == 0 {
                 continue;
             }
-            let (visitor, took) = (counted.visitor, record.started.elapsed());
+            let (visitor, took) = (counted.visitor, || record.started.elapsed());
             let mut batch = offer.run.batch(record.connection.worker.id);
             if seat.is_member {
                 let (is_sure, has_returned) = (counted.is_sure, seat.arm_cookie == Some(true));
-                let seen = Seen { visitor, arm, is_sure, has_returned, has_failed, took };
-                batch.expose(&seen, || (began(took), counted.identity.take()));
+                let seen = Seen { visitor, arm, is_sure, has_returned, has_failed };
+                batch.expose(&seen, took, || (began(took()), counted.identity.take()));
             }
-            for goal in (0..u8::BITS as usize).filter(|goal| goals >> goal & 1 == 1) {
-                batch.convert((visitor, arm), (goal, 0.0), began(took), seat.proof());
+            for goal in (0..(u8::BITS - goals.leading_zeros()) as usize)
+                .filter(|goal| goals >> goal & 1 == 1)
+            {
+                batch.convert((visitor, arm), (goal, 0.0), began(took()), seat.proof());
             }
         }
     }
 
     /// Counts the goals that a backend has reported.
     pub(super) fn report(&self, record: &Record, reports: &[HeaderValue]) {
-        for (seat, offer, arm, counted) in self.counted().filter(|_| !self.is_overridden.get()) {
-            let mut batch = offer.run.batch(record.connection.worker.id);
-            for goal in goals::reported(&offer.run.experiment, reports) {
-                let at = began(record.started.elapsed());
-                batch.convert((counted.visitor, arm), goal, at, seat.proof());
+        if self.is_overridden.get() || self.is_prefetch {
+            return;
+        }
+        let at = began(record.started.elapsed());
+        for Report { name, value } in reports.iter().flat_map(goals::read) {
+            let goal = |offer: &Offer| {
+                offer.run.experiment.goals.iter().position(|it| it.0.eq_ignore_ascii_case(name))
+            };
+            if self.site.experiments.iter().all(|offer| goal(offer).is_none()) {
+                goals::complain(name, "no experiment of this host has a goal of this name");
+            } else if value.is_none() {
+                goals::complain(name, "its value counts as 0: write a number such as 1299.90");
+            }
+            for (seat, offer, arm, counted) in self.counted() {
+                let Some(goal) = goal(offer) else { continue };
+                let mut batch = offer.run.batch(record.connection.worker.id);
+                batch.convert(
+                    (counted.visitor, arm),
+                    (goal, value.unwrap_or(0.0)),
+                    at,
+                    seat.proof(),
+                );
             }
         }
     }
@@ -214,7 +259,7 @@ impl Visit {
             {
                 let id = match self.preset.id.as_ref().filter(|_| seat.is_new) {
                     Some(id) => Some(id.as_str()),
-                    None => offer.sent(view, name).and_then(cookie::as_issued),
+                    None => offer.sent(view).id.and_then(cookie::as_issued),
                 };
                 has_set |= id.is_some_and(|id| {
                     privacy::set_cookie(&offer.cookie, (name, id), record.https, headers)
@@ -268,23 +313,21 @@ fn count(
     offer: &Offer,
     seat: &Seat,
     visitor: &Visitor,
-    (request, view): (&Inbound, &RequestView),
+    (request, view, fetch): (&Inbound, &RequestView, Fetch),
     table: &Table,
 ) -> Option<Counted> {
     let (experiment, method, path) = (&*offer.run.experiment, &request.method, request.path());
-    let is_sure = seat.by_cookie.is_none()
-        || loads_page(request)
-        || !visitor.is_new && request.headers.contains_key(SEC_FETCH_MODE);
+    let is_sure =
+        seat.by_cookie.is_none() || fetch.loads_page || !visitor.is_new && fetch.is_by_browser;
     let is_left_out = visitor.is_new && !is_sure
-        || is_health_check(method, path, view)
-        || is_bot(view)
+        || is_robot(method, path, view)
         || view.is_among(&experiment.ignore, method, path);
     if is_left_out {
         return None;
     }
     let identity = (seat.is_member && table.settings.exposure_log.is_some()).then(|| {
         let source = &experiment.sticky.0[visitor.source];
-        let id = public_id(visitor, source).into();
+        let id = String::from_utf8_lossy(&public_id(visitor, source)).into();
         let is_users = matches!(source, KeySource::Field(_));
         Box::new(if is_users { Identity::User(id) } else { Identity::Anonymous(id) })
     });
@@ -292,24 +335,14 @@ fn count(
     Some(Counted { visitor: visitor.hash, is_sure, goals, identity: identity.into() })
 }
 
-/// Whether a browser is about to show the answer. Over plain HTTP it sends no `Sec-Fetch-Mode`.
-fn loads_page(request: &Inbound) -> bool {
-    let has = |name| request.headers.contains_key(name);
-    request.is_page
-        && request.method == Method::GET
-        && (has("sec-fetch-mode") || has("upgrade-insecure-requests"))
-        && !has("sec-purpose")
-        && !has("purpose")
-}
-
 /// The key itself, unless it is an address or would not fit in a header.
-fn public_id<'a>(visitor: &'a Visitor, source: &KeySource) -> Cow<'a, str> {
+fn public_id<'a>(visitor: &'a Visitor, source: &KeySource) -> Cow<'a, [u8]> {
     let is_plain = *source != KeySource::Ip
         && visitor.key.len() <= LONGEST_ID
         && visitor.key.iter().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
-    match str::from_utf8(&visitor.key) {
-        Ok(key) if is_plain => key.into(),
-        _ => format!("{:012x}", visitor.hash).into(),
+    match is_plain {
+        true => Cow::Borrowed(&visitor.key),
+        false => format!("{:012x}", visitor.hash).into_bytes().into(),
     }
 }
 

@@ -26,7 +26,7 @@ pub(super) async fn forward<'a>(
     let mut others = routed.plan.variants.len() - 1;
     loop {
         let variant = routed.plan.variant(routed.choice.variant);
-        let arm = routed.visit.as_ref().and_then(|visit| visit.variant(&routed.plan));
+        let arm = routed.visit.as_ref().and_then(|visit| visit.variant());
         let added = routed.added(&connection.peer, arm.unwrap_or(variant.name()));
         let worker = &*connection.worker;
         let signed_in;

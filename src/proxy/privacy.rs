@@ -77,16 +77,22 @@ fn issue(
     let is_due =
         || choice.sticky_key().is_some_and(|it| renewal::is_due(it.fingerprint(), own, record));
     let value = match &choice.why {
-        Why::NewVisitor(_) if routed.view().withholds_cookies(&routed.request.method) => None,
+        Why::NewVisitor(_)
+            if routed.view().withholds_cookies(&routed.request.method, routed.request.host()) =>
+        {
+            None
+        }
         Why::NewVisitor(id) => {
             is_due();
             attached.as_deref().or(Some(id.as_str()))
         }
         Why::Sticky(source) if attached.is_none() && of_experiment.is_none() => {
             let is_by_cookie = matches!(plan.splitter.sticky().0[*source], KeySource::SetCookie(_));
-            let is_renewed = is_by_cookie && plan.splitter.draws() && is_due();
+            let is_renewed = is_by_cookie && plan.splitter.issued_cookie().is_some() && is_due();
             is_renewed
-                .then(|| cookie::as_issued(cookie::sent(&routed.view(), name, false)?))
+                .then(|| {
+                    cookie::as_issued(routed.view().cookies(name).find(|it| cookie::has_id(it))?)
+                })
                 .flatten()
         }
         _ => attached.as_deref(),
@@ -107,7 +113,7 @@ fn issue_for_host(routed: &Routed, record: &Record, headers: &mut HeaderMap) -> 
         let (name, settings) = (&*issuer.cookie, &issuer.policy.cookie);
         plan.cookie_for_host().is_none()
             && view.cookies(name).next().is_none()
-            && !view.withholds_cookies(&request.method)
+            && !view.withholds_cookies(&request.method, request.host())
             && !Said::by(headers).lets_caches_store()
             && set_cookie(settings, (name, RandomId::random().as_str()), record.https, headers)
     })

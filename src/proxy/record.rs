@@ -83,7 +83,7 @@ impl Record {
         self.visit = Some(visit.clone());
         if let Some(entry) = &mut self.entry {
             let [_, (_, arms)] = visit.headers();
-            entry.arms = Some(arms.to_owned()).filter(|arms| !arms.is_empty());
+            entry.arms = (!arms.is_empty()).then(|| String::from_utf8_lossy(arms).into());
         }
     }
 

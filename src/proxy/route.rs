@@ -332,7 +332,7 @@ impl Routed {
         if let Some(visit) = &self.visit {
             for (name, value) in visit.headers() {
                 if !value.is_empty() && !edits.is_some_and(|edits| edits.replaces(name)) {
-                    added.push(name, value.as_bytes());
+                    added.push(name, value);
                 }
             }
         }

@@ -6,8 +6,6 @@
 
 use std::fmt;
 
-use super::RequestView;
-
 /// Keeps a visitor on one endpoint of one backend. Both are hashes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Pin {
@@ -40,12 +38,17 @@ pub(crate) fn id(value: &[u8]) -> &[u8] {
     value.split(|&byte| byte == b'.').next().unwrap_or_default()
 }
 
-/// The value that a request has for it. Where the cookie `is_shared` between hosts, a browser may also
-/// have an older one of this host's own, which it sends first (RFC 6265, section 5.4).
-pub(crate) fn sent<'a>(request: &RequestView<'a>, name: &str, is_shared: bool) -> Option<&'a [u8]> {
-    let mut values =
-        request.cookies(name).filter(|value| !value.starts_with(b".") && !value.is_empty());
-    if is_shared { values.last() } else { values.next() }
+/// The value of a `name=value` pair, without quotes, if it has this name.
+#[inline]
+pub(crate) fn value_in<'a>(pair: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    let after_name = pair.trim_ascii_start().strip_prefix(name.as_bytes())?;
+    match after_name.trim_ascii_start().strip_prefix(b"=")?.trim_ascii() {
+        [b'"', value @ .., b'"'] | value => Some(value),
+    }
+}
+
+pub(crate) fn has_id(value: &[u8]) -> bool {
+    value.first().is_some_and(|first| *first != b'.')
 }
 
 /// The whole value, if it is one that the proxy wrote. Any other is not the proxy's to renew.

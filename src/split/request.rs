@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
-use http::header::COOKIE;
+use http::header::{COOKIE, ORIGIN, UPGRADE_INSECURE_REQUESTS};
 use http::{HeaderMap, Method};
 
+use super::cookie;
 use crate::model::{Audience, Cidr, Condition, Field, Ignore, spelling};
 
 /// The parts of a request that can decide its variant.
@@ -38,9 +39,18 @@ impl<'a> RequestView<'a> {
 
     /// Whether a browser has left out the cookies that it has, as on the way back from a payment
     /// provider. A new id would then replace the visitor's own.
-    pub(crate) fn withholds_cookies(&self, method: &Method) -> bool {
+    pub(crate) fn withholds_cookies(&self, method: &Method, host: &str) -> bool {
+        // Over plain HTTP a browser sends no `Sec-Fetch-Site`, and a form's `Origin` tells instead.
+        let is_foreign_form = || {
+            let origin = self.headers.get(ORIGIN).map(|origin| origin.as_bytes());
+            self.headers.contains_key(UPGRADE_INSECURE_REQUESTS)
+                && origin.is_some_and(|origin| !origin.ends_with(format!("/{host}").as_bytes()))
+        };
         method != Method::GET
-            && self.headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site")
+            && self
+                .headers
+                .get("sec-fetch-site")
+                .map_or_else(is_foreign_form, |it| it == "cross-site")
     }
 
     /// The first of the field's values that is `wanted`.
@@ -64,15 +74,14 @@ impl<'a> RequestView<'a> {
         }
     }
 
-    /// The values of one cookie. HTTP/2 clients spread their cookies over several headers.
+    /// The values of one cookie.
     pub(crate) fn cookies(&self, name: &str) -> impl Iterator<Item = &'a [u8]> {
-        let pairs = self.headers.get_all(COOKIE).iter().flat_map(|header| pairs(header.as_bytes()));
-        pairs.filter_map(|pair| {
-            let after_name = pair.trim_ascii_start().strip_prefix(name.as_bytes())?;
-            match after_name.trim_ascii_start().strip_prefix(b"=")?.trim_ascii() {
-                [b'"', value @ .., b'"'] | value => Some(value),
-            }
-        })
+        self.cookie_pairs().filter_map(|pair| cookie::value_in(pair, name))
+    }
+
+    /// Each `name=value`. HTTP/2 clients spread their cookies over several headers.
+    pub(crate) fn cookie_pairs(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        self.headers.get_all(COOKIE).iter().flat_map(|header| pairs(header.as_bytes()))
     }
 }
 

@@ -12,6 +12,20 @@ use super::RequestView;
 
 /// Probes succeed while users fail, and on a quiet route they outnumber the users.
 pub(crate) fn is_health_check(method: &Method, path: &str, request: &RequestView) -> bool {
+    is_probe(method, path) || agent(request).is_some_and(is_checker)
+}
+
+/// A health check, or a request of a bot.
+#[inline]
+pub(crate) fn is_robot(method: &Method, path: &str, request: &RequestView) -> bool {
+    is_probe(method, path) || agent(request).is_some_and(is_bot)
+}
+
+fn agent<'a>(request: &RequestView<'a>) -> Option<&'a [u8]> {
+    request.headers.get(USER_AGENT).map(|agent| agent.as_bytes())
+}
+
+fn is_probe(method: &Method, path: &str) -> bool {
     let is_probed = matches!(
         path.strip_suffix('/').unwrap_or(path),
         "/healthz"
@@ -33,7 +47,6 @@ pub(crate) fn is_health_check(method: &Method, path: &str, request: &RequestView
     );
     is_probed && matches!(*method, Method::GET | Method::HEAD)
         || path.starts_with("/grpc.health.v1.Health/")
-        || request.headers.get(USER_AGENT).is_some_and(|agent| is_checker(agent.as_bytes()))
 }
 
 /// How the `User-Agent` of probes, balancers' health checks and uptime monitors starts.
@@ -65,18 +78,17 @@ const BOTS: &str = "(?i-u)bot(?:[/;)-]|$)|\\bbot\\b|crawl|spider|slurp|scrap|\\+
     |facebookexternalhit|whatsapp/|mediapartners-google|google-inspectiontool|googleother|bingpreview\
     |chatgpt-user|claude-user|perplexity-user|checkly|statuscake|site24x7";
 
-pub(crate) fn is_bot(request: &RequestView) -> bool {
+fn is_bot(agent: &[u8]) -> bool {
     static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(BOTS).ok());
     thread_local! {
         /// The hashes of agents that are known to be no bots. Few browsers make most requests.
         static PEOPLE: RefCell<[u64; 256]> = const { RefCell::new([0; 256]) };
     }
-    let Some(agent) = request.headers.get(USER_AGENT) else { return false };
-    let hash = xxh3_64(agent.as_bytes());
+    let hash = xxh3_64(agent);
     PEOPLE.with_borrow_mut(|people| {
         let known = &mut people[usize::from(hash as u8)];
-        let is_bot =
-            *known != hash && PATTERN.as_ref().is_some_and(|it| it.is_match(agent.as_bytes()));
+        let is_bot = *known != hash
+            && (is_checker(agent) || PATTERN.as_ref().is_some_and(|it| it.is_match(agent)));
         if !is_bot {
             *known = hash;
         }
@@ -90,10 +102,7 @@ mod tests {
 
     #[test]
     fn bots_are_told_from_people() {
-        let is_bot = |agent: &str| {
-            let headers = [(USER_AGENT, agent.parse().unwrap())].into_iter().collect();
-            is_bot(&RequestView { headers: &headers, query: None, client: [127, 0, 0, 1].into() })
-        };
+        let is_bot = |agent: &str| is_bot(agent.as_bytes());
         for agent in [
             "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)",
             "Mozilla/5.0 AppleWebKit/537.36 (KHTML, like Gecko; compatible; GPTBot/1.2)",

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use super::index::host_of;
 use super::{Plan, Route};
 use crate::experiment::Run;
-use crate::model::{CookieSettings, Host, Policy, Sticky};
+use crate::model::{Arm, CookieSettings, Host, Policy, Sticky};
 use crate::split::{RequestView, cookie};
 
 type Namespace = Option<Arc<str>>;
@@ -47,6 +47,15 @@ pub(crate) struct Offer {
     pub(crate) arm_cookie: String,
     /// For each arm, the `Set-Cookie` of that cookie over HTTP and over HTTPS.
     pub(crate) sets_arm: Vec<[Option<HeaderValue>; 2]>,
+    /// For each arm, what a backend is told.
+    pub(crate) tells_arm: Vec<Box<str>>,
+}
+
+/// A request's values of the two cookies of an experiment.
+#[derive(Default)]
+pub(crate) struct Sent<'a> {
+    pub(crate) id: Option<&'a [u8]>,
+    pub(crate) arm: Option<&'a [u8]>,
 }
 
 /// A split whose cookie the other routes of its host give out too.
@@ -164,17 +173,33 @@ fn sites<'a>(all: &[&Hosted], routes: impl Iterator<Item = &'a Arc<Route>>) -> B
 impl Offer {
     fn new(run: &Arc<Run>, domain: &Option<Arc<str>>) -> Self {
         let cookie = run.experiment.cookie.in_domain(domain.clone());
-        let arm_cookie = format!("{}.{}", Sticky::COOKIE, run.experiment.label);
+        // Two namespaces under one domain, such as staging and production, may use the same names.
+        let arm_cookie = format!("{}.{}", Sticky::COOKIE, run.experiment.name.replace('/', "."));
+        let tell = |arm: &Arm| format!("{}={}", run.experiment.label, arm.name).into();
+        let tells_arm = run.experiment.arms.iter().map(tell).collect();
         let sets_arm = run.experiment.arms.iter().map(|arm| {
             let set = |https| cookie.for_scripts().render(&arm_cookie, &arm.name, https);
             [false, true].map(|https| set(https).try_into().ok())
         });
-        Self { run: run.clone(), sets_arm: sets_arm.collect(), cookie, arm_cookie }
+        Self { run: run.clone(), sets_arm: sets_arm.collect(), tells_arm, cookie, arm_cookie }
     }
 
-    /// The value of the cookie that [`Run::assign`] takes the visitor's id from.
-    pub(crate) fn sent<'a>(&self, request: &RequestView<'a>, name: &str) -> Option<&'a [u8]> {
-        cookie::sent(request, name, self.cookie.domain().is_some())
+    #[inline]
+    pub(crate) fn sent<'a>(&self, request: &RequestView<'a>) -> Sent<'a> {
+        let (name, mut sent) = (self.run.experiment.sticky.issued_cookie(), Sent::default());
+        for pair in request.cookie_pairs() {
+            if let Some(arm) = cookie::value_in(pair, &self.arm_cookie) {
+                sent.arm = Some(arm);
+            } else if let Some(id) = name.and_then(|name| cookie::value_in(pair, name))
+                && cookie::has_id(id)
+                // Where hosts share the cookie, a browser may also have an older one of this host's
+                // own, which it sends first (RFC 6265, section 5.4).
+                && (sent.id.is_none() || self.cookie.domain().is_some())
+            {
+                sent.id = Some(id);
+            }
+        }
+        sent
     }
 }
 

@@ -18,8 +18,8 @@ pub(super) fn of(table: &Table, plan: &Plan, host: &str, request: &RequestView) 
     for offer in table.site(plan, host).iter().flat_map(|site| &site.experiments) {
         let experiment = &*offer.run.experiment;
         let Some(membership) = plan.membership(&experiment.name) else { continue };
-        let is_shared = offer.cookie.domain().is_some();
-        let assignment = offer.run.assign(request, is_shared, || Some(RandomId::random()));
+        let assignment =
+            offer.run.assign(request, offer.sent(request).id, || Some(RandomId::random()));
         let (name, arm) = (&experiment.name, &experiment.arms[assignment.arm().unwrap_or(0)].name);
         arms.preset.variant = arms.preset.variant.or(membership.variant(arm));
         arms.clauses.push(match assignment {
@@ -38,7 +38,7 @@ pub(super) fn of(table: &Table, plan: &Plan, host: &str, request: &RequestView) 
             Assignment::OutsideAudience => {
                 format!("the request is outside the audience of experiment `{name}`, and gets `{arm}`")
             }
-            Assignment::Unknown => {
+            Assignment::Unknown(_) => {
                 format!("the request has no key for experiment `{name}`, and gets `{arm}`")
             }
         });

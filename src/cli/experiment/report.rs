@@ -10,6 +10,7 @@ const NOTHING: &str = "-";
 
 pub(super) fn lines(status: &Status) -> Vec<String> {
     let mut lines = vec![format!("{}: {}", status.name, status.verdict)];
+    lines.extend(status.problem.iter().map(|problem| format!("Warning: {problem}.")));
     let primary = status.primary.as_deref().map(|it| it.strip_suffix(".value").unwrap_or(it));
     let mut goals = Vec::from_iter(status.variants.iter().take(1).flat_map(|it| it.goals.keys()));
     goals.sort_by_key(|goal| Some(goal.as_str()) != primary);
@@ -85,7 +86,7 @@ fn notes(status: &Status) -> Vec<String> {
         }),
         (status.periods > 1).then(|| {
             format!(
-                "Rates and lifts are weighted over {} periods of different weights.",
+                "Weights or goals have changed: rates are weighted over {} periods, and a visitor counts in each arm that they had.",
                 status.periods
             )
         }),

@@ -183,7 +183,9 @@ impl<S: Store> Keeper<S> {
         let digest = Some(xxh3_64(&stored));
         if self.with(name, |entry| entry.base != digest) == Some(true) {
             let counts = spawn_blocking(move || Counts::decode(&stored)).await;
-            let counts = counts.map_err(|error| error.to_string())??;
+            let counts = counts.map_err(|error| error.to_string())?;
+            let counts =
+                counts.map_err(|cause| format!("{cause} (restore them, or delete them)"))?;
             self.with(name, |entry| {
                 entry.tracker.rebase(counts);
                 entry.base = digest;

@@ -1,10 +1,11 @@
 //! Who counts as a visitor, and as converted.
 
+use std::collections::BTreeSet;
 use std::iter::zip;
 
 use super::rig::{EVEN, Replica, Store, experiment, table, totals};
-use crate::experiment::Proof;
 use crate::experiment::counts::MOST_PERIODS;
+use crate::experiment::{Proof, Status};
 use crate::testing::Dice;
 
 #[test]
@@ -71,19 +72,65 @@ fn a_goal_counts_only_after_a_visit_and_once() {
     assert_eq!(status.variants[buyer.arm].goals["order"].value.as_ref().unwrap().total, 15.5);
 }
 
-#[test]
-fn a_visitor_whom_new_weights_move_is_one_visitor() {
-    let mut replica = Replica::new(&experiment("a = 90, b = 10", ""));
-    for split in ["a = 90, b = 10", EVEN, "a = 90, b = 10"] {
+/// The same visitors come under each split, and order by these chances for each arm. Returns the
+/// results, and how many visitors each arm has served.
+fn with_regulars(phases: &[(&str, &[f64])]) -> (Status, Vec<u64>) {
+    let (mut replica, mut dice) = (Replica::new(&experiment(phases[0].0, "")), Dice(3));
+    let mut served = vec![BTreeSet::new(); phases[phases.len() - 1].1.len()];
+    for (split, chances) in phases {
         replica.tracker.declare(&experiment(split, ""), replica.now);
-        for key in 0..1000 {
-            replica.visit(replica.person(key));
-            replica.order(replica.person(key), 0.0);
+        for key in 0..3000 {
+            let person = replica.person(key);
+            replica.visit(person);
+            served[person.arm].insert(key);
+            dice.chance(chances[person.arm]).then(|| replica.order(person, 0.0));
         }
         replica.settle();
     }
+    (replica.status(), served.iter().map(|keys| keys.len() as u64).collect())
+}
+
+#[test]
+fn a_visitor_whom_new_weights_move_counts_once_in_each_arm() {
+    let (small, large) = (("a = 95, b = 5", &[0.02, 0.02][..]), (EVEN, &[0.1, 0.3][..]));
+    let (status, served) = with_regulars(&[small, large]);
+    assert_eq!(Vec::from_iter(status.variants.iter().map(|arm| arm.visitors)), served);
+    // The even period has five sixths of the weight.
+    for (arm, expected) in zip(&status.variants, [0.087, 0.255]) {
+        assert!((arm.goals["order"].rate.unwrap() - expected).abs() < 0.025, "{arm:?}");
+    }
+    assert_eq!((status.winner.as_deref(), status.sample_ratio.ok), (Some("b"), true));
+
+    let (status, served) = with_regulars(&[small, large, small, large]);
+    assert_eq!(Vec::from_iter(status.variants.iter().map(|arm| arm.visitors)), served);
+    assert_eq!(status.periods, 2);
+}
+
+#[test]
+fn an_arm_that_is_added_is_measured_on_those_who_come_back() {
+    let (status, served) =
+        with_regulars(&[(EVEN, &[0.05, 0.05]), ("a = 1, b = 1, c = 1", &[0.05, 0.05, 0.6])]);
+    assert_eq!((status.variants[2].visitors, status.winner.as_deref()), (served[2], Some("c")));
+    assert!((status.variants[2].goals["order"].rate.unwrap() - 0.57).abs() < 0.05, "{status:?}");
+}
+
+#[test]
+fn a_goal_that_is_added_or_given_another_meaning_counts_from_then() {
+    let mut replica = Replica::new(&experiment(EVEN, ""));
+    replica.fill(&[(1000, 100), (1000, 300)]);
+    assert_eq!(replica.status().winner.as_deref(), Some("b"));
+
+    replica.tracker.declare(&experiment(EVEN, "goals.order.path = '/new'"), replica.now);
     let status = replica.status();
-    assert_eq!((totals(&status), status.periods, status.sample_ratio.ok), ((1000, 1000), 2, true));
+    assert_eq!(status.verdict, "No visitors yet since its arms or its goal changed.");
+    for person in Vec::from_iter((50_000..50_100).map(|key| replica.person(key))) {
+        replica.visit(person);
+        replica.order(person, 0.0);
+    }
+    assert!(replica.status().variants.iter().all(|arm| arm.goals["order"].rate == Some(1.0)));
+
+    replica.tracker.declare(&experiment(EVEN, ""), replica.now);
+    assert_eq!(replica.status().variants[1].goals["order"].rate, Some(0.3));
 }
 
 #[test]

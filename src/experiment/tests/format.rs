@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::rig::{EVEN, Replica, Store, experiment, table};
-use crate::experiment::counts::MOST_PERIODS;
+use crate::experiment::counts::{MOST_PERIODS, identity};
 use crate::experiment::visitors::MOST_EXACT;
 use crate::experiment::{Counts, Proof, Status};
 use crate::model::{Experiment, Label};
@@ -49,6 +49,15 @@ fn version_1_opens_whole_and_remembers_its_visitors() {
         (0..600).step_by(3).for_each(|key| replica.order(replica.person(key), 0.0));
         assert_eq!(table(&replica.status()), before);
     }
+}
+
+#[test]
+fn a_goals_stored_identity_never_changes() {
+    let goals = "[goals]\na = { method = 'post', path = '/a/', header = 'X-A' }\n\
+                 b = { path = '/b.*', path_type = 'regex', query = 'q', equals = '1' }\n\
+                 c = { cookie = 'c', matches = '^c' }\nd = { cidr = '10.0.0.0/8, ::1' }";
+    let identities = Vec::from_iter(experiment(EVEN, goals).goals.iter().map(identity));
+    insta::assert_snapshot!(format!("{identities:x?}"));
 }
 
 #[test]

@@ -24,6 +24,15 @@ pub(super) struct Person {
     pub(super) arm: usize,
 }
 
+pub(super) struct Request {
+    pub(super) arm: usize,
+    pub(super) is_sure: bool,
+    pub(super) has_failed: bool,
+    pub(super) took: Duration,
+    /// Present while there is an exposure log.
+    pub(super) id: Option<&'static str>,
+}
+
 pub(super) struct Replica {
     pub(super) tracker: Tracker,
     pub(super) now: Micros,
@@ -57,22 +66,15 @@ impl Replica {
         self.visit_with(person, |_| {});
     }
 
-    pub(super) fn visit_with(&mut self, person: Person, change: impl FnOnce(&mut Seen)) {
+    pub(super) fn visit_with(&mut self, person: Person, change: impl FnOnce(&mut Request)) {
         let (Person { hash: visitor, arm }, took) = (person, Duration::from_millis(20));
-        let mut seen =
-            Seen { visitor, arm, is_sure: true, has_returned: false, has_failed: false, took };
-        change(&mut seen);
+        let mut request = Request { arm, is_sure: true, has_failed: false, took, id: None };
+        change(&mut request);
+        let Request { is_sure, has_failed, took, id, .. } = request;
+        let seen = Seen { visitor, arm, is_sure, has_returned: false, has_failed };
+        let identity = id.map(|id| Box::new(Identity::Anonymous(id.into())));
         self.now += 1;
-        self.tracker.run.batch(worker()).expose(&seen, || (self.now, None));
-    }
-
-    /// A visit while there is an exposure log.
-    pub(super) fn visit_as(&mut self, Person { hash: visitor, arm }: Person, id: &str) {
-        let took = Duration::ZERO;
-        let seen =
-            Seen { visitor, arm, is_sure: true, has_returned: false, has_failed: false, took };
-        let identity = Box::new(Identity::Anonymous(id.into()));
-        self.tracker.run.batch(worker()).expose(&seen, || (self.now, Some(identity)));
+        self.tracker.run.batch(worker()).expose(&seen, || took, || (self.now, identity));
     }
 
     /// Reaches the first goal, on a route of the experiment.

@@ -86,8 +86,8 @@ impl World {
     #[track_caller]
     fn names_no_winner(&self, title: &str, runs: u64) -> Vec<Run> {
         let runs = self.runs(runs);
-        // Ten runs cannot show 5%, and one of them may well be unlucky.
-        let most = if runs.len() == 10 { 0.1 } else { 0.05 };
+        // So few runs cannot show 5%, and one more of them may well be unlucky.
+        let most = if (10..=20).contains(&runs.len()) { 0.1 } else { 0.05 };
         assert!(share(title, &runs, |run| run.first_winner.is_some()) <= most, "{title}");
         runs
     }
@@ -120,6 +120,13 @@ fn a_change_of_weights_invents_no_winner_although_conversion_changes_with_it() {
     let swings = World { phases, regulars: 0.5, visitors: 10_000, ..EQUAL };
     let runs = swings.names_no_winner("four splits, and visitors who come back and change arm", 20);
     assert!(share("those splits are called uneven", &runs, |run| run.mismatched) <= 0.005);
+}
+
+#[test]
+fn nor_does_a_change_of_weights_after_which_nearly_all_visits_are_by_regulars() {
+    let phases = &[("a = 95, b = 5", 0.2), (EVEN, 0.2), ("a = 10, b = 90", 0.2), (EVEN, 0.2)];
+    let world = World { phases, regulars: 0.9, visitors: 2000, ..EQUAL };
+    world.names_no_winner("four splits, and 2,000 visitors who come ten times", 10);
 }
 
 #[test]

@@ -86,8 +86,8 @@ fn an_order_to_reset_is_obeyed_once_however_many_replicas_get_it() {
 fn the_exposure_log_has_one_line_for_a_visitor_whom_two_replicas_saw() {
     let ([mut one, mut other], mut store) = replicas();
     let person = one.people(1, 1)[0];
-    one.visit_as(person, "v\"1");
-    other.visit_as(person, "v\"1");
+    one.visit_with(person, |it| it.id = Some("v\"1"));
+    other.visit_with(person, |it| it.id = Some("v\"1"));
     other.tracker.collect();
     let line: serde_json::Value = one.write(&mut store).parse().unwrap();
     let expected = serde_json::json!({

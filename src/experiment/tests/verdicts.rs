@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::rig::{EVEN, Replica, experiment};
-use crate::experiment::{Guardrail, Seen, Status};
+use super::rig::{EVEN, Replica, Request, experiment};
+use crate::experiment::{Guardrail, Status};
 
 fn verdict(split: &str, arms: &[(usize, usize)]) -> Status {
     let mut replica = Replica::new(&experiment(split, ""));
@@ -45,7 +45,7 @@ fn the_visitors_that_a_forecast_asks_for_bring_the_verdict_if_the_rates_hold() {
 }
 
 /// Arm `b` converts twice as well, and `change` says how each visitor's request goes.
-fn with_harm(change: impl Fn(usize, &mut Seen)) -> Status {
+fn with_harm(change: impl Fn(usize, &mut Request)) -> Status {
     let mut replica = Replica::new(&experiment(EVEN, ""));
     for (arm, buyers) in [(0, 200), (1, 400)] {
         for (index, person) in replica.people(arm, 2000).into_iter().enumerate() {

@@ -84,7 +84,10 @@ impl<'de> Deserialize<'de> for Goals {
                         count @ Experiment::MOST_GOALS => {
                             format!("these are too many goals: the most is {count}")
                         }
-                        _ if goals.iter().any(|(own, _)| *own == name) => {
+                        _ if goals
+                            .iter()
+                            .any(|(own, _): &(Label, _)| own.eq_ignore_ascii_case(&name)) =>
+                        {
                             format!("`{name}` is defined twice: keep one")
                         }
                         _ => {

@@ -142,3 +142,28 @@ async fn an_answer_that_depends_on_the_arm_is_kept_from_shared_caches() {
         assert!(said.contains("private") && !said.contains("public"), "{said}");
     }
 }
+
+#[tokio::test]
+async fn a_request_with_no_key_gets_the_control_only_while_that_has_weight() {
+    let backends = backends().await;
+    let proxy = Proxy::start(&file(&backends, BY_USER)).await;
+    assert_eq!(proxy.send(get("/")).await.backend(), "v1");
+    proxy.edit(&file(&backends, BY_USER).replace("control = 50", "control = 0")).await;
+    assert_eq!(proxy.send(get("/")).await.backend(), "v2");
+}
+
+#[tokio::test]
+async fn a_backend_is_told_the_visitor_by_the_key_of_its_own_experiment() {
+    let backends = backends().await;
+    let search = format!(
+        "[experiments.search]\nsplit = {{ a = 1, b = 1 }}\n{BY_USER}\n\
+         [routes.search]\npath = '/search'\nbackend = 'v1'\nexperiment = 'search'\n"
+    );
+    let proxy = Proxy::start(&(file(&backends, "") + &search)).await;
+    for (path, visitor) in [("/", "abc"), ("/search", "user-1")] {
+        let answer = proxy.send(by(1, get(path)).header("cookie", "splitway=abc")).await;
+        assert_eq!(answer.echoed("x-splitway-visitor"), Some(visitor));
+        let arms = answer.echoed("x-splitway-arms").unwrap();
+        assert!(arms.starts_with("checkout=") && arms.contains(", search="), "{arms}");
+    }
+}

@@ -107,4 +107,68 @@ async fn a_payment_providers_post_back_does_not_replace_the_cookie_that_the_brow
     let proxy = Proxy::start(&file(&backends, "")).await;
     let back = order().header("sec-fetch-site", "cross-site").header("sec-fetch-mode", "navigate");
     assert_eq!(proxy.send(back).await.header("set-cookie"), None);
+
+    // Over plain HTTP only `Origin` tells.
+    for (origin, is_issued) in
+        [("http://pay.test", false), ("http://myshop.test", false), ("http://shop.test", true)]
+    {
+        let form = order().host("shop.test").header("upgrade-insecure-requests", "1");
+        let answer = proxy.send(form.header("origin", origin)).await;
+        assert_eq!(set(&answer, "splitway").is_some(), is_issued, "{origin}");
+    }
+}
+
+#[tokio::test]
+async fn a_secure_cookie_comes_along_on_such_a_post_unless_it_is_set_not_to() {
+    let backends = backends().await;
+    for (settings, same_site) in
+        [("", "Lax"), ("secure = true", "None"), ("secure = true, same_site = 'lax'", "Lax")]
+    {
+        let proxy = Proxy::start(&file(&backends, &format!("cookie = {{ {settings} }}"))).await;
+        let answer = proxy.send(page("/")).await;
+        let has_it = |name| set(&answer, name).unwrap().contains(&format!("SameSite={same_site}"));
+        assert!(has_it("splitway") && has_it("splitway.checkout"), "{answer:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_rollout_in_an_arm_waits_for_consent_too() {
+    let (backends, fix) = (backends().await, Backend::echo("fix").await);
+    let more = "path = '/shop'\nrollout = { from = 'control', to = 'fix', steps = [{ weight = 50, approve = true }] }\n\
+                [routes.site]\nbackend = 'v1'\n";
+    let proxy = Proxy::start(
+        &(fix.toml() + &file(&backends, "audience = [{ cookie = 'consent' }]") + more),
+    )
+    .await;
+    until("the canary to get traffic", async || proxy.send(page("/shop")).await.backend() == "fix")
+        .await;
+    let withdrawn = format!("splitway={}", "a".repeat(32));
+    for call in [page("/"), page("/shop"), page("/shop").header("cookie", &withdrawn)] {
+        assert_eq!(proxy.send(call).await.header("set-cookie"), None);
+    }
+    let (mut client, mut jar) =
+        (proxy.client().await, Jar([("consent".into(), "1".into())].into()));
+    let first = jar.send(&mut client, page("/shop")).await;
+    for _ in 0..20 {
+        assert_eq!(jar.send(&mut client, page("/shop")).await.backend(), first.backend());
+    }
+}
+
+#[tokio::test]
+async fn an_unsplit_page_gives_out_a_plain_splits_cookie_unless_a_shared_cache_may_serve_it() {
+    let backends = backends().await;
+    let cases: [(&'static [_], _); 5] = [
+        (&[("cache-control", "public, max-age=0, must-revalidate")], true),
+        (&[("cache-control", "public, no-cache")], true),
+        (&[("cache-control", "max-age=0, s-maxage=60")], false),
+        (&[("cache-control", "public, max-age=60")], false),
+        (&[("cache-control", "no-cache"), ("cdn-cache-control", "max-age=60")], false),
+    ];
+    for (headers, is_issued) in cases {
+        let site = Backend::with_headers("site", headers).await;
+        let routes = backends.split(1, 1, "") + "path = '/api'\n[routes.site]\nbackend = 'site'\n";
+        let answer = Proxy::start(&(routes + &site.toml())).await.send(page("/")).await;
+        let is_private = answer.header("cache-control").unwrap().contains("private");
+        assert_eq!([set(&answer, "splitway").is_some(), is_private], [is_issued; 2], "{headers:?}");
+    }
 }

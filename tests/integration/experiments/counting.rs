@@ -149,7 +149,27 @@ async fn a_backend_reports_goals_and_values_in_a_header_that_no_client_sees_or_c
         results(&proxy, |it| it["variants"][arm]["goals"]["signup"]["visitors"] == 1).await;
     let order = &results["variants"][arm]["goals"]["order"];
     assert_eq!([&order["visitors"], &order["value"]["total"]], [&json!(1), &json!(50.0)]);
+    proxy.logged("a backend's X-Splitway-Goal has a mistake").await;
     assert_eq!(table(&results).map(|arm| arm[1]).iter().sum::<u64>(), 1);
+}
+
+#[tokio::test]
+async fn a_prefetch_reaches_no_goal() {
+    let backends = backends().await;
+    let proxy = Proxy::start(&file(&backends, BY_USER).replace("method = 'POST', ", "")).await;
+    let (mut client, mut truth) = (proxy.client().await, Table::default());
+    let signs = [
+        ("sec-purpose", "prefetch;prerender"),
+        ("purpose", "prefetch"),
+        ("next-router-prefetch", "1"),
+    ];
+    for (user, (name, value)) in signs.into_iter().enumerate() {
+        let prefetch = get("/orders").header(name, value).header("x-report", "order=1");
+        truth[arm_of(&client.send(by(user, prefetch)).await)][0] += 1;
+    }
+    let arm = arm_of(&client.send(by(9, get("/orders"))).await);
+    truth[arm] = [truth[arm][0] + 1, 1];
+    counted(&proxy, truth).await;
 }
 
 #[tokio::test]

@@ -75,6 +75,10 @@ async fn counts_that_cannot_be_read_are_reported_and_left_as_they_are_while_the_
     counted(&proxy, truth).await;
     let problems = proxy.routes().await["problems"].to_string();
     assert!(problems.contains("checkout.counts") && problems.contains("version 2"), "{problems}");
+    let status =
+        run(splitway(&["experiment", "status", "--admin"]).arg(proxy.address("admin").to_string()))
+            .await;
+    assert!(status.success().contains("version 2"));
     let dir = stop(proxy, "TERM").await;
     assert!(fs::read_to_string(dir.path(COUNTS)).unwrap().ends_with("from a later release"));
 }

@@ -19,6 +19,8 @@ async fn each_mistake_is_refused_with_its_cause() {
         ("control = 50, new = 50", seven, "2 to 6 arms"),
         ("control = 50, new = 50", "control = '50%', new = '40%'", "100"),
         (BY_USER, "primary = 'ordr'", "`ordr` is no goal"),
+        (BY_USER, "goals.Order = {}", "defined twice"),
+        (BY_USER, "sticky = 'set-cookie:splitway.checkout'", "hold arms"),
         (BY_USER, "control = 'old'", "`old` is no arm"),
         (BY_USER, "sticky = 'none'", "needs their keys"),
         (BY_USER, "overrides = [{ header = 'a', to = 'v2' }]", "`v2` is no arm"),

@@ -41,13 +41,13 @@ async fn ask(fleet: &Fleet, words: &[&str]) -> Output {
 }
 
 /// Each of a visitor's requests goes to the next replica. Their orders are worth 20 each.
-async fn browse(fleet: &Fleet, visitors: &mut [Jar], truth: &mut Table) {
+async fn browse(fleet: &Fleet, cookie: &str, visitors: &mut [Jar], truth: &mut Table) {
     let mut clients = Vec::new();
     for replica in &fleet.replicas {
         clients.push(replica.client().await);
     }
     for (index, jar) in visitors.iter_mut().enumerate() {
-        let (arm, count) = (jar.0.get("splitway.checkout").cloned(), clients.len());
+        let (arm, count) = (jar.0.get(cookie).cloned(), clients.len());
         let first = jar.send(&mut clients[index % count], page("/").host("shop.test")).await;
         if let Some(arm) = arm {
             assert_eq!(first.echoed("x-splitway-variant"), Some(&*arm));
@@ -69,23 +69,24 @@ async fn three_replicas_reach_the_true_counts_and_the_verdict_although_the_leade
     let (cluster, mut fleet, _pods) = start(3, "").await;
     let (mut visitors, mut truth) =
         (Vec::from_iter((0..3000).map(|_| Jar::default())), Table::default());
+    let cookie = format!("splitway.{}.checkout", cluster.name);
     let is_whole = |truth: Table| {
         move |it: &Value| {
             let value = |arm: usize| &it["variants"][arm]["goals"]["order"]["value"]["total"];
             table(it) == truth && (0..2).all(|arm| *value(arm) == 40.0 * truth[arm][1] as f64)
         }
     };
-    browse(&fleet, &mut visitors[..1500], &mut truth).await;
+    browse(&fleet, &cookie, &mut visitors[..1500], &mut truth).await;
     crate::experiments::results(&fleet.replicas[1], is_whole(truth)).await;
 
     // What the leader has seen and not stored by now is of visitors who are counted already.
-    browse(&fleet, &mut visitors[..300], &mut truth).await;
+    browse(&fleet, &cookie, &mut visitors[..300], &mut truth).await;
     let mut killed = fleet.replicas.remove(0);
     killed.process.signal("KILL").await;
     killed.process.finish().await;
-    browse(&fleet, &mut visitors[..2500], &mut truth).await;
+    browse(&fleet, &cookie, &mut visitors[..2500], &mut truth).await;
     fleet.replicas.push(fleet.release.start().await);
-    browse(&fleet, &mut visitors, &mut truth).await;
+    browse(&fleet, &cookie, &mut visitors, &mut truth).await;
     fleet.assert_no_api_errors().await;
 
     // An upgrade replaces every replica, at once.

@@ -120,7 +120,7 @@ function notes({ since, periods, exact, sample_ratio }) {
   return [
     since !== null && `Since ${clock(since)}`,
     since !== null && sample_ratio.ok && "visitors divide as the weights say",
-    periods > 1 && `weighted over ${plural(periods, "period")} of different weights`,
+    periods > 1 && `weighted over ${plural(periods, "period")} of different weights or goals`,
     !exact && "counts are estimates",
   ].filter((note) => note !== false);
 }
