@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use miette::miette;
+use miette::bail;
 use tokio::time::{Instant, sleep};
 
 use super::{Split, experiment};
@@ -10,7 +10,7 @@ use crate::admin;
 use crate::cli::cluster::Cluster;
 use crate::cli::output::{note, print};
 use crate::cli::overview::list;
-use crate::inspect::remote::{Remote, Scrapes};
+use crate::inspect::remote::{Remote, Scrape, Scrapes};
 
 pub(super) const POLL: Duration = Duration::from_millis(250);
 
@@ -32,35 +32,19 @@ pub(super) async fn run(
     let Some(wait) = wait else { return Ok(()) };
     let start = Instant::now();
     loop {
-        let Scrapes { running, by_pod, failure } = remote.scrape_all().await;
-        if by_pod.is_empty() {
-            let cause = failure.unwrap_or_default();
-            note(&format!("The weights were written, and could not be confirmed: {cause}"));
-            return Ok(());
-        }
-        if by_pod.values().any(|it| it.has_unknown_workload(&written.route, &written.shares)) {
+        let Some(scrapes) = scrape(&remote).await else { return Ok(()) };
+        let (name, shares) = (&written.route, &written.shares);
+        if scrapes.by_pod.values().any(|it| it.has_unknown_workload(name, shares)) {
             note(
                 "The weights were written, and could not be confirmed: a workload's rollout divides the route, and you may not list the workloads, their ReplicaSets and their pods.",
             );
             return Ok(());
         }
-        let behind =
-            by_pod.iter().filter(|(_, it)| !it.has_shares(&written.route, &written.shares));
-        let behind = list(behind.map(|(pod, _)| pod));
-        if behind.is_empty() {
-            failure.inspect(|cause| note(&format!("Not every replica could be asked: {cause}")));
-            let rollout = remote.live().rollouts.load().get(&*written.route).cloned();
-            let divided = split.as_served(&written.shares, rollout.as_deref(), remote.flags())?;
-            return print(&[format!("Live on {} of {running} replicas{divided}.", by_pod.len())]);
-        }
-        if start.elapsed() >= wait {
-            return Err(miette!(
-                help = format!(
-                    "`splitway status {}` shows whether another edit has replaced them",
-                    remote.flags()
-                ),
-                "the weights were written, and after {wait:?} are not live on {behind}"
-            ));
+        let has_them = |it: &Scrape| it.has_shares(name, shares);
+        if let Some(live) = confirm(&remote, scrapes, has_them, (start, wait))? {
+            let rollout = remote.live().rollouts.load().get(&**name).cloned();
+            let divided = split.as_served(shares, rollout.as_deref(), remote.flags())?;
+            return print(&[format!("{live}{divided}.")]);
         }
         sleep(POLL).await;
         if has_moved(&remote, &written.route).await {
@@ -68,6 +52,41 @@ pub(super) async fn run(
             written.shares = remote.shares(&written.route);
         }
     }
+}
+
+/// `None`, after a note, if no replica can be asked.
+pub(super) async fn scrape(remote: &Remote) -> Option<Scrapes> {
+    let scrapes = remote.scrape_all().await;
+    if scrapes.by_pod.is_empty() {
+        let cause = scrapes.failure.unwrap_or_default();
+        note(&format!("The weights were written, and could not be confirmed: {cause}"));
+        return None;
+    }
+    Some(scrapes)
+}
+
+/// Says on how many replicas the weights are live, once all have them. Fails if the wait is over.
+pub(super) fn confirm(
+    remote: &Remote,
+    Scrapes { running, by_pod, failure }: Scrapes,
+    has_them: impl Fn(&Scrape) -> bool,
+    (start, wait): (Instant, Duration),
+) -> miette::Result<Option<String>> {
+    let behind = list(by_pod.iter().filter(|(_, it)| !has_them(it)).map(|(pod, _)| pod));
+    if behind.is_empty() {
+        failure.inspect(|cause| note(&format!("Not every replica could be asked: {cause}")));
+        return Ok(Some(format!("Live on {} of {running} replicas", by_pod.len())));
+    }
+    if start.elapsed() >= wait {
+        bail!(
+            help = format!(
+                "`splitway status {}` shows whether another edit has replaced them",
+                remote.flags()
+            ),
+            "the weights were written, and after {wait:?} are not live on {behind}"
+        );
+    }
+    Ok(None)
 }
 
 /// The replicas report shares as a rollout divides them, so its next step changes what to wait for.

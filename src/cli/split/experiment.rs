@@ -13,7 +13,7 @@ use crate::cli::output::{note, print};
 use crate::cli::overview::list;
 use crate::config::Document;
 use crate::experiment::Status;
-use crate::inspect::remote::{Remote, Scrapes};
+use crate::inspect::remote::{Remote, Scrape};
 use crate::model::{Experiment, Name, did_you_mean};
 
 const NEW_PERIOD: &str = "Some visitors change arm. The counts go on, in a period of their own.";
@@ -131,24 +131,12 @@ pub(super) async fn split_cluster(
 
     let Some(wait) = wait else { return Ok(()) };
     let start = Instant::now();
-    loop {
-        let Scrapes { running, by_pod, failure } = remote.scrape_all().await;
-        if by_pod.is_empty() {
-            let cause = failure.unwrap_or_default();
-            note(&format!("The weights were written, and could not be confirmed: {cause}"));
-            return Ok(());
+    while let Some(scrapes) = cluster::scrape(remote).await {
+        let has_them = |it: &Scrape| it.has_arms(&moved.experiment);
+        if let Some(live) = cluster::confirm(remote, scrapes, has_them, (start, wait))? {
+            return print(&[format!("{live}.")]);
         }
-        let behind = by_pod.iter().filter(|(_, scrape)| !scrape.has_arms(&moved.experiment));
-        match list(behind.map(|(pod, _)| pod)) {
-            behind if behind.is_empty() => {
-                failure
-                    .inspect(|cause| note(&format!("Not every replica could be asked: {cause}")));
-                return print(&[format!("Live on {} of {running} replicas.", by_pod.len())]);
-            }
-            behind if start.elapsed() >= wait => {
-                bail!("the weights were written, and after {wait:?} are not live on {behind}")
-            }
-            _ => sleep(cluster::POLL).await,
-        }
+        sleep(cluster::POLL).await;
     }
+    Ok(())
 }
