@@ -56,6 +56,7 @@ fn seed(path: &[&str]) -> Value {
         Some("experiments") if path.len() == 2 => {
             json!({ "split": { "a": 1, "b": 1 }, "goals": { "a": {} } })
         }
+        Some("goals") if path.len() == 4 => json!({ "header": "a" }),
         Some("experiment") => json!({ "name": "a" }),
         Some("overrides") => json!({ "header": "a", "to": "b" }),
         Some("audience" | "ignore") => json!({ "header": "a" }),
