@@ -53,7 +53,8 @@ pub(crate) use experiment::{
 };
 pub(crate) use gateway_port::{GatewayPort, GatewayPortId, Narrowing};
 pub(crate) use guards::{
-    AuthUrl, BasicAuth, ClientCertificate, ClientLimits, Cors, ForwardAuth, Guards, Tokens, Verify,
+    AllowedOrigin, AuthUrl, BasicAuth, ClientCertificate, ClientLimits, Cors, ForwardAuth, Guards,
+    Tokens, Verify,
 };
 pub(crate) use host::{Host, split_port};
 pub(crate) use local::is_local;

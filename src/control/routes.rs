@@ -30,7 +30,7 @@ pub(super) fn update(
     };
     let old_plans: Vec<_> =
         old.iter().flat_map(|old| &old.rules).map(|rule| rule.plan.load_full()).collect();
-    // The rules of a route have the same guards, and share what those have counted.
+    // The rules of a route differ in no guard but CORS, and share what the others have counted.
     let mut last_guards: Option<Arc<GuardState>> =
         old_plans.iter().find_map(|plan| plan.guard_state.clone());
     let mut are_guards_new = false;

@@ -12,7 +12,7 @@ use http::StatusCode;
 use serde::{Deserialize, Deserializer, de};
 
 pub(crate) use self::auth::{AuthUrl, BasicAuth, ForwardAuth};
-pub(crate) use self::cors::{Cors, Tokens};
+pub(crate) use self::cors::{AllowedOrigin, Cors, Tokens};
 use super::pattern::Pattern;
 use super::{Cidr, Location, OneOrMany};
 

@@ -4,6 +4,7 @@
 
 mod attach;
 mod condition;
+mod cors;
 mod draft;
 mod filters;
 mod listeners;

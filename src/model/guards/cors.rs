@@ -25,6 +25,9 @@ pub(crate) struct Cors {
     pub(crate) credentials: bool,
     /// How long a preflight may be cached.
     pub(crate) max_age: Option<Period<true>>,
+    /// An `OPTIONS` request that is no preflight goes to the backend.
+    #[serde(skip)]
+    pub(crate) forwards_options: bool,
 }
 
 impl Cors {
@@ -35,13 +38,13 @@ impl Cors {
     pub(crate) fn allows(&self, origin: &str) -> bool {
         let origin = origin.to_ascii_lowercase();
         self.origins.0.iter().any(|allowed| match allowed {
-            AllowedOrigin::Any => true,
+            AllowedOrigin::Any | AllowedOrigin::Reflected => true,
             AllowedOrigin::Exact(own) => *own == origin,
-            AllowedOrigin::Subdomain { scheme, rest } => {
+            AllowedOrigin::Wildcard { scheme, rest, spans_labels } => {
                 let label = origin.strip_prefix(scheme).and_then(|it| it.strip_suffix(rest));
-                label.is_some_and(|it| {
-                    !it.is_empty() && it.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-')
-                })
+                let fits =
+                    |b: u8| b.is_ascii_alphanumeric() || b == b'-' || *spans_labels && b == b'.';
+                label.is_some_and(|it| !it.is_empty() && it.bytes().all(fits))
             }
         })
     }
@@ -50,11 +53,14 @@ impl Cors {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum AllowedOrigin {
     Any,
+    /// Any origin, which the answer names, so that a browser honours it with credentials too.
+    Reflected,
     Exact(String),
-    /// What stands before and after the `*`, which is one label.
-    Subdomain {
+    /// What stands before and after the `*`, which is one label unless it `spans_labels`.
+    Wildcard {
         scheme: String,
         rest: String,
+        spans_labels: bool,
     },
 }
 
@@ -76,7 +82,8 @@ impl FromStr for AllowedOrigin {
             {
                 Ok(match host.strip_prefix('*') {
                     Some(rest) => {
-                        Self::Subdomain { scheme: format!("{scheme}://"), rest: rest.to_owned() }
+                        let (scheme, rest) = (format!("{scheme}://"), rest.to_owned());
+                        Self::Wildcard { scheme, rest, spans_labels: false }
                     }
                     None => Self::Exact(origin),
                 })

@@ -26,10 +26,9 @@ pub(super) fn apply(
         sent.filter(|origin| origin.to_str().is_ok_and(|origin| cors.allows(origin))).cloned()
     };
     let is_options = request.method == Method::OPTIONS;
+    let is_preflight =
+        is_options && sent.is_some() && request.headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD);
     let Some(origin) = origin else {
-        let is_preflight = is_options
-            && sent.is_some()
-            && request.headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD);
         return if is_preflight { Err(Own::empty(StatusCode::NO_CONTENT)) } else { Ok(()) };
     };
     let asked = |name| request.headers.get(name).cloned();
@@ -51,8 +50,10 @@ pub(super) fn apply(
         (ACCESS_CONTROL_EXPOSE_HEADERS, listed(&cors.expose)),
         (ACCESS_CONTROL_MAX_AGE, cors.max_age.map(|age| age.0.as_secs().into())),
     ];
-    out.extend(fields.into_iter().filter_map(|(name, value)| Some((name, value?))));
-    if is_options { Err(Own::empty(StatusCode::NO_CONTENT)) } else { Ok(()) }
+    let fields = fields.into_iter().filter_map(|(name, value)| Some((name, value?)));
+    out.extend(fields.filter(|(_, value)| !value.is_empty()));
+    let is_answered = is_preflight || is_options && !cors.forwards_options;
+    if is_answered { Err(Own::empty(StatusCode::NO_CONTENT)) } else { Ok(()) }
 }
 
 pub(super) fn remove_grants(headers: &mut HeaderMap) {

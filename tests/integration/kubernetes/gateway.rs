@@ -2,6 +2,7 @@
 
 mod boundaries;
 mod changes;
+mod filters;
 mod installation;
 mod listeners;
 mod rollouts;

@@ -16,7 +16,7 @@ use crate::k8s::translate::gateway::{
 use crate::model::{GatewayPortId, Key, Kind, ObjectRef};
 
 /// Sorted, as the API asks.
-const FEATURES: [&str; 29] = [
+const FEATURES: [&str; 30] = [
     "GRPCRoute",
     "GRPCRouteNamedRouteRule",
     "Gateway",
@@ -31,6 +31,7 @@ const FEATURES: [&str; 29] = [
     "HTTPRouteBackendProtocolWebSocket",
     "HTTPRouteBackendRequestHeaderModification",
     "HTTPRouteBackendTimeout",
+    "HTTPRouteCORS",
     "HTTPRouteDestinationPortMatching",
     "HTTPRouteHostRewrite",
     "HTTPRouteMethodMatching",

@@ -211,6 +211,18 @@ pub(crate) struct Filter {
     pub(crate) request_redirect: Option<Box<Url>>,
     pub(crate) url_rewrite: Option<Box<Url>>,
     pub(crate) request_mirror: Option<Box<Mirror>>,
+    pub(crate) cors: Option<Box<Cors>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Cors {
+    pub(crate) allow_origins: Box<[Text]>,
+    pub(crate) allow_methods: Box<[Text]>,
+    pub(crate) allow_headers: Box<[Text]>,
+    pub(crate) expose_headers: Box<[Text]>,
+    pub(crate) allow_credentials: bool,
+    pub(crate) max_age: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

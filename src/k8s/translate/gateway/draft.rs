@@ -106,6 +106,7 @@ impl Drafter<'_> {
         if filters::apply(filters, &mut own)?.is_some()
             || own.rewrite.is_some()
             || own.redirect.is_some()
+            || own.guards.is_some()
         {
             return Err("a backend's own filters can only change headers".to_owned());
         }

@@ -1,8 +1,11 @@
 //! Turns a rule's filters and timeouts into the route settings that mean the same.
 
+use std::sync::Arc;
+
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
+use super::cors;
 use crate::k8s::objects::gateway::spec::{self, Comparison, Filter, Headers, Timeouts, Url};
 use crate::model::{HeaderEdits, Period, Policy, WrittenRedirect};
 
@@ -37,6 +40,10 @@ pub(super) fn apply<'a>(
                 redirect["status"] = json!(it.status_code);
                 policy.redirect =
                     Some(Box::new(setting::<WrittenRedirect>(redirect)?.unconditional()?));
+            }
+            Filter { cors: Some(it), .. } => {
+                Arc::make_mut(policy.guards.get_or_insert_default()).cors =
+                    Some(cors::translate(it)?)
             }
             Filter { request_mirror: Some(it), .. } if mirror.is_none() => mirror = Some(&**it),
             Filter { request_mirror: Some(_), .. } => {
