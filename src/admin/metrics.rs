@@ -11,6 +11,7 @@ use super::State;
 use crate::rollout::Phase;
 use crate::table::{Live, Plan, Table};
 use crate::telemetry::{Detour, Exposition, RequestTotals};
+use crate::upstream::Backend;
 
 pub(super) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
@@ -139,8 +140,10 @@ fn rollouts(out: &mut Exposition, live: &Live) {
 
 fn backends(out: &mut Exposition, plans: &[Arc<Plan>]) {
     let variants = plans.iter().flat_map(|plan| &plan.variants);
-    let mirrors =
-        plans.iter().flat_map(|plan| &plan.mirror).map(|(backend, _)| (&*backend.name, &**backend));
+    let mirrors = plans
+        .iter()
+        .flat_map(|plan| &plan.mirrors)
+        .map(|(backend, _)| (&*backend.name, &**backend));
     let mirrors: BTreeMap<_, _> = mirrors.collect();
     let mut backends = mirrors.clone();
     backends.extend(variants.map(|variant| (&*variant.backend.name, &*variant.backend)));
@@ -173,15 +176,30 @@ fn backends(out: &mut Exposition, plans: &[Arc<Plan>]) {
         .extend(all().map(|(name, backend)| (name, backend.stats.sum(|s| &s.ejections))));
     out.counter("splitway_backend_failures_total", "Failures to get an answer from a backend.")
         .extend(all().map(|(name, backend)| (name, backend.stats.sum(|s| &s.failures))));
+    copies(out, &mirrors);
+}
 
+fn copies(out: &mut Exposition, mirrors: &BTreeMap<&str, &Backend>) {
     let help = "Copies of requests for a mirror, by what became of them.";
     let mut family = out.counter("splitway_mirrored_requests_total", help);
-    for (&name, backend) in &mirrors {
+    for (&name, backend) in mirrors {
         let labels = |result| [("backend", name), ("result", result)];
         family.add(labels("answered"), backend.stats.sum(|s| &s.mirrors_answered));
         family.add(labels("failed"), backend.stats.sum(|s| &s.mirrors_failed));
         family.add(labels("dropped"), backend.stats.sum(|s| &s.mirrors_dropped));
     }
+    let used = mirrors.iter().filter(|(_, backend)| backend.mirrored.is_used());
+    let used = Vec::from_iter(used.map(|(&name, it)| ([("backend", name)], it.mirrored.totals())));
+    let help =
+        "Copies that a mirror answered or failed, by the status that a client would have got.";
+    let mut family = out.counter("splitway_mirror_responses_total", help);
+    for ([name], totals) in &used {
+        for (code, count) in &totals.by_code {
+            family.add([*name, ("code", &code.to_string())], count);
+        }
+    }
+    let durations = used.iter().map(|(labels, totals)| (*labels, totals));
+    out.durations("splitway_mirror_duration_seconds", durations);
 }
 
 fn process(out: &mut Exposition, State { traffic, live, log, access_log, .. }: &State) {

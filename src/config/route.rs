@@ -139,7 +139,7 @@ impl RouteSettings {
             matches,
             variants,
             overrides: self.overrides.unwrap_or_default(),
-            mirror: self.mirror,
+            mirrors: Vec::from_iter(self.mirror),
             policy,
             fallback: self.fallback,
             experiments,

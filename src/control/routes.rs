@@ -64,7 +64,7 @@ pub(super) fn update(
             *last_policy = rule.policy.clone();
         }
         let (route, policy) = (declared.name.clone(), last_policy.clone());
-        let mirror = rule.mirror.as_ref().map(|mirror| (backend(&mirror.to), mirror.share));
+        let mirrors = rule.mirrors.iter().map(|it| (backend(&it.to), it.share)).collect();
         let guard_state = policy.guards.as_ref().map(|guards| {
             let same = last_guards
                 .clone()
@@ -91,7 +91,7 @@ pub(super) fn update(
             counters: counters.collect(),
             policy,
             guard_state,
-            mirror,
+            mirrors,
             own_series,
             main: rule.main.as_ref().map(|main| rule.label(main).clone()),
         });

@@ -83,7 +83,7 @@ mod tests {
             matches: Vec::new(),
             variants: variants.iter().map(variant).collect(),
             overrides: Vec::new(),
-            mirror: None,
+            mirrors: Vec::new(),
             policy: Arc::default(),
             main: Some(Name::of_object(variants[0])),
             fallback: None,

@@ -37,7 +37,7 @@ pub(crate) struct Rule {
     pub(crate) variants: Vec<Variant>,
     /// Each one names a variant of this rule.
     pub(crate) overrides: Vec<Override>,
-    pub(crate) mirror: Option<Mirror>,
+    pub(crate) mirrors: Vec<Mirror>,
     pub(crate) policy: Arc<Policy>,
     /// The variant that the path itself names, where others are added to it.
     pub(crate) main: Option<Name>,

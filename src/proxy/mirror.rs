@@ -1,4 +1,4 @@
-//! Copies a request to another backend. The original never waits: a copy that cannot keep up is dropped.
+//! Copies a request to other backends. The original never waits: a copy that lags is dropped.
 
 use std::pin::Pin;
 use std::rc::Rc;
@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
+use http::StatusCode;
 use http::header::EXPECT;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 use tokio::sync::mpsc;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::connection::Connection;
 use super::route::Routed;
@@ -34,9 +35,20 @@ pub(super) struct Allowance {
     bytes: Shares<Name>,
 }
 
-/// Sends a copy in the background. Its body, if the `original` has one, is what the `Tee` is given.
+/// Draws the request for each mirror of its plan, and sends the copies in the background.
 #[cold]
-pub(super) fn start(
+pub(super) fn start_all(
+    connection: &Rc<Connection>,
+    routed: &Routed,
+    original: &impl Body,
+) -> Vec<Tee> {
+    let is_drawn = |share| routed.request.upgrade.is_none() && rand::random_bool(share);
+    let drawn = routed.plan.mirrors.iter().filter(|(_, share)| is_drawn(*share));
+    drawn.filter_map(|(backend, _)| start(connection, routed, backend, original)).collect()
+}
+
+/// The copy's body, if the `original` has one, is what the `Tee` is given.
+fn start(
     connection: &Rc<Connection>,
     routed: &Routed,
     backend: &Arc<Backend>,
@@ -58,32 +70,45 @@ pub(super) fn start(
         (connection.clone(), backend.clone(), Routed { upload, ..routed.clone() });
     copy.request.headers.remove(EXPECT);
     tokio::task::spawn_local(async move {
+        let (worker, started) = (connection.worker.id, Instant::now());
         let outcome = send(&connection, &copy, &backend).await;
         copy.upload.abandon();
-        let stats = backend.stats.get(connection.worker.id);
+        let stats = backend.stats.get(worker);
+        let count =
+            |status: StatusCode| backend.mirrored.count(worker, status.as_u16(), started.elapsed());
         match outcome {
-            Ok(()) => stats.mirrors_answered.increment(),
+            Ok(status) => {
+                count(status);
+                stats.mirrors_answered.increment();
+            }
             Err(failure) if failure.reason == Reason::BadBody || failure.is_overload() => {
                 stats.mirrors_dropped.increment()
             }
-            Err(_) => stats.mirrors_failed.increment(),
+            Err(failure) => {
+                count(failure.reason.status());
+                stats.mirrors_failed.increment();
+            }
         }
         drop(slot);
     });
     Some(tee)
 }
 
-async fn send(connection: &Connection, copy: &Routed, backend: &Backend) -> Result<(), Failure> {
+async fn send(
+    connection: &Connection,
+    copy: &Routed,
+    backend: &Backend,
+) -> Result<StatusCode, Failure> {
     let mut added = copy.added(&connection.peer, &backend.name);
     added.push(HEADER, b"true");
     let own = signs_in(&copy.request.headers).then(PrivatePool::default);
     let (private, original) = (own.as_ref(), copy.outbound(&added, backend));
     let request = Outbound { expects_continue: false, retries: None, private, ..original };
-    let mut answer = connection.worker.client.send(backend, &request).await?.into_body();
+    let (head, mut answer) = connection.worker.client.send(backend, &request).await?.into_parts();
     // Reading it keeps the connection for the next copy. An endless one must not keep its slot.
     let discard = async { while let Some(Ok(_)) = answer.frame().await {} };
     let _ = timeout(copy.waits.response, discard).await;
-    Ok(())
+    Ok(head.status)
 }
 
 struct Queued {
@@ -100,8 +125,8 @@ pub(super) struct Tee {
 }
 
 impl Tee {
-    /// Returns itself while the copy is alive and has room.
-    pub(super) fn copy(self, frame: Option<&Frame<Bytes>>, last: bool) -> Option<Self> {
+    /// `None` once the copy has ended or has no room. The `Tee` must then be dropped.
+    pub(super) fn copy(&self, frame: Option<&Frame<Bytes>>, last: bool) -> Option<()> {
         let size = frame.and_then(Frame::data_ref).map_or(0, Bytes::len) + FRAME_OVERHEAD;
         let room = self.bytes.take(self.backend.clone(), size, MOST_QUEUED_BYTES)?;
         // A slice would keep the client's whole read buffer alive, outside the allowance.
@@ -109,8 +134,7 @@ impl Tee {
             Some(data) => Some(Frame::data(Bytes::copy_from_slice(data))),
             None => frame.trailers_ref().cloned().map(Frame::trailers),
         });
-        self.frames.send(Queued { frame, last, _room: room }).ok()?;
-        Some(self)
+        self.frames.send(Queued { frame, last, _room: room }).ok()
     }
 }
 

@@ -54,12 +54,12 @@ impl Body for Received {
     }
 }
 
-/// A request's body under its route's size limit, and copied to its mirror.
+/// A request's body under its route's size limit, and copied to its mirrors.
 pub(super) struct RequestBody {
     pub(super) body: Received,
     /// What the size limit still allows.
     pub(super) allowance: u64,
-    pub(super) mirror: Option<Tee>,
+    pub(super) mirrors: Vec<Tee>,
     pub(super) forged: ForgedTrailers,
 }
 
@@ -86,7 +86,7 @@ impl Body for RequestBody {
             }
         }
         let last = next.as_ref().is_none_or(Frame::is_trailers) || self.body.is_end_stream();
-        self.mirror = self.mirror.take().and_then(|tee| tee.copy(next.as_ref(), last));
+        self.mirrors.retain(|tee| tee.copy(next.as_ref(), last).is_some());
         Poll::Ready(next.map(Ok))
     }
 

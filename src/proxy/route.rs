@@ -263,14 +263,12 @@ fn assign(
         visit,
     };
 
-    let mirror = routed
-        .plan
-        .mirror
-        .as_ref()
-        .filter(|(_, share)| routed.request.upgrade.is_none() && rand::random_bool(*share));
-    let mirror = mirror.and_then(|(backend, _)| mirror::start(connection, &routed, backend, &body));
+    let mirrors = match routed.plan.mirrors.is_empty() {
+        true => Vec::new(),
+        false => mirror::start_all(connection, &routed, &body),
+    };
     let forged = claims::ForgedTrailers::on(&routed.plan.policy);
-    routed.upload = Upload::new(RequestBody { body, allowance, mirror, forged });
+    routed.upload = Upload::new(RequestBody { body, allowance, mirrors, forged });
     Ok(routed)
 }
 

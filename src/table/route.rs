@@ -84,8 +84,8 @@ pub(crate) struct Plan {
     pub(crate) counters: Box<[Option<Judged>]>,
     pub(crate) policy: Arc<Policy>,
     pub(crate) guard_state: Option<Arc<GuardState>>,
-    /// The backend that gets copies, and of which share of the requests.
-    pub(crate) mirror: Option<(Arc<Backend>, f64)>,
+    /// The backends that get copies, and of which share of the requests.
+    pub(crate) mirrors: Box<[(Arc<Backend>, f64)]>,
     /// The variant that the path itself names, where others are added to it.
     pub(crate) main: Option<Name>,
     /// Counts redirects and what guards refuse, which belong to no variant.

@@ -11,7 +11,7 @@ use rand::seq::{IndexedRandom, IteratorRandom};
 use super::budget::Budget;
 use super::{Endpoint, EndpointAddress, Preference, Transport};
 use crate::model::Name;
-use crate::telemetry::{Counter, PerWorker};
+use crate::telemetry::{Counter, PerWorker, RequestStats};
 
 /// A set of interchangeable endpoints.
 #[derive(Debug)]
@@ -20,6 +20,8 @@ pub(crate) struct Backend {
     is_removed: AtomicBool,
     pub(crate) name: Name,
     pub(crate) stats: PerWorker<BackendStats>,
+    /// The copies that it got as a mirror, by the status that a client would have got.
+    pub(crate) mirrored: RequestStats,
     endpoints: ArcSwap<Vec<Arc<Endpoint>>>,
 }
 
@@ -66,6 +68,7 @@ impl Backend {
             is_removed: AtomicBool::default(),
             name,
             stats: PerWorker::default(),
+            mirrored: RequestStats::default(),
             endpoints: ArcSwap::default(),
         }
     }

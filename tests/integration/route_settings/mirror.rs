@@ -65,6 +65,13 @@ async fn a_mirror_gets_its_percentage_and_its_answers_count_for_nothing() {
     })
     .await;
     proxy.metric_becomes("splitway_requests_total", 600.0).await;
+    for series in [
+        r#"splitway_mirror_responses_total{backend="shadow",code="500"}"#,
+        r#"splitway_mirror_duration_seconds_count{backend="shadow"}"#,
+    ] {
+        let copies = async || proxy.metrics().await.sum(series);
+        until(series, async || copies().await == shadow.requests() as f64).await;
+    }
 }
 
 #[tokio::test]
@@ -76,6 +83,7 @@ async fn a_dead_mirror_fails_no_request() {
     }
     let metrics = proxy.metric_becomes(&mirrored("failed"), 10.0).await;
     assert_eq!(metrics.sum("splitway_proxy_errors_total"), 0.0);
+    proxy.metric_becomes(r#"splitway_mirror_responses_total{code="502"}"#, 10.0).await;
 }
 
 #[tokio::test]

@@ -16,7 +16,7 @@ use crate::k8s::translate::gateway::{
 use crate::model::{GatewayPortId, Key, Kind, ObjectRef};
 
 /// Sorted, as the API asks.
-const FEATURES: [&str; 30] = [
+const FEATURES: [&str; 31] = [
     "GRPCRoute",
     "GRPCRouteNamedRouteRule",
     "Gateway",
@@ -42,6 +42,7 @@ const FEATURES: [&str; 30] = [
     "HTTPRoutePortRedirect",
     "HTTPRouteQueryParamMatching",
     "HTTPRouteRequestMirror",
+    "HTTPRouteRequestMultipleMirrors",
     "HTTPRouteRequestPercentageMirror",
     "HTTPRouteRequestTimeout",
     "HTTPRouteResponseHeaderModification",

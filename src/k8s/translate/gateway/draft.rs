@@ -21,7 +21,7 @@ pub(crate) struct Draft {
     pub(crate) policy: Policy,
     /// Their names differ, and at least one has weight unless the rule redirects.
     pub(crate) targets: Vec<Target>,
-    pub(crate) mirror: Option<(Key, Port, f64)>,
+    pub(crate) mirrors: Vec<(Key, Port, f64)>,
 }
 
 /// One of a rule's variants.
@@ -82,10 +82,11 @@ impl Drafter<'_> {
             self.unresolved
                 .get_or_insert(Fault::new(Reason::InvalidKind, "no ExtensionRef filter is served"));
         }
-        let mirror = filters::apply(&written.filters, &mut policy)?;
-        let mirror = mirror.and_then(|it| {
+        let mirrors = filters::apply(&written.filters, &mut policy)?;
+        let mirrors = mirrors.into_iter().filter_map(|it| {
             self.resolve(&it.backend_ref).map(|(key, port)| (key, port, it.share()))
         });
+        let mirrors = mirrors.collect();
         written.timeouts.iter().try_for_each(|it| filters::apply_timeouts(it, &mut policy))?;
         let mut targets = Vec::new();
         for backend in &written.backend_refs {
@@ -94,7 +95,7 @@ impl Drafter<'_> {
         if policy.redirect.is_none() && targets.iter().all(|target| target.weight == 0.0) {
             targets.push(Target::invalid());
         }
-        Ok(Draft { matches: Vec::new(), policy, targets, mirror })
+        Ok(Draft { matches: Vec::new(), policy, targets, mirrors })
     }
 
     fn target(
@@ -103,7 +104,7 @@ impl Drafter<'_> {
         others: &[Target],
     ) -> Result<Target, String> {
         let mut own = Policy::default();
-        if filters::apply(filters, &mut own)?.is_some()
+        if !filters::apply(filters, &mut own)?.is_empty()
             || own.rewrite.is_some()
             || own.redirect.is_some()
             || own.guards.is_some()

@@ -16,12 +16,12 @@ fn setting<T: DeserializeOwned>(value: Value) -> Result<T, String> {
     serde_json::from_value(value).map_err(|error| error.to_string())
 }
 
-/// Sets what the filters say, and returns the mirror.
+/// Sets what the filters say, and returns the mirrors.
 pub(super) fn apply<'a>(
     filters: &'a [Filter],
     policy: &mut Policy,
-) -> Result<Option<&'a spec::Mirror>, String> {
-    let mut mirror = None;
+) -> Result<Vec<&'a spec::Mirror>, String> {
+    let mut mirrors = Vec::new();
     for filter in filters {
         match filter {
             Filter { request_header_modifier: Some(it), .. } => {
@@ -45,14 +45,11 @@ pub(super) fn apply<'a>(
                 Arc::make_mut(policy.guards.get_or_insert_default()).cors =
                     Some(cors::translate(it)?)
             }
-            Filter { request_mirror: Some(it), .. } if mirror.is_none() => mirror = Some(&**it),
-            Filter { request_mirror: Some(_), .. } => {
-                return Err("a rule can have only one mirror".to_owned());
-            }
+            Filter { request_mirror: Some(it), .. } => mirrors.push(&**it),
             Filter { kind, .. } => return Err(format!("the filter {kind} is not served")),
         }
     }
-    Ok(mirror)
+    Ok(mirrors)
 }
 
 fn headers(Headers { set, add, remove }: &Headers) -> Result<HeaderEdits, String> {

@@ -1,6 +1,8 @@
 //! Filters as Flagger writes them, and beside a route's annotations.
 
-use http::Method;
+use http::{Method, Request, Response};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
 use serde_json::{Value, json};
 
 use super::site::*;
@@ -64,4 +66,37 @@ async fn a_cors_filter_answers_preflights_and_leaves_the_routes_guards_in_force(
     let answer = door.send(preflight("open.test", APP)).await;
     assert_eq!(grants(&answer), [Some(APP), Some("true"), Some("PUT"), Some("x-cart"), None]);
     assert_eq!(answer.header("vary"), Some("Origin"));
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane; tests/run starts one"]
+async fn each_mirror_gets_the_whole_body_and_has_its_statuses_counted() {
+    let site = Site::start(1, &["v1"]).await;
+    let answering = |status: u16| {
+        move |request: Request<Incoming>| async move {
+            let is_whole = request.collect().await.is_ok_and(|body| body.to_bytes() == "order");
+            Response::builder().status(if is_whole { status } else { 400 }).body(full("")).unwrap()
+        }
+    };
+    let _good = site.service_with("good", answering(201)).await;
+    let _bad = site.service_with("bad", answering(500)).await;
+    let never = site.service("never", 1).await;
+    site.service_of("empty", &[]).await;
+    let mirror = |name, percent| {
+        let to = json!({"backendRef": {"name": name, "port": 80}, "percent": percent});
+        json!({"type": "RequestMirror", "requestMirror": to})
+    };
+    let shares = [("empty", 100), ("good", 100), ("missing", 100), ("never", 0), ("bad", 100)];
+    site.apply_json(filtered("shop", &shares.map(|(name, percent)| mirror(name, percent)))).await;
+    let (door, replica) = (site.doors[0], &site.fleet.replicas[0]);
+    replica.metric_becomes(r#"splitway_backend_endpoints{state="usable"}"#, 4.0).await;
+
+    for _ in 0..10 {
+        assert_eq!(door.send(post("/", full("order")).host(HOST)).await.text(), "order");
+    }
+    for (name, code) in [("good", 201), ("bad", 500), ("empty", 503)] {
+        let labels = format!(r#"backend="{}/{name}:80",code="{code}""#, site.name);
+        replica.metric_becomes(&format!("splitway_mirror_responses_total{{{labels}}}"), 10.0).await;
+    }
+    assert_eq!(never[0].requests(), 0);
 }

@@ -53,8 +53,8 @@ impl<'a> Builder<'a> {
             if backends(draft).next().is_some() {
                 self.add_settings(reader, draft, &mut targets, &mut rule);
             }
-            if let Some((service, port, share)) = draft.mirror.clone() {
-                rule.mirror = Some(Mirror { to: reader.backend_at(service, port), share });
+            for (service, port, share) in draft.mirrors.iter().cloned() {
+                rule.mirrors.push(Mirror { to: reader.backend_at(service, port), share });
             }
             let variant = |target: Target| {
                 if target.weight > 0.0 {
@@ -134,10 +134,11 @@ impl<'a> Builder<'a> {
             report_missing(reader, &target);
             Some(include(targets, target))
         });
-        rule.mirror = settings.mirror.as_ref().filter(|_| draft.mirror.is_none()).and_then(|it| {
+        let mirror = settings.mirror.as_ref().filter(|_| draft.mirrors.is_empty());
+        rule.mirrors.extend(mirror.and_then(|it| {
             let (service, port) = self.target(reader, draft, &it.to)?.service?;
             Some(Mirror { to: reader.backend_at(service, port), share: it.share })
-        });
+        }));
     }
 
     pub(super) fn add_spares(

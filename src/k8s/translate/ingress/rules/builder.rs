@@ -102,8 +102,8 @@ impl Builder {
     /// Adds a rule, or only its paths if an earlier rule is otherwise equal.
     pub(super) fn add(&mut self, mut rule: Rule) {
         let same = |other: &&mut Rule| {
-            (&other.variants, &other.overrides, &other.mirror, &other.main, &other.fallback)
-                == (&rule.variants, &rule.overrides, &rule.mirror, &rule.main, &rule.fallback)
+            (&other.variants, &other.overrides, &other.mirrors, &other.main, &other.fallback)
+                == (&rule.variants, &rule.overrides, &rule.mirrors, &rule.main, &rule.fallback)
                 && other.experiments == rule.experiments
                 && Arc::ptr_eq(&other.policy, &rule.policy)
         };
@@ -196,7 +196,7 @@ impl Builder {
             matches: vec![path.matched.clone()],
             variants,
             overrides: own_overrides,
-            mirror,
+            mirrors: Vec::from_iter(mirror),
             policy,
             main: Some(draft.own.variant),
             fallback,
