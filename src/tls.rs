@@ -1,5 +1,6 @@
 //! Certificates, and the rustls configurations made from them.
 
+mod alt_names;
 mod any_chain;
 mod authority;
 mod client;
@@ -16,6 +17,7 @@ use std::sync::{Arc, LazyLock};
 
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 
+pub(crate) use alt_names::AltName;
 pub(crate) use authority::Authority;
 pub(crate) use client::Client;
 pub(crate) use describe::{Described, describe};

@@ -1,9 +1,9 @@
 //! The controller, as the rest of the process starts and stops it.
 
+mod by_name;
 mod counts;
 mod lookups;
 mod report;
-mod secrets;
 mod task;
 
 use std::cell::{OnceCell, RefCell};

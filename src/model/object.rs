@@ -96,10 +96,11 @@ pub(crate) enum Kind {
     Gateway,
     HttpRoute,
     GrpcRoute,
+    BackendTlsPolicy,
 }
 
 impl Kind {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Ingress,
         Self::ConfigMap,
         Self::Deployment,
@@ -108,6 +109,7 @@ impl Kind {
         Self::Gateway,
         Self::HttpRoute,
         Self::GrpcRoute,
+        Self::BackendTlsPolicy,
     ];
 
     pub(crate) fn name(self) -> &'static str {
@@ -120,6 +122,7 @@ impl Kind {
             Self::Gateway => "Gateway",
             Self::HttpRoute => "HTTPRoute",
             Self::GrpcRoute => "GRPCRoute",
+            Self::BackendTlsPolicy => "BackendTLSPolicy",
         }
     }
 
@@ -138,9 +141,11 @@ impl Kind {
             Self::Ingress => "networking.k8s.io/v1",
             Self::ConfigMap => "v1",
             Self::Deployment | Self::StatefulSet => "apps/v1",
-            Self::GatewayClass | Self::Gateway | Self::HttpRoute | Self::GrpcRoute => {
-                "gateway.networking.k8s.io/v1"
-            }
+            Self::GatewayClass
+            | Self::Gateway
+            | Self::HttpRoute
+            | Self::GrpcRoute
+            | Self::BackendTlsPolicy => "gateway.networking.k8s.io/v1",
         }
     }
 

@@ -11,7 +11,7 @@ use webpki::{EndEntityCert, RawPublicKeyEntity};
 
 use super::der::Fields;
 
-type Signed = Result<HandshakeSignatureValid, Error>;
+pub(super) type Signed = Result<HandshakeSignatureValid, Error>;
 
 #[derive(Debug)]
 pub(super) struct AnyChain(WebPkiSupportedAlgorithms);
@@ -21,7 +21,11 @@ impl AnyChain {
         Arc::new(Self(super::provider().signature_verification_algorithms))
     }
 
-    fn tls12(
+    pub(super) fn schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_schemes()
+    }
+
+    pub(super) fn tls12(
         &self,
         message: &[u8],
         cert: &CertificateDer,
@@ -38,7 +42,7 @@ impl AnyChain {
             .ok_or(CertificateError::BadSignature.into())
     }
 
-    fn tls13(
+    pub(super) fn tls13(
         &self,
         message: &[u8],
         cert: &CertificateDer,
@@ -59,16 +63,17 @@ fn key<'a>(cert: &'a CertificateDer) -> Result<SubjectPublicKeyInfoDer<'a>, Cert
     }
 }
 
-/// The methods that the verifiers of clients and of servers have in common.
+/// The methods that the verifiers of clients and of servers have in common. Another verifier names
+/// its field that holds an [`AnyChain`].
 macro_rules! verify_signatures {
-    () => {
+    ($($field:ident)?) => {
         fn verify_tls12_signature(
             &self,
             message: &[u8],
             cert: &CertificateDer,
             signed: &DigitallySignedStruct,
         ) -> Signed {
-            self.tls12(message, cert, signed)
+            self$(.$field)?.tls12(message, cert, signed)
         }
 
         fn verify_tls13_signature(
@@ -77,14 +82,16 @@ macro_rules! verify_signatures {
             cert: &CertificateDer,
             signed: &DigitallySignedStruct,
         ) -> Signed {
-            self.tls13(message, cert, signed)
+            self$(.$field)?.tls13(message, cert, signed)
         }
 
         fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-            self.0.supported_schemes()
+            self$(.$field)?.schemes()
         }
     };
 }
+
+pub(super) use verify_signatures;
 
 impl ClientCertVerifier for AnyChain {
     fn client_auth_mandatory(&self) -> bool {

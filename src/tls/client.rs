@@ -10,6 +10,7 @@ use rustls::sign::SingleCertAndKey;
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::alt_names::{AltName, AltNames};
 use super::any_chain::AnyChain;
 use super::{Identity, identity};
 
@@ -40,19 +41,30 @@ impl Client {
         Ok(Self::build(builder, Some(ca_pem), server_name, identity))
     }
 
+    /// As `new`, but the certificate needs one of `names`, and the server name only asks for it.
+    pub(crate) fn with_alt_names(
+        ca_pem: Option<&[u8]>,
+        server_name: ServerName<'static>,
+        names: &[AltName],
+    ) -> Result<Self, String> {
+        let verifier = AltNames::new(ca_pem.map_or_else(system_roots, roots)?, names);
+        let builder = builder()?.dangerous().with_custom_certificate_verifier(verifier);
+        Ok(Self::build(builder, (Some(ca_pem), names), Some(server_name), None))
+    }
+
     /// Encrypts, but takes any certificate.
     pub(crate) fn unverified(
         server_name: Option<ServerName<'static>>,
         identity: Option<Identity>,
     ) -> Result<Self, String> {
         let builder = builder()?.dangerous().with_custom_certificate_verifier(AnyChain::new());
-        Ok(Self::build(builder, None, server_name, identity))
+        Ok(Self::build(builder, None::<()>, server_name, identity))
     }
 
     /// `trusted` tells one verifier from another.
     fn build(
         builder: ConfigBuilder<ClientConfig, WantsClientCert>,
-        trusted: Option<Option<&[u8]>>,
+        trusted: impl Hash,
         server_name: Option<ServerName<'static>>,
         identity: Option<Identity>,
     ) -> Self {

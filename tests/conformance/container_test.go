@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -54,10 +53,14 @@ func (n *node) runContainer(ctx context.Context, pod *corev1.Pod, output io.Writ
 		}
 		env = append(env, "KUBECONFIG="+kubeconfig)
 		program, isReady = os.Getenv("SPLITWAY"), func() bool { return passesProbe(address, container) }
-	case strings.Contains(container.Image, "/echo-basic:") && !slices.ContainsFunc(pod.Spec.Volumes, isSecret):
-		program, isReady = os.Getenv("ECHO_BASIC"), func() bool { return accepts(address + ":3000") }
+	case strings.Contains(container.Image, "/echo-basic:"):
+		mounted, err := n.mountVolumes(ctx, pod, env)
+		if err != nil {
+			return err
+		}
+		env, program, isReady = mounted, os.Getenv("ECHO_BASIC"), func() bool { return accepts(address + ":3000") }
 	default:
-		// The TLS, TCP and DNS backends: no test of a claimed feature sends them anything.
+		// The DNS backend: no test of a claimed feature sends it anything.
 		return nil
 	}
 
@@ -72,10 +75,6 @@ func (n *node) runContainer(ctx context.Context, pod *corev1.Pod, output io.Writ
 	return wait.PollUntilContextTimeout(ctx, pollInterval, time.Minute, false, func(context.Context) (bool, error) {
 		return isReady(), nil
 	})
-}
-
-func isSecret(volume corev1.Volume) bool {
-	return volume.Secret != nil
 }
 
 func environment(pod *corev1.Pod) []string {

@@ -24,7 +24,7 @@ use tokio::sync::mpsc;
 pub(crate) use self::feed::{Object, Sink, feed};
 pub(crate) use self::gateway::service;
 pub(crate) use self::health::{Health, Monitor};
-pub(crate) use self::poll::{get, poll};
+pub(crate) use self::poll::{get, list_one, poll};
 use self::reflector::Reflector;
 use self::state::State;
 use super::connect::describe;

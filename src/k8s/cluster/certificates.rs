@@ -48,12 +48,7 @@ impl Certificates {
     }
 
     pub(super) fn replace(&mut self, key: &Key, old: Option<&Ingress>, new: Option<&Ingress>) {
-        self.replace_wanted(&ObjectRef::ingress(key), &secrets(key, old), &secrets(key, new));
-    }
-
-    pub(super) fn replace_wanted(&mut self, user: &ObjectRef, old: &[Key], new: &[Key]) {
-        new.iter().for_each(|secret| self.secrets.add(secret, user));
-        old.iter().filter(|it| !new.contains(it)).for_each(|it| self.secrets.remove(it, user));
+        self.secrets.replace(&ObjectRef::ingress(key), &secrets(key, old), &secrets(key, new));
     }
 
     pub(super) fn set_secret(

@@ -1,5 +1,8 @@
 //! The Gateway API's objects, and what each change to one of them makes stale.
 
+mod ca_bundles;
+mod features;
+mod policies;
 mod ports;
 mod routes;
 mod status;
@@ -9,14 +12,18 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use self::policies::Policies;
 use self::ports::GatewayEntry;
 use self::routes::{AttachedRoutes, RouteEntry};
 use super::view::View;
+use super::wanted::Wanted;
 use super::{Cluster, Problem};
+use crate::k8s::objects::PolicyTls;
 use crate::k8s::objects::gateway::spec::{Class, Grant, Infrastructure, Reference};
-use crate::k8s::objects::gateway::{GatewayChange, GatewayService, Object};
+use crate::k8s::objects::gateway::{CaBundle, GatewayChange, GatewayService, Object};
+use crate::k8s::translate::ClusterLookup;
 use crate::k8s::translate::gateway::{GatewayLookup, ValidatedGateway, validate_class};
-use crate::model::{Key, Kind, ObjectRef};
+use crate::model::{Key, Kind, ObjectRef, Port};
 use crate::tls::Identity;
 
 #[derive(Default)]
@@ -27,6 +34,8 @@ pub(super) struct Gateways {
     gateways: BTreeMap<Key, GatewayEntry>,
     /// Every route, whatever its parents.
     pub(super) routes: HashMap<ObjectRef, Box<RouteEntry>>,
+    policies: Policies,
+    ca_bundles: Wanted<CaBundle>,
     grants: BTreeMap<Key, Grant>,
     namespaces: HashMap<Arc<str>, BTreeMap<String, String>>,
     services: BTreeMap<Key, GatewayService>,
@@ -54,6 +63,8 @@ impl Cluster {
             GatewayChange::Class(key, class) => self.set_gateway_class(key, class),
             GatewayChange::Gateway(key, gateway) => self.set_gateway(key, gateway),
             GatewayChange::Route(id, route) => self.set_route(id, route),
+            GatewayChange::TlsPolicy(key, policy) => self.set_policy(key, policy),
+            GatewayChange::CaBundle(key, bundle) => self.set_ca_bundle(key, bundle),
             GatewayChange::Grant(key, grant) => {
                 if self.gateways.grants.get(&key) != grant.as_ref() {
                     let dependency = Dependency::Grants(key.namespace.clone());
@@ -98,17 +109,28 @@ impl Cluster {
         self.gateways.set_unreported(id, is_ours);
     }
 
+    /// Asks for the Secrets and ConfigMaps that the stale objects name, without serving anything, so
+    /// that a replica can read them before it turns ready.
+    pub(crate) fn want_certificates(&mut self) {
+        for id in Vec::from_iter(self.stale.iter().cloned()) {
+            if id.kind == Kind::BackendTlsPolicy {
+                self.reconcile_policy(&id);
+            }
+        }
+    }
+
     /// The objects whose status may have changed since the last call. The first call returns none.
     pub(crate) fn take_unreported(&mut self) -> Vec<ObjectRef> {
         Vec::from_iter(self.gateways.unreported.replace(BTreeSet::new()).unwrap_or_default())
     }
 
     pub(crate) fn all_gateway_ids(&self) -> Vec<ObjectRef> {
-        let Gateways { classes, gateways, routes, .. } = &self.gateways;
+        let Gateways { classes, gateways, routes, policies, .. } = &self.gateways;
         let classes = classes.keys().map(|name| Key { name: name.clone(), ..Key::default() });
         let classes = classes.map(|key| ObjectRef { key, kind: Kind::GatewayClass });
         let gateways = gateways.keys().map(|key| ObjectRef::new(Kind::Gateway, key));
-        classes.chain(gateways).chain(routes.keys().cloned()).collect()
+        let policies = policies.all.keys().map(|key| ObjectRef::new(Kind::BackendTlsPolicy, key));
+        classes.chain(gateways).chain(policies).chain(routes.keys().cloned()).collect()
     }
 
     pub(crate) fn generation_of(&self, id: &ObjectRef) -> Option<i64> {
@@ -150,6 +172,7 @@ impl Gateways {
         match id.kind {
             Kind::GatewayClass => self.classes.get(&id.key.name).map(Object::version),
             Kind::Gateway => self.gateways.get(&id.key)?.object.as_ref().map(Object::version),
+            Kind::BackendTlsPolicy => Some(self.policies.all.get(&id.key)?.object.version()),
             _ => self.routes.get(id)?.object.as_ref().map(Object::version),
         }
     }
@@ -186,5 +209,14 @@ impl GatewayLookup for View<'_> {
 
     fn fault_of(&self, secret: &Key) -> Option<String> {
         self.cluster.certificates.fault(secret)
+    }
+
+    fn ca_bundle(&self, config_map: &Key) -> Option<&CaBundle> {
+        self.cluster.gateways.ca_bundles.read.get(config_map)
+    }
+
+    fn tls_policy(&self, service: &Key, port: &Port) -> Option<PolicyTls> {
+        let name = self.service(service).and_then(|it| it.port(port)).map(|port| &*port.name);
+        self.cluster.gateways.policies.for_port(service, name)
     }
 }

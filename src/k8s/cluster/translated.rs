@@ -20,7 +20,7 @@ pub(super) struct Translated {
     /// Some setting is broken, so a change to the stored last good settings matters.
     pub(super) has_fallen_back: bool,
     /// The Services that were looked up, even missing ones.
-    services: Box<[Key]>,
+    pub(super) services: Box<[Key]>,
     backends: Box<[BackendHandle]>,
 }
 

@@ -1,4 +1,4 @@
-//! Which objects name each Secret, and what has been read of it. A Secret that none names is not kept.
+//! Which objects name each Secret or ConfigMap, and what has been read of it. No other is kept.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -36,6 +36,11 @@ impl<T> Wanted<T> {
     pub(super) fn add(&mut self, secret: &Key, user: &ObjectRef) {
         self.users.insert(secret, user);
         self.unread.extend((!self.read.contains_key(secret)).then(|| secret.clone()));
+    }
+
+    pub(super) fn replace(&mut self, user: &ObjectRef, old: &[Key], new: &[Key]) {
+        new.iter().for_each(|key| self.add(key, user));
+        old.iter().filter(|key| !new.contains(key)).for_each(|key| self.remove(key, user));
     }
 
     pub(super) fn remove(&mut self, secret: &Key, user: &ObjectRef) {

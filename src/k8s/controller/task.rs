@@ -2,13 +2,13 @@
 
 use std::rc::Rc;
 
-use k8s_openapi::api::core::v1::{Secret, Service};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
 use kube::Client;
 use tokio::sync::{Notify, mpsc};
 use tokio::task::spawn_local;
 
 use super::Shared;
-use super::secrets::Secrets;
+use super::by_name::ByName;
 use crate::k8s::api::watch::{self, Message, Monitor, Watch};
 use crate::k8s::leader::{Context, Leader};
 use crate::k8s::objects::Change;
@@ -26,7 +26,9 @@ pub(super) struct Task {
     client: Client,
     options: Options,
     monitor: Monitor,
-    secrets: Rc<Secrets>,
+    secrets: Rc<ByName<Secret>>,
+    /// `None` until one is wanted, so that most clusters are spared a watch of every ConfigMap.
+    ca_bundles: Option<Rc<ByName<ConfigMap>>>,
     sender: mpsc::Sender<Message>,
     messages: mpsc::Receiver<Message>,
     /// Notified of a change that was applied directly, and did not come as a message.
@@ -42,8 +44,18 @@ impl Task {
     ) -> Self {
         let (sender, messages) = mpsc::channel(QUEUE);
         let applied = Rc::new(Notify::new());
-        let secrets = Secrets::new(shared.cluster.clone(), applied.clone());
-        Self { shared, client, options, monitor, secrets, sender, messages, applied }
+        let secrets = ByName::new(shared.cluster.clone(), applied.clone());
+        Self {
+            shared,
+            client,
+            options,
+            monitor,
+            secrets,
+            ca_bundles: None,
+            sender,
+            messages,
+            applied,
+        }
     }
 
     /// `workloads` is `Some` with `--workloads`.
@@ -59,8 +71,9 @@ impl Task {
         }
         self.stand_for_leader(&registry);
         loop {
-            // The last reconcile may have asked for another Secret.
+            // The last reconcile may have asked for another Secret or ConfigMap.
             self.secrets.wake_reader();
+            self.read_ca_bundles();
             self.receive().await;
             self.shared.reconcile();
         }
@@ -68,13 +81,35 @@ impl Task {
 
     async fn read_everything(&mut self) {
         self.follow(watch::all(&self.client, &self.options, Some(&self.monitor))).await;
+        self.shared.cluster.borrow_mut().want_certificates();
         // Only now is it known which Secrets are wanted, and the watch must precede their reading.
         self.follow(self.secrets.watches(&self.client, &self.options)).await;
         self.poll_unwatched().await;
         let health = self.monitor.health::<Secret>("reading of secrets".to_owned());
         spawn_local(self.secrets.clone().read_unread(self.client.clone(), health));
-        while self.shared.cluster.borrow().unread_secrets().next().is_some() {
+        self.read_ca_bundles();
+        while self.has_unread() {
             self.receive().await;
+        }
+    }
+
+    fn has_unread(&self) -> bool {
+        let cluster = self.shared.cluster.borrow();
+        cluster.unread_secrets().chain(cluster.unread_ca_bundles()).next().is_some()
+    }
+
+    fn read_ca_bundles(&mut self) {
+        if let Some(reader) = &self.ca_bundles {
+            reader.wake_reader();
+        } else if self.shared.cluster.borrow().wanted_ca_bundles().next().is_some() {
+            let reader = ByName::new(self.shared.cluster.clone(), self.applied.clone());
+            // Whatever is read before a watch opens is read again then.
+            for watch in reader.watches(&self.client, &self.options) {
+                spawn_local(watch.follow(self.sender.clone(), &self.monitor));
+            }
+            let health = self.monitor.health::<ConfigMap>("reading of configmaps".to_owned());
+            spawn_local(reader.clone().read_unread(self.client.clone(), health));
+            self.ca_bundles = Some(reader);
         }
     }
 

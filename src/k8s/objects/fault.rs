@@ -56,9 +56,10 @@ reasons! {
     Closed: RouteClosed;
     Unserved: Conflict, InvalidBackend, InvalidPath,
         // The Gateway API prescribes these.
-        AddressNotAssigned, BackendNotFound, Invalid, InvalidCertificateRef, InvalidKind,
-        InvalidParameters, InvalidRouteKinds, ListenersNotValid, NoMatchingListenerHostname,
-        NoMatchingParent, NotAllowedByListeners, Pending, ProtocolConflict, RefNotPermitted,
+        AddressNotAssigned, BackendNotFound, Conflicted, Invalid, InvalidCACertificateRef,
+        InvalidCertificateRef, InvalidKind, InvalidParameters, InvalidRouteKinds, ListenersNotValid,
+        NoMatchingListenerHostname, NoMatchingParent, NoValidCACertificate, NotAllowedByListeners,
+        Pending, ProtocolConflict, RefNotPermitted, TargetNotFound,
         UnsupportedAddress, UnsupportedProtocol, UnsupportedValue;
     Degraded: CannotJudge, CannotWrite, InvalidSecret, InvalidSetting, NoMainIngress,
         UnknownIngress, UnreadableState, UnsupportedAnnotation, WorkloadsOff;

@@ -6,10 +6,11 @@ use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::Value;
 use xxhash_rust::xxh3::Xxh3;
 
-use self::spec::{Class, Gateway, Grant, Route};
+use self::spec::{Class, Gateway, Grant, Route, TlsPolicy};
 use super::Annotations;
 use crate::model::{Key, ObjectRef};
 
@@ -41,10 +42,23 @@ pub(crate) enum GatewayChange {
     Gateway(Key, Option<Object<Gateway>>),
     Route(ObjectRef, Option<Object<Route>>),
     Grant(Key, Option<Grant>),
+    TlsPolicy(Key, Option<Object<TlsPolicy>>),
+    /// A ConfigMap of CA certificates. It is ignored unless a policy or a Gateway names it.
+    CaBundle(Key, Option<CaBundle>),
     /// A namespace's labels.
     Namespace(Key, Option<BTreeMap<String, String>>),
     /// A Gateway's Service, under the Service's own key.
     Service(Key, Option<GatewayService>),
+}
+
+/// A ConfigMap's `ca.crt`, or why it has none.
+pub(crate) type CaBundle = Result<Arc<[u8]>, String>;
+
+pub(crate) fn ca_bundle(map: &ConfigMap) -> CaBundle {
+    const KEY: &str = "ca.crt";
+    let text = map.data.as_ref().and_then(|data| data.get(KEY)).map(String::as_bytes);
+    let binary = || Some(&*map.binary_data.as_ref()?.get(KEY)?.0);
+    text.or_else(binary).map(Arc::from).ok_or_else(|| format!("it has no `{KEY}`"))
 }
 
 /// The Service that gives a Gateway its address.
@@ -59,10 +73,11 @@ pub(crate) struct GatewayService {
 }
 
 /// A digest of the part of a status that Splitway writes, without its times. Pass `controller` only
-/// for a route, since several controllers write to a route's status.
+/// for a route or a policy, since several controllers write to those.
 pub(crate) fn digest_of(controller: Option<&str>, status: &Value) -> u64 {
     if let Some(controller) = controller {
-        let parents = status["parents"].as_array().into_iter().flatten();
+        let parents = ["parents", "ancestors"].map(|list| status[list].as_array());
+        let parents = parents.into_iter().flatten().flatten();
         let ours = parents.filter(|parent| parent["controllerName"] == controller);
         ours.map(digest).fold(0, u64::wrapping_add)
     } else {

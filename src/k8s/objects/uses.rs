@@ -5,6 +5,7 @@ use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::model::{BackendTls, Key, Name, Port, Protocol, Url};
+use crate::tls::Client;
 
 /// A backend that a route uses. Uses with the same [`Self::backend_name`] share one backend.
 #[derive(Clone, Debug)]
@@ -23,6 +24,16 @@ pub(crate) struct BackendOptions {
     pub(crate) protocol: Option<Protocol>,
     pub(crate) tls: Option<BackendTls>,
     pub(crate) cluster_ip: bool,
+    /// It takes the place of `tls`.
+    pub(crate) policy: Option<PolicyTls>,
+}
+
+/// TLS as a BackendTLSPolicy asks for it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct PolicyTls {
+    pub(crate) policy: Key,
+    /// `None` while the policy cannot be served, and then the backend gets no request.
+    pub(crate) client: Option<Client>,
 }
 
 impl BackendUse {
@@ -61,10 +72,13 @@ impl BackendUse {
 }
 
 impl BackendOptions {
-    /// A hash of the options, which is the same on every replica and in the commands.
+    /// A hash of the options, which is the same on every replica and in the commands. It leaves
+    /// certificates out, so that a backend keeps its name when they are renewed.
     fn id(&self) -> u64 {
         let http2 = self.protocol.map(|protocol| protocol == Protocol::Http2);
         let tls = self.tls.as_ref().map(|tls| (&tls.secret, tls.verify, &tls.server_name));
-        xxh3_64(serde_json::json!([http2, tls, self.cluster_ip]).to_string().as_bytes()) >> 16
+        let mut text = serde_json::json!([http2, tls, self.cluster_ip]).to_string();
+        text.extend(self.policy.iter().map(|it| it.policy.to_string()));
+        xxh3_64(text.as_bytes()) >> 16
     }
 }

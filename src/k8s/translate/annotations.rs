@@ -182,6 +182,7 @@ pub(super) fn finish(reader: &mut Reader, settings: &mut RouteSettings) -> Polic
         protocol: settings.protocol,
         tls: settings.tls.take().and_then(|Switch(tls)| tls),
         cluster_ip: settings.cluster_ip == Some(true),
+        policy: None,
     };
     reader.options = (options != BackendOptions::default()).then(|| Box::new(options));
     // The default salt is the namespace, so that two tenants' users are drawn independently.

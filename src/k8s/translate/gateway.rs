@@ -3,6 +3,7 @@
 //! `docs/gateway-api.md` says what is served, and how a Gateway gets its address.
 
 mod attach;
+mod authorities;
 mod condition;
 mod cors;
 mod draft;
@@ -10,6 +11,7 @@ mod filters;
 mod listeners;
 mod matches;
 pub(crate) mod route;
+mod tls_policy;
 
 use std::collections::BTreeMap;
 
@@ -17,10 +19,13 @@ pub(crate) use self::attach::{Attachment, Parent, attach};
 pub(crate) use self::condition::{Condition, ConditionType};
 pub(crate) use self::draft::{Draft, Target, draft};
 pub(crate) use self::listeners::{Listener, ValidatedGateway, validate, validate_class};
+pub(crate) use self::tls_policy::{ValidatedPolicy, validate_policy};
 
 use super::ClusterLookup;
+use crate::k8s::objects::PolicyTls;
+use crate::k8s::objects::gateway::CaBundle;
 use crate::k8s::objects::gateway::spec::{GROUP, Grant, Reference};
-use crate::model::Key;
+use crate::model::{Key, Port};
 use crate::tls::Identity;
 
 /// What the translation may ask about the rest of the cluster.
@@ -31,10 +36,14 @@ pub(crate) trait GatewayLookup: ClusterLookup {
     fn grants_in(&self, namespace: &str) -> Vec<&Grant>;
     /// A TLS Secret's certificate and key, or `None` until the Secret has been read.
     fn identity(&self, secret: &Key) -> Option<Result<Identity, String>>;
-    /// The commands read no Secret, and take each to be usable.
+    /// The commands read no Secret and no CA certificate, and take each to be usable.
     fn assumes_certificates(&self) -> bool;
     /// What is wrong with the Secret as it is now.
     fn fault_of(&self, secret: &Key) -> Option<String>;
+    /// A ConfigMap's CA certificates, or `None` until it has been read.
+    fn ca_bundle(&self, config_map: &Key) -> Option<&CaBundle>;
+    /// What the BackendTLSPolicy of a Service's port asks for, if that has one.
+    fn tls_policy(&self, service: &Key, port: &Port) -> Option<PolicyTls>;
 }
 
 /// Whether an object of the kind `from` may refer to this object of the core group.

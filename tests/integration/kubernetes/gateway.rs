@@ -1,5 +1,6 @@
 //! What the Gateway API's conformance suite leaves out. Every replica runs under the chart's RBAC.
 
+mod backend_tls;
 mod boundaries;
 mod changes;
 mod filters;

@@ -16,7 +16,7 @@ mod paths;
 mod redirects;
 mod retries;
 mod served;
-mod tls;
+pub(super) mod tls;
 
 use serde_json::{Value, json};
 
@@ -57,7 +57,7 @@ fn both(url: &str) -> [String; 2] {
 }
 
 /// A Service with the port 80, whose pods are at these addresses.
-fn service_at(name: &str, pods: &[std::net::SocketAddr]) -> Vec<Value> {
+pub(super) fn service_at(name: &str, pods: &[std::net::SocketAddr]) -> Vec<Value> {
     let slices = pods.iter().map(|pod| slice(name, "", *pod, json!({})));
     slices.chain([service(name, json!([{ "port": 80 }]))]).collect()
 }

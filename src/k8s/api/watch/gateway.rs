@@ -52,16 +52,22 @@ pub(super) fn all(
         let gateways = feeds.of(api(client, namespace), wire::Gateway::object, |key, it| {
             change(GatewayChange::Gateway(key, it))
         });
-        let [of_http, of_grpc] = [(); 2].map(|()| options.scope.gateway_controller().to_owned());
+        let [of_http, of_grpc, of_policies] =
+            [(); 3].map(|()| options.scope.gateway_controller().to_owned());
         let http = feeds.of(
             api(client, namespace),
-            move |it: wire::HttpRoute| it.route(&of_http),
+            move |it: wire::HttpRoute| it.shared(&of_http),
             |key, it| change(GatewayChange::Route(ObjectRef { key, kind: Kind::HttpRoute }, it)),
         );
         let grpc = feeds.of(
             api(client, namespace),
-            move |it: wire::GrpcRoute| it.route(&of_grpc),
+            move |it: wire::GrpcRoute| it.shared(&of_grpc),
             |key, it| change(GatewayChange::Route(ObjectRef { key, kind: Kind::GrpcRoute }, it)),
+        );
+        let policies = feeds.of(
+            api(client, namespace),
+            move |it: wire::TlsPolicy| it.shared(&of_policies),
+            |key, it| change(GatewayChange::TlsPolicy(key, it)),
         );
         let grant = |key, it| change(GatewayChange::Grant(key, it));
         let grants = feeds.of(api(client, namespace), wire::Grant::spec, grant);
@@ -71,6 +77,7 @@ pub(super) fn all(
             with("gateways", vec![(Version::V1, gateways)]),
             with("httproutes", vec![(Version::V1, http)]),
             with("grpcroutes", vec![(Version::V1, grpc)]),
+            with("backendtlspolicies", vec![(Version::V1, policies)]),
         ]);
     }
     watches

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use k8s_openapi::NamespaceResourceScope;
+use kube::api::ListParams;
 use kube::{Api, Client};
 
 use super::{Monitor, Object};
@@ -17,12 +18,29 @@ pub(crate) async fn get<K>(client: &Client, key: &Key) -> kube::Result<Option<K>
 where
     K: Object<Scope = NamespaceResourceScope>,
 {
-    // The name can be a tenant's text, and goes into a URL as it is.
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-.".contains(&byte);
-    if !key.name.starts_with(char::is_alphanumeric) || !key.name.bytes().all(is_plain) {
+    if !is_plain(&key.name) {
         return Ok(None);
     }
     within(TIMEOUT, Api::namespaced(client.clone(), &key.namespace).get_opt(&key.name)).await
+}
+
+/// As [`get`], for a kind that RBAC allows only to be listed.
+pub(crate) async fn list_one<K>(client: &Client, key: &Key) -> kube::Result<Option<K>>
+where
+    K: Object<Scope = NamespaceResourceScope>,
+{
+    if !is_plain(&key.name) {
+        return Ok(None);
+    }
+    let params = ListParams::default().fields(&format!("metadata.name={}", key.name));
+    let api = Api::<K>::namespaced(client.clone(), &key.namespace);
+    Ok(within(TIMEOUT, api.list(&params)).await?.items.pop())
+}
+
+/// A name can be a tenant's text, and goes into a URL as it is.
+fn is_plain(name: &str) -> bool {
+    name.starts_with(char::is_alphanumeric)
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte))
 }
 
 /// Follows an object outside the watched namespaces, where RBAC need grant only `get` on its name.

@@ -3,7 +3,7 @@
 use rustls::pki_types::ServerName;
 
 use crate::k8s::cluster::credentials::Credentials;
-use crate::k8s::objects::{BackendOptions, Cause, SecretData, Service, ServicePort};
+use crate::k8s::objects::{BackendOptions, Cause, PolicyTls, SecretData, Service, ServicePort};
 use crate::model::{Address, BackendTls, Key, Protocol, Url};
 use crate::tls::{Client, Identity};
 use crate::upstream::Transport;
@@ -15,6 +15,12 @@ pub(super) fn of_service(
     options: &BackendOptions,
     credentials: &Credentials,
 ) -> Result<Transport, Cause> {
+    let by_port = || port.is_some_and(|port| port.http2);
+    let http2 = options.protocol.map_or_else(by_port, |protocol| protocol == Protocol::Http2);
+    if let Some(PolicyTls { policy, client }) = &options.policy {
+        let why = || format!("TLS by the BackendTLSPolicy {policy} cannot be set up");
+        return Ok(Transport { http2, tls: Some(client.clone().ok_or_else(why)?) });
+    }
     let by_port = port.is_some_and(|port| port.tls).then(BackendTls::default);
     let tls = options.tls.as_ref().or(by_port.as_ref()).map(|tls| -> Result<Client, Cause> {
         let name = match (&tls.server_name, service.and_then(|it| it.external_name.as_ref())) {
@@ -31,8 +37,6 @@ pub(super) fn of_service(
         };
         Ok(client?)
     });
-    let by_port = || port.is_some_and(|port| port.http2);
-    let http2 = options.protocol.map_or_else(by_port, |protocol| protocol == Protocol::Http2);
     Ok(Transport { http2, tls: tls.transpose()? })
 }
 

@@ -50,8 +50,13 @@ impl Backends {
             return BackendHandle::Plain(key, port.clone());
         }
         let name = used.backend_name();
-        if let Some((_, users)) = self.specials.all.get_mut(&name) {
+        if let Some((known, users)) = self.specials.all.get_mut(&name) {
             *users += 1;
+            // A policy's certificates can change under the same name.
+            if known.options() != used.options() {
+                known.clone_from(&used);
+                self.refresh_use(&name, &used, sources, control);
+            }
         } else {
             if let Some(service) = Self::service_of(&used) {
                 self.specials.by_service.insert(&service, &name);

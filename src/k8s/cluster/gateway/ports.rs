@@ -61,7 +61,7 @@ impl Cluster {
         let secrets = self.validate(key, &view).map(|it| it.secrets).unwrap_or_default();
         let dependencies = view.finish().dependencies;
         let Some(entry) = self.gateways.gateways.get_mut(key) else { return };
-        self.certificates.replace_wanted(&id, &entry.secrets, &secrets);
+        self.certificates.secrets.replace(&id, &entry.secrets, &secrets);
         (entry.secrets, entry.dependencies) = (secrets, dependencies);
         self.stale.insert(id);
     }

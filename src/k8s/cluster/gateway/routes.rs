@@ -73,11 +73,15 @@ impl Cluster {
         self.gateways.set_unreported(id, exists);
     }
 
-    /// Translates the stale Gateways and routes, and returns the backends that the routes used before.
+    /// Translates the stale policies, Gateways and routes, and returns the backends that the routes used before.
     pub(in crate::k8s::cluster) fn reconcile_gateways(
         &mut self,
         control: &mut Control,
     ) -> Vec<BackendHandle> {
+        for id in Vec::from_iter(self.stale.extract_if(.., |it| it.kind == Kind::BackendTlsPolicy))
+        {
+            self.reconcile_policy(&id);
+        }
         let mut stale =
             BTreeSet::from_iter(self.stale.extract_if(.., |it| it.kind != Kind::Ingress));
         for gateway in Vec::from_iter(stale.extract_if(.., |it| it.kind == Kind::Gateway)) {
@@ -89,7 +93,9 @@ impl Cluster {
                 self.gateways.routes.iter().filter(|(key, it)| it.reads_any(&key.key, &changed));
             stale.extend(concerned.map(|(id, _)| id.clone()));
         }
-        stale.iter().flat_map(|id| self.reconcile_route(id, control)).collect()
+        let released = stale.iter().flat_map(|id| self.reconcile_route(id, control)).collect();
+        self.report_policies();
+        released
     }
 
     fn reconcile_route(&mut self, id: &ObjectRef, control: &mut Control) -> Box<[BackendHandle]> {
@@ -125,6 +131,7 @@ impl Cluster {
         asked.secrets.extend(secrets_of(key, ours));
         let (uid, exists) = (ours.map(|it| it.uid.clone()), entry.object.is_some());
         let dependencies = Box::from_iter(take(&mut asked.dependencies));
+        self.gateways.policies.touch(entry.translated.services.iter().chain(&asked.services));
         let released = self.serve(&id, uid, translation, asked, control);
 
         let Gateways { routes, attachments, unreported, .. } = &mut self.gateways;
@@ -164,6 +171,14 @@ impl Cluster {
             listeners: places.fold(0, |bits, place| bits | 1 << place),
             conditions: conditions.into(),
         }
+    }
+}
+
+impl Gateways {
+    /// The Gateways that have accepted a route.
+    pub(super) fn serving(&self, route: &ObjectRef) -> impl Iterator<Item = Key> {
+        let parents = self.routes.get(route).into_iter().flat_map(|it| &it.parent_statuses);
+        parents.filter(|parent| parent.listeners != 0).map(|parent| parent.gateway.clone())
     }
 }
 

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use serde_json::{Value, json};
 
+use super::features::FEATURES;
 use super::routes::ParentStatus;
 use crate::k8s::cluster::Cluster;
 use crate::k8s::objects::gateway::spec::{GROUP, Reference};
@@ -15,47 +16,12 @@ use crate::k8s::translate::gateway::{
 };
 use crate::model::{GatewayPortId, Key, Kind, ObjectRef};
 
-/// Sorted, as the API asks.
-const FEATURES: [&str; 31] = [
-    "GRPCRoute",
-    "GRPCRouteNamedRouteRule",
-    "Gateway",
-    "GatewayAddressEmpty",
-    "GatewayHTTPListenerIsolation",
-    "GatewayPort8080",
-    "HTTPRoute",
-    "HTTPRoute303RedirectStatusCode",
-    "HTTPRoute307RedirectStatusCode",
-    "HTTPRoute308RedirectStatusCode",
-    "HTTPRouteBackendProtocolH2C",
-    "HTTPRouteBackendProtocolWebSocket",
-    "HTTPRouteBackendRequestHeaderModification",
-    "HTTPRouteBackendTimeout",
-    "HTTPRouteCORS",
-    "HTTPRouteDestinationPortMatching",
-    "HTTPRouteHostRewrite",
-    "HTTPRouteMethodMatching",
-    "HTTPRouteNamedRouteRule",
-    "HTTPRouteParentRefPort",
-    "HTTPRoutePathRedirect",
-    "HTTPRoutePathRewrite",
-    "HTTPRoutePortRedirect",
-    "HTTPRouteQueryParamMatching",
-    "HTTPRouteRequestMirror",
-    "HTTPRouteRequestMultipleMirrors",
-    "HTTPRouteRequestPercentageMirror",
-    "HTTPRouteRequestTimeout",
-    "HTTPRouteResponseHeaderModification",
-    "HTTPRouteSchemeRedirect",
-    "ReferenceGrant",
-];
-
 /// Whether each of the Gateways' ports is open, or why not.
 type Ports = BTreeMap<GatewayPortId, Result<(), String>>;
 
 impl Cluster {
-    /// The status to write, or `None` if it is up to date. It has no times, and for a route only
-    /// Splitway's `parents`.
+    /// The status to write, or `None` if it is up to date. It has no times, and of a route's
+    /// `parents` or a policy's `ancestors` only Splitway's.
     pub(crate) fn wanted_status(&self, id: &ObjectRef, ports: &Ports) -> Option<Value> {
         // The status of a stale object would claim a generation that is not served yet.
         if self.stale.contains(id) {
@@ -68,7 +34,7 @@ impl Cluster {
                 let class = self.gateways.classes.get(&key.name)?;
                 let status = json!({
                     "conditions": conditions([&validate_class(&class.spec)], class.generation),
-                    "supportedFeatures": FEATURES.map(|name| json!({ "name": name })),
+                    "supportedFeatures": Value::from_iter(FEATURES.map(|name| json!({ "name": name }))),
                 });
                 (status, class.reported)
             }
@@ -76,6 +42,19 @@ impl Cluster {
                 let entry = self.gateways.gateways.get(key).filter(|entry| !entry.is_waiting)?;
                 let (object, validated) = entry.object.as_ref().zip(entry.validated.as_ref())?;
                 (self.gateway_status(key, validated, object.generation, ports), object.reported)
+            }
+            Kind::BackendTlsPolicy => {
+                let entry = self.gateways.policies.all.get(key).filter(|it| !it.is_waiting)?;
+                let ancestors = entry.ancestors.iter().map(|Key { namespace, name }| {
+                    json!({
+                        "ancestorRef": {
+                            "group": GROUP, "kind": "Gateway", "namespace": namespace, "name": name,
+                        },
+                        "controllerName": controller,
+                        "conditions": conditions(&entry.conditions, entry.object.generation),
+                    })
+                });
+                (json!({ "ancestors": Value::from_iter(ancestors) }), entry.object.reported)
             }
             _ => {
                 let entry = self.gateways.routes.get(id)?;
@@ -86,8 +65,8 @@ impl Cluster {
                 (json!({ "parents": Value::from_iter(parents) }), *reported)
             }
         };
-        (digest_of(id.kind.is_gateway_route().then_some(controller), &status) != reported)
-            .then_some(status)
+        let is_shared = id.kind.is_gateway_route() || id.kind == Kind::BackendTlsPolicy;
+        (digest_of(is_shared.then_some(controller), &status) != reported).then_some(status)
     }
 
     fn gateway_status(

@@ -1,4 +1,4 @@
-//! The status of GatewayClasses, Gateways and routes. Tools wait on it, so it is never debounced.
+//! The status of the Gateway API's objects. Tools wait on it, so it is never debounced.
 
 mod merge;
 

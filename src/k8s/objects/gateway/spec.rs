@@ -1,11 +1,14 @@
 //! The parts of the API's specs that are read, in its own shape. The API server fills in the defaults.
 
+mod tls;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+pub(crate) use self::tls::{SubjectAltName, TlsPolicy};
 use crate::model::Key;
 
 pub(crate) const GROUP: &str = "gateway.networking.k8s.io";

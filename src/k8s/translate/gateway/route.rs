@@ -1,5 +1,6 @@
 //! An HTTPRoute or a GRPCRoute: the rules of its spec, with its `splitway.io/*` settings.
 
+mod backend_tls;
 mod builder;
 mod targets;
 
@@ -60,6 +61,7 @@ pub(crate) fn gateway_route(
         report_idle_overrides(&mut reader, settings.overrides(), &builder.overrides_used, advice);
         guards::use_backend(&base, &mut reader);
     }
+    backend_tls::apply(&mut rules, &mut reader.out.uses, cluster);
     reader.out.route = reader.route(rules, release);
     (reader.finish(), drafted.resolved_refs, drafted.unsupported)
 }

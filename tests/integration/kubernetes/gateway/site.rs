@@ -3,9 +3,12 @@
 use std::net::SocketAddr;
 use std::ops::Deref;
 
+use rustls::ServerConfig;
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 
+use crate::kubernetes::nginx::service_at;
+use crate::kubernetes::nginx::tls::strict_pod;
 pub use crate::kubernetes::objects::Object;
 pub use crate::kubernetes::rollouts::fleet::Fleet;
 use crate::support::cluster::{Cluster, Load};
@@ -32,6 +35,24 @@ impl Site {
         cluster.apply_json(gateway("web", &[http(80)])).await;
         let fleet = Fleet::start(&cluster, replicas).await;
         Self { doors: doors(&fleet, "web", 80).await, fleet, _pods: pods, cluster }
+    }
+
+    /// A Service whose one pod speaks only TLS.
+    pub async fn tls_service(&self, name: &'static str, config: ServerConfig) {
+        let pod = strict_pod(name, Protocol::Http1, Some(config)).await;
+        for object in service_at(name, &[pod]) {
+            self.apply_json(object).await;
+        }
+    }
+
+    /// Waits for a condition's reason, in the part of an object's status that `pointer` leads to.
+    pub async fn reports(&self, (kind, name): (&str, &str), pointer: &str, of: &str, reason: &str) {
+        until(&format!("{of} to be {reason} at {name}{pointer}"), async || {
+            let object = self.get(kind, name).await;
+            let status = object["status"].pointer(pointer);
+            status.is_some_and(|status| condition(status, of)["reason"] == reason)
+        })
+        .await;
     }
 }
 
@@ -111,7 +132,21 @@ pub async fn load(doors: &[Door], protocol: Protocol, host: &'static str, rate: 
 
 pub fn gateway(name: &str, listeners: &[Value]) -> Value {
     let spec = json!({"gatewayClassName": "splitway", "listeners": listeners});
-    json!({"apiVersion": VERSION, "kind": "Gateway", "metadata": {"name": name}, "spec": spec})
+    object("Gateway", name, spec)
+}
+
+/// One of the Gateway API's objects.
+pub fn object(kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+pub fn ca_map(name: &str, pem: &str) -> Value {
+    let data = json!({"ca.crt": pem});
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data})
+}
+
+pub fn ca_refs(name: &str) -> Value {
+    json!([{"group": "", "kind": "ConfigMap", "name": name}])
 }
 
 pub fn http(port: u16) -> Value {
@@ -126,7 +161,7 @@ pub fn route(name: &str, shares: &[(&str, u32)]) -> Value {
         "hostnames": [format!("{name}.test")],
         "rules": [{"backendRefs": backends}],
     });
-    json!({"apiVersion": VERSION, "kind": "HTTPRoute", "metadata": {"name": name}, "spec": spec})
+    object("HTTPRoute", name, spec)
 }
 
 pub fn backend(service: &str, weight: u32) -> Value {

@@ -119,13 +119,18 @@ fn collection(namespace: &str, kind: &str) -> String {
         "Ingress" | "IngressClass" => "apis/networking.k8s.io",
         "EndpointSlice" => "apis/discovery.k8s.io",
         "CustomResourceDefinition" => "apis/apiextensions.k8s.io",
-        "Gateway" | "GatewayClass" | "GRPCRoute" | "HTTPRoute" => "apis/gateway.networking.k8s.io",
+        "BackendTLSPolicy" | "Gateway" | "GatewayClass" | "GRPCRoute" | "HTTPRoute" => {
+            "apis/gateway.networking.k8s.io"
+        }
         "Lease" => "apis/coordination.k8s.io",
         "ControllerRevision" | "Deployment" | "ReplicaSet" | "StatefulSet" => "apis/apps",
         _ if kind.contains("Role") => "apis/rbac.authorization.k8s.io",
         _ => "api",
     };
-    let plural = kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" };
+    let plural = match kind {
+        "BackendTLSPolicy" => "backendtlspolicies".to_owned(),
+        _ => kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" },
+    };
     let is_global = ["GatewayClass", "IngressClass", "Namespace", "Node"].contains(&kind);
     if namespace.is_empty() || is_global || kind.starts_with("Cluster") {
         format!("/{group}/v1/{plural}")

@@ -11,8 +11,14 @@ pub const CONTROLLER: &str = "splitway.io/gateway-controller";
 
 const CRD: &str = "CustomResourceDefinition";
 const GROUP: &str = "gateway.networking.k8s.io";
-const PLURALS: [&str; 5] =
-    ["gatewayclasses", "gateways", "grpcroutes", "httproutes", "referencegrants"];
+const PLURALS: [&str; 6] = [
+    "backendtlspolicies",
+    "gatewayclasses",
+    "gateways",
+    "grpcroutes",
+    "httproutes",
+    "referencegrants",
+];
 
 /// Also creates the GatewayClass `splitway`. A test that calls this must be `Cluster::alone`.
 pub async fn install() {

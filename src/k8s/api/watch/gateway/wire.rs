@@ -34,7 +34,8 @@ impl<const KIND: u8> RawObject<KIND> {
         self.read(None)
     }
 
-    pub(super) fn route<S: DeserializeOwned>(self, controller: &str) -> Result<Object<S>, String> {
+    /// For a route or a policy, whose status has entries of several controllers.
+    pub(super) fn shared<S: DeserializeOwned>(self, controller: &str) -> Result<Object<S>, String> {
         self.read(Some(controller))
     }
 
@@ -119,4 +120,5 @@ kinds! {
     GrpcRoute = 3: "GRPCRoute", "grpcroutes", "v1", NamespaceResourceScope;
     Grant = 4: "ReferenceGrant", "referencegrants", "v1", NamespaceResourceScope;
     BetaGrant = 5: "ReferenceGrant", "referencegrants", "v1beta1", NamespaceResourceScope;
+    TlsPolicy = 6: "BackendTLSPolicy", "backendtlspolicies", "v1", NamespaceResourceScope;
 }

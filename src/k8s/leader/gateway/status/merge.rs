@@ -3,6 +3,10 @@
 use serde_json::{Map, Value};
 
 const TIME: &str = "lastTransitionTime";
+/// The lists that controllers share: each one's name, the field that tells its entries apart, and
+/// the most entries that the API server takes.
+const SHARED: [(&str, &str, usize); 2] =
+    [("parents", "parentRef", 32), ("ancestors", "ancestorRef", 16)];
 
 /// A merge patch of the status. `None`: it would change nothing.
 pub(super) fn patch(
@@ -16,9 +20,14 @@ pub(super) fn patch(
         let before = list(shown, "listeners").iter().find(|it| it["name"] == listener["name"]);
         stamp(listener, before.unwrap_or(&Value::Null), now);
     }
-    if let Some(parents) = list_mut(&mut wanted, "parents") {
-        *parents = among_others(std::mem::take(parents), list(shown, "parents"), controller, now);
-        return (parents != list(shown, "parents")).then_some(wanted);
+    for (name, reference, most) in SHARED {
+        if let Some(entries) = list_mut(&mut wanted, name) {
+            let shown = list(shown, name);
+            let others = shown.iter().filter(|it| it["controllerName"] != controller).count();
+            entries.truncate(most.saturating_sub(others));
+            *entries = among_others(std::mem::take(entries), shown, reference, controller, now);
+            return (entries != shown).then_some(wanted);
+        }
     }
     if wanted == *shown {
         return None;
@@ -30,11 +39,17 @@ pub(super) fn patch(
     Some(wanted)
 }
 
-/// Merges our parents with other controllers', which keep their places lest two reorder for ever.
-fn among_others(mut ours: Vec<Value>, shown: &[Value], controller: &str, now: &str) -> Vec<Value> {
+/// Merges our entries with other controllers', which keep their places lest two reorder for ever.
+fn among_others(
+    mut ours: Vec<Value>,
+    shown: &[Value],
+    reference: &str,
+    controller: &str,
+    now: &str,
+) -> Vec<Value> {
     let is_ours = |entry: &Value| entry["controllerName"] == controller;
     for entry in &mut ours {
-        let before = shown.iter().find(|it| is_ours(it) && it["parentRef"] == entry["parentRef"]);
+        let before = shown.iter().find(|it| is_ours(it) && it[reference] == entry[reference]);
         stamp(entry, before.unwrap_or(&Value::Null), now);
     }
     let mut ours = ours.into_iter();
@@ -92,6 +107,19 @@ mod tests {
         let times = list(&second["parents"][1], "conditions").iter().map(|it| &it[TIME]);
         assert_eq!(times.collect::<Vec<_>>(), ["then", "now"]);
         assert_eq!(patch(&second, json!({ "parents": [] }), CONTROLLER, "now"), Some(foreign));
+    }
+
+    #[test]
+    fn a_policy_gets_no_more_ancestors_than_fit_beside_the_others() {
+        let entries = |controller, count| {
+            let entry = json!({ "controllerName": controller });
+            json!({ "ancestors": vec![entry; count] })
+        };
+        let shown = entries("example.com/other", 15);
+        let full = patch(&shown, entries(CONTROLLER, 3), CONTROLLER, "now").unwrap();
+        assert_eq!(list(&full, "ancestors").len(), 16);
+        assert_eq!(list(&full, "ancestors")[..15], *list(&shown, "ancestors"));
+        assert_eq!(patch(&full, entries(CONTROLLER, 3), CONTROLLER, "now"), None);
     }
 
     #[test]

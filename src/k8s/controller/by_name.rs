@@ -1,48 +1,48 @@
-//! Reads the Secrets that are wanted, and keeps no trace of the others.
+//! Reads the Secrets or the ConfigMaps that are wanted, and keeps no trace of the others.
 //!
-//! Each wanted one is read by name, and a watch brings renewals. They are never listed, since a
-//! cluster's other Secrets would pass through this process's memory.
+//! Each wanted one is read by name, and a watch brings renewals. They are never listed whole, since
+//! a cluster's others would pass through this process's memory.
+
+mod kinds;
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::marker::PhantomData;
 use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
-use kube::api::ListParams;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
+use self::kinds::Named;
 use crate::k8s::api::watch::{self, Health, Sink, Watch};
 use crate::k8s::cluster::Cluster;
-use crate::k8s::objects::{self, Change};
+use crate::k8s::objects::Change;
 use crate::k8s::options::Options;
 use crate::model::Key;
 
-/// The watch leaves out types instead of choosing one, as certificates are in `Opaque` Secrets too.
-const FIELDS: &str = "type!=helm.sh/release.v1,type!=kubernetes.io/service-account-token,\
-    type!=kubernetes.io/dockercfg,type!=kubernetes.io/dockerconfigjson";
 const MOST_AT_ONCE: usize = 8;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
-pub(super) struct Secrets {
+pub(super) struct ByName<K> {
     cluster: Rc<RefCell<Cluster>>,
     /// Notified when the cluster has a change to reconcile.
     applied: Rc<Notify>,
-    /// For each Secret that is being read by name, whether the watch has overtaken the request.
+    /// For each object that is being read by name, whether the watch has overtaken the request.
     reading: RefCell<HashMap<Key, bool>>,
-    /// SecretSink Secrets that may have changed while no watch was open.
+    /// The objects that may have changed while no watch was open.
     doubted: RefCell<BTreeSet<Key>>,
     work: Notify,
+    kind: PhantomData<K>,
 }
 
-impl Secrets {
+impl<K: Named> ByName<K> {
     pub(super) fn new(cluster: Rc<RefCell<Cluster>>, applied: Rc<Notify>) -> Rc<Self> {
         let (reading, doubted, work) = Default::default();
-        Rc::new(Self { cluster, applied, reading, doubted, work })
+        Rc::new(Self { cluster, applied, reading, doubted, work, kind: PhantomData })
     }
 
     pub(super) fn watches(
@@ -50,19 +50,18 @@ impl Secrets {
         client: &Client,
         options: &Options,
     ) -> Vec<Box<dyn Watch>> {
-        let params = ListParams::default().limit(1).fields(FIELDS);
+        let params = K::watched().limit(1);
         let watch = |namespace: Option<&str>| {
-            let sink =
-                SecretSink { secrets: self.clone(), namespace: namespace.map(str::to_owned) };
-            watch::feed(watch::api(client, namespace), &params, sink)
+            let sink = Renewals { reader: self.clone(), namespace: namespace.map(str::to_owned) };
+            watch::feed(watch::api::<K>(client, namespace), &params, sink)
         };
         watch::namespaces(options).into_iter().map(watch).collect()
     }
 
     /// Takes in what a watch has seen.
-    pub(super) fn observe(&self, key: &Key, secret: Option<&Secret>) {
+    pub(super) fn observe(&self, key: &Key, object: Option<&K>) {
         self.overtake(key);
-        self.apply(key, secret);
+        self.apply(key, object);
     }
 
     /// Discards the answer to a request that is under way, since it can be older than the watch.
@@ -72,21 +71,17 @@ impl Secrets {
         }
     }
 
-    /// Applies a Secret past the queue of changes, in which it could stop being wanted.
-    fn apply(&self, key: &Key, secret: Option<&Secret>) {
+    /// Applies an object past the queue of changes, in which it could stop being wanted.
+    fn apply(&self, key: &Key, object: Option<&K>) {
         self.doubted.borrow_mut().remove(key);
         let mut cluster = self.cluster.borrow_mut();
-        if cluster.wants_certificate(key) {
-            cluster.apply(Change::Secret(key.clone(), secret.map(objects::secret)));
-            self.applied.notify_one();
-        }
-        if cluster.wants_secret_data(key) {
-            cluster.apply(Change::SecretData(key.clone(), secret.map(objects::secret_data)));
+        if K::is_wanted(&cluster, key) {
+            K::apply(&mut cluster, key, object);
             self.applied.notify_one();
         }
     }
 
-    /// Call it when more Secrets may be wanted.
+    /// Call it when more objects may be wanted.
     pub(super) fn wake_reader(&self) {
         self.work.notify_one();
     }
@@ -94,7 +89,7 @@ impl Secrets {
     /// Reads by name whatever the watches will not bring.
     pub(super) async fn read_unread(self: Rc<Self>, client: Client, mut health: Health) {
         let mut requests = FuturesUnordered::new();
-        // A Secret whose read failed waits until the others have had their turn.
+        // An object whose read failed waits until the others have had their turn.
         let mut failed = HashSet::new();
         loop {
             for key in self.next(MOST_AT_ONCE - requests.len(), &failed) {
@@ -112,7 +107,7 @@ impl Secrets {
                 Some((key, outcome)) = requests.next() => {
                     self.reading.borrow_mut().remove(&key);
                     if let Err(error) = outcome {
-                        health.failed(&error, "get");
+                        health.failed(&error, K::VERB);
                         failed.insert(key);
                     }
                 }
@@ -124,18 +119,18 @@ impl Secrets {
     fn next(&self, most: usize, failed: &HashSet<Key>) -> Vec<Key> {
         let (cluster, reading) = (self.cluster.borrow(), self.reading.borrow());
         let mut doubted = self.doubted.borrow_mut();
-        doubted.retain(|key| cluster.wants_certificate(key) || cluster.wants_secret_data(key));
+        doubted.retain(|key| K::is_wanted(&cluster, key));
         let is_due = |key: &&Key| !reading.contains_key(key) && !failed.contains(key);
-        // A Secret can be both unread and doubted.
+        // An object can be both unread and doubted.
         let due: BTreeSet<_> =
-            cluster.unread_secrets().chain(&*doubted).filter(is_due).take(most).collect();
+            K::unread(&cluster).chain(&*doubted).filter(is_due).take(most).collect();
         due.into_iter().cloned().collect()
     }
 
     async fn read(&self, client: &Client, key: Key) -> (Key, kube::Result<()>) {
-        let outcome = watch::get::<Secret>(client, &key).await.map(|secret| {
+        let outcome = K::read(client, &key).await.map(|object| {
             if self.reading.borrow().get(&key) == Some(&false) {
-                self.apply(&key, secret.as_ref());
+                self.apply(&key, object.as_ref());
             }
         });
         if outcome.is_err() {
@@ -145,14 +140,14 @@ impl Secrets {
     }
 }
 
-struct SecretSink {
-    secrets: Rc<Secrets>,
+struct Renewals<K> {
+    reader: Rc<ByName<K>>,
     namespace: Option<String>,
 }
 
-impl Sink<Secret> for SecretSink {
-    fn set(&mut self, key: Key, secret: Option<Secret>, _: &mut Vec<Change>) {
-        self.secrets.observe(&key, secret.as_ref());
+impl<K: Named> Sink<K> for Renewals<K> {
+    fn set(&mut self, key: Key, object: Option<K>, _: &mut Vec<Change>) {
+        self.reader.observe(&key, object.as_ref());
     }
 
     fn needs_whole_list(&self) -> bool {
@@ -163,13 +158,13 @@ impl Sink<Secret> for SecretSink {
 
     /// The watch starts from now, so what changed before must be read by name.
     fn end_list(&mut self, _: &mut Vec<Change>) {
-        let cluster = self.secrets.cluster.borrow();
+        let cluster = self.reader.cluster.borrow();
         let is_watched =
             |key: &&Key| self.namespace.as_deref().is_none_or(|own| *own == *key.namespace);
-        for key in cluster.wanted_secrets().filter(is_watched) {
-            self.secrets.overtake(key);
-            self.secrets.doubted.borrow_mut().insert(key.clone());
+        for key in K::wanted(&cluster).filter(is_watched) {
+            self.reader.overtake(key);
+            self.reader.doubted.borrow_mut().insert(key.clone());
         }
-        self.secrets.wake_reader();
+        self.reader.wake_reader();
     }
 }
