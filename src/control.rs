@@ -19,7 +19,7 @@ pub(crate) use self::rollouts::deputy::Cases;
 pub(crate) use self::rollouts::rollbacks::watch_canaries;
 use crate::model::{self, HealthCheck, Name, ObjectRef, Settings, Severity, Subject};
 use crate::table::{self, Live, Table};
-use crate::tls::{self, Certificate, CertificateStore};
+use crate::tls::{Certificate, CertificateStore};
 use crate::upstream::{EndpointAddress, Transport};
 
 /// Sources run on the control thread, and share the one [`Control`] there.
@@ -164,11 +164,7 @@ impl Control {
     ) {
         self.gateway_ports.retain(|known| known.declared.id != id);
         self.gateway_ports.extend(gateway_port.map(|(declared, certificates)| {
-            let store = CertificateStore::new(certificates);
-            let config = || tls::Server::new(move |hello| store.resolve_by_suffix(hello), false);
-            // A TLS port whose configuration cannot be built closes its connections.
-            let tls = declared.is_tls.then(config).and_then(Result::ok);
-            Arc::new(table::GatewayPort { declared, tls })
+            Arc::new(table::GatewayPort::new(declared, certificates))
         }));
         (self.table_is_stale, self.have_gateway_ports_changed) = (true, true);
     }

@@ -88,9 +88,9 @@ pub(crate) struct Proxy {
 
 impl Proxy {
     pub(crate) fn start(options: Options, listeners: Vec<Listener>) -> io::Result<Self> {
-        let [tls, mutual_tls] = [false, true].map(|is_mutual| {
+        let [tls, mutual_tls] = [tls::ClientAuth::Off, tls::ClientAuth::Asked].map(|clients| {
             let live = options.live.clone();
-            tls::Server::new(move |hello| live.table.load().certificate(hello), is_mutual)
+            tls::Server::new(move |hello| live.table.load().certificate(hello), clients)
         });
         let (stop, stopped) = watch::channel(None);
         let workers = WorkerId::all(options.workers);

@@ -66,6 +66,8 @@ pub(crate) struct Table {
     client_hosts: ClientHosts,
     sites: Sites,
     has_guards: bool,
+    /// Some host or Gateway port asks its clients for a certificate.
+    ever_asks_for_certificates: bool,
 }
 
 /// The rule that takes a request, and which of its matches did.
@@ -86,9 +88,11 @@ impl Table {
         experiments: &[Hosted],
     ) -> Self {
         let gateway_ports = GatewayPorts::new(gateway_ports, &routes);
-        let index = Index::new(&routes);
+        let (index, client_hosts) = (Index::new(&routes), ClientHosts::new(&routes));
         Self {
-            client_hosts: ClientHosts::new(&routes),
+            ever_asks_for_certificates: !client_hosts.is_empty()
+                || gateway_ports.iter().any(|port| port.clients.is_some()),
+            client_hosts,
             sites: Sites::new(&routes, experiments),
             has_guards: routes
                 .iter()
@@ -133,7 +137,7 @@ impl Table {
     }
 
     pub(crate) fn ever_asks_for_certificates(&self) -> bool {
-        !self.client_hosts.is_empty()
+        self.ever_asks_for_certificates
     }
 
     /// Whether a handshake for this name must ask the client for its certificate.
@@ -143,8 +147,12 @@ impl Table {
     }
 
     /// The guard that some route has put on all of the request's host, or of the one that it matched.
+    /// At a Gateway it is the port's.
     pub(crate) fn clients_of(&self, authority: &str, matched: &Match) -> Option<&Arc<Clients>> {
-        if self.client_hosts.is_empty() || matched.narrowing.is_some() {
+        if let Some(narrowing) = &matched.narrowing {
+            return self.gateway_port(narrowing.gateway_port)?.clients.as_ref();
+        }
+        if self.client_hosts.is_empty() {
             return None;
         }
         let own = || self.client_hosts.of_whole(&Host::Exact(host_of(authority).into()));

@@ -12,6 +12,7 @@ mod server;
 mod store;
 #[cfg(test)]
 mod tests;
+mod vouched;
 
 use std::sync::{Arc, LazyLock};
 
@@ -23,7 +24,7 @@ pub(crate) use client::Client;
 pub(crate) use describe::{Described, describe};
 pub(crate) use identity::{Identity, IdentityError};
 pub(crate) use self_signed::SelfSigned;
-pub(crate) use server::Server;
+pub(crate) use server::{ClientAuth, Server};
 pub(crate) use store::{Certificate, CertificateStore};
 
 /// How far into a buffer to put what will be encrypted. rustls copies it to 5 bytes past the start

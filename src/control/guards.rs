@@ -5,7 +5,6 @@ use std::sync::Arc;
 use crate::guard::Passwords;
 use crate::model::{Guards, Name};
 use crate::table::{Clients, GuardState};
-use crate::tls::Authority;
 use crate::upstream::Backend;
 
 pub(super) fn build(
@@ -22,12 +21,7 @@ pub(super) fn build(
     });
     let clients = guards.client_certificate.as_ref().map(|settings| {
         let same = old.and_then(|old| old.clients.clone()).filter(|old| old.settings == *settings);
-        same.unwrap_or_else(|| {
-            Arc::new(Clients {
-                authority: Authority::new(&settings.pem).ok(),
-                settings: settings.clone(),
-            })
-        })
+        same.unwrap_or_else(|| Clients::new(settings))
     });
     GuardState {
         guards: guards.clone(),

@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 
 use http::Method;
 
-use super::{Condition, Field, Host};
+use super::{ClientCertificate, Condition, Field, Host};
 
 /// Never used for another Gateway port, so that an open connection cannot stray into one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,6 +22,8 @@ pub(crate) struct GatewayPort {
     /// The port that clients dial.
     pub(crate) public_port: u16,
     pub(crate) is_tls: bool,
+    /// The certificate that its clients are asked for.
+    pub(crate) clients: Option<ClientCertificate>,
     /// A request belongs to the most specific of these, and only that one's routes can take it.
     pub(crate) listeners: Vec<Host>,
 }

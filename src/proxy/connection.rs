@@ -229,7 +229,9 @@ async fn negotiate(
 ) -> io::Result<(Stream, bool, Option<Box<Presented>>)> {
     if tls {
         let start = LazyConfigAcceptor::new(Acceptor::default(), tcp).await?;
-        let asks = gateway_port.is_none() && {
+        let asks = if let Some(gateway_port) = gateway_port {
+            gateway_port.clients.is_some()
+        } else {
             let table = worker.table();
             table.ever_asks_for_certificates()
                 && table

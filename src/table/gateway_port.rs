@@ -5,16 +5,35 @@ use std::sync::Arc;
 use http::Method;
 use rustc_hash::FxHashMap;
 
-use super::Route;
 use super::index::{Entry, Paths, Rivals, host_of};
-use crate::model::{self, GatewayPortId, Host};
+use super::{Clients, Route};
+use crate::model::{self, GatewayPortId, Host, Verify};
 use crate::split::RequestView;
-use crate::tls;
+use crate::tls::{self, Authority, Certificate, CertificateStore, ClientAuth};
 
 #[derive(Debug)]
 pub(crate) struct GatewayPort {
     pub(crate) declared: model::GatewayPort,
+    /// A TLS port that has none closes its connections.
     pub(crate) tls: Option<tls::Server>,
+    /// Each request is held to it too, since a connection may be older than the port's CAs.
+    pub(crate) clients: Option<Arc<Clients>>,
+}
+
+impl GatewayPort {
+    pub(crate) fn new(declared: model::GatewayPort, certificates: &[Certificate]) -> Self {
+        let store = CertificateStore::new(certificates);
+        let server = || {
+            let clients = match &declared.clients {
+                None => ClientAuth::Off,
+                Some(it) if it.verify != Verify::Required => ClientAuth::Asked,
+                Some(it) => ClientAuth::Required(Authority::new(&it.pem).ok()?),
+            };
+            tls::Server::new(move |hello| store.resolve_by_suffix(hello), clients).ok()
+        };
+        let tls = declared.is_tls.then(server).flatten();
+        Self { tls, clients: declared.clients.as_ref().map(Clients::new), declared }
+    }
 }
 
 /// A request at a Gateway port.

@@ -23,3 +23,9 @@ pub(crate) struct Clients {
     /// `None` if it could not be read, and then no request passes.
     pub(crate) authority: Option<Authority>,
 }
+
+impl Clients {
+    pub(crate) fn new(settings: &ClientCertificate) -> Arc<Self> {
+        Arc::new(Self { authority: Authority::new(&settings.pem).ok(), settings: settings.clone() })
+    }
+}

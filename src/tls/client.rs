@@ -91,6 +91,19 @@ impl Client {
         }
     }
 
+    /// The same client, which shows this certificate to a backend that asks for one.
+    pub(crate) fn presenting(&self, identity: &Identity) -> Self {
+        let mut digest = Xxh3Default::new();
+        (self.digest, &identity.0.cert).hash(&mut digest);
+        let resolver = Arc::new(SingleCertAndKey::from(identity.0.clone()));
+        let [http1, http2] = [&self.http1, &self.http2].map(|config| {
+            let mut config = ClientConfig::clone(config);
+            config.client_auth_cert_resolver = resolver.clone();
+            Arc::new(config)
+        });
+        Self { http1, http2, server_name: self.server_name.clone(), digest: digest.finish() }
+    }
+
     pub(crate) fn config(&self, http2: bool) -> Arc<ClientConfig> {
         if http2 { &self.http2 } else { &self.http1 }.clone()
     }

@@ -5,11 +5,23 @@ use std::sync::Arc;
 
 use rustls::crypto::CryptoProvider;
 use rustls::crypto::aws_lc_rs::Ticketer;
-use rustls::server::{ClientHello, NoServerSessionStorage, ResolvesServerCert};
+use rustls::server::danger::ClientCertVerifier;
+use rustls::server::{ClientHello, NoClientAuth, NoServerSessionStorage, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use rustls::{NamedGroup, ServerConfig};
 
+use super::Authority;
 use super::any_chain::AnyChain;
+use super::vouched::Vouched;
+
+/// What a handshake wants of the client.
+pub(crate) enum ClientAuth {
+    Off,
+    /// It asks for a certificate, and leaves it to an `Authority` to judge later.
+    Asked,
+    /// It fails without a certificate for which this authority vouches.
+    Required(Authority),
+}
 
 /// rustls ranks P-384 above X25519 and P-256 whatever the client prefers, which costs a client
 /// without a post-quantum group a second round trip, and the proxy twice the CPU. So P-384 is
@@ -22,24 +34,23 @@ pub(crate) struct Server {
 
 impl Server {
     /// It asks `resolve` at each handshake, so that it outlives every reload.
-    ///
-    /// One that `is_mutual` asks for a certificate, and leaves it to an `Authority` to judge.
     pub(crate) fn new(
         resolve: impl Fn(&ClientHello<'_>) -> Option<Arc<CertifiedKey>> + Send + Sync + 'static,
-        is_mutual: bool,
+        clients: ClientAuth,
     ) -> Result<Self, rustls::Error> {
         // Tickets resume a session on any worker, without a cache behind a shared mutex. Each
         // server has its own keys, so a session that was never asked for a certificate cannot
         // resume where one is wanted.
         let (resolver, ticketer) = (Arc::new(Resolver(resolve)), Ticketer::new()?);
+        let verifier: Arc<dyn ClientCertVerifier> = match clients {
+            ClientAuth::Off => Arc::new(NoClientAuth),
+            ClientAuth::Asked => AnyChain::new(),
+            ClientAuth::Required(authority) => Vouched::new(authority),
+        };
         let config = |provider| -> Result<_, rustls::Error> {
             let builder = ServerConfig::builder_with_provider(provider)
                 .with_safe_default_protocol_versions()?;
-            let builder = if is_mutual {
-                builder.with_client_cert_verifier(AnyChain::new())
-            } else {
-                builder.with_no_client_auth()
-            };
+            let builder = builder.with_client_cert_verifier(verifier.clone());
             let mut config = builder.with_cert_resolver(resolver.clone());
             config.alpn_protocols =
                 vec![b"h2".to_vec(), b"http/1.1".to_vec(), b"http/1.0".to_vec()];

@@ -193,7 +193,8 @@ fn key_pair(certificate: &Issued, key_of: &Issued) -> Arc<CertifiedKey> {
 fn server(is_mutual: bool) -> Server {
     let own = leaf("server", None);
     let own = key_pair(&own, &own);
-    Server::new(move |_| Some(own.clone()), is_mutual).unwrap()
+    let clients = if is_mutual { super::ClientAuth::Asked } else { super::ClientAuth::Off };
+    Server::new(move |_| Some(own.clone()), clients).unwrap()
 }
 
 fn client(

@@ -113,8 +113,10 @@ impl Cluster {
     /// that a replica can read them before it turns ready.
     pub(crate) fn want_certificates(&mut self) {
         for id in Vec::from_iter(self.stale.iter().cloned()) {
-            if id.kind == Kind::BackendTlsPolicy {
-                self.reconcile_policy(&id);
+            match id.kind {
+                Kind::BackendTlsPolicy => self.reconcile_policy(&id),
+                Kind::Gateway => drop(self.prepare_gateway(&id)),
+                _ => {}
             }
         }
     }

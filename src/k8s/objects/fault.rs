@@ -56,8 +56,9 @@ reasons! {
     Closed: RouteClosed;
     Unserved: Conflict, InvalidBackend, InvalidPath,
         // The Gateway API prescribes these.
-        AddressNotAssigned, BackendNotFound, Conflicted, Invalid, InvalidCACertificateRef,
-        InvalidCertificateRef, InvalidKind, InvalidParameters, InvalidRouteKinds, ListenersNotValid,
+        AddressNotAssigned, BackendNotFound, Conflicted, Invalid, InvalidCACertificateKind,
+        InvalidCACertificateRef, InvalidCertificateRef, InvalidClientCertificateRef, InvalidKind,
+        InvalidParameters, InvalidRouteKinds, ListenersNotResolved, ListenersNotValid,
         NoMatchingListenerHostname, NoMatchingParent, NoValidCACertificate, NotAllowedByListeners,
         Pending, ProtocolConflict, RefNotPermitted, TargetNotFound,
         UnsupportedAddress, UnsupportedProtocol, UnsupportedValue;

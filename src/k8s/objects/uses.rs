@@ -32,7 +32,9 @@ pub(crate) struct BackendOptions {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct PolicyTls {
     pub(crate) policy: Key,
-    /// `None` while the policy cannot be served, and then the backend gets no request.
+    /// The Gateway whose certificate is shown. Another must not share its connections.
+    pub(crate) gateway: Option<Key>,
+    /// `None` while the policy or that certificate cannot be used, which closes the backend.
     pub(crate) client: Option<Client>,
 }
 
@@ -78,7 +80,8 @@ impl BackendOptions {
         let http2 = self.protocol.map(|protocol| protocol == Protocol::Http2);
         let tls = self.tls.as_ref().map(|tls| (&tls.secret, tls.verify, &tls.server_name));
         let mut text = serde_json::json!([http2, tls, self.cluster_ip]).to_string();
-        text.extend(self.policy.iter().map(|it| it.policy.to_string()));
+        let keys = self.policy.iter().flat_map(|it| [&it.policy].into_iter().chain(&it.gateway));
+        text.extend(keys.map(|key| format!(" {key}")));
         xxh3_64(text.as_bytes()) >> 16
     }
 }

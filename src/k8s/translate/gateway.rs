@@ -4,6 +4,7 @@
 
 mod attach;
 mod authorities;
+mod certificates;
 mod condition;
 mod cors;
 mod draft;
@@ -12,14 +13,16 @@ mod listeners;
 mod matches;
 pub(crate) mod route;
 mod tls_policy;
+mod validation;
 
 use std::collections::BTreeMap;
 
 pub(crate) use self::attach::{Attachment, Parent, attach};
 pub(crate) use self::condition::{Condition, ConditionType};
 pub(crate) use self::draft::{Draft, Target, draft};
-pub(crate) use self::listeners::{Listener, ValidatedGateway, validate, validate_class};
+pub(crate) use self::listeners::Listener;
 pub(crate) use self::tls_policy::{ValidatedPolicy, validate_policy};
+pub(crate) use self::validation::{ValidatedGateway, validate, validate_class};
 
 use super::ClusterLookup;
 use crate::k8s::objects::PolicyTls;

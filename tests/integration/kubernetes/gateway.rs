@@ -3,6 +3,7 @@
 mod backend_tls;
 mod boundaries;
 mod changes;
+mod client_certificates;
 mod filters;
 mod installation;
 mod listeners;

@@ -17,8 +17,11 @@ pub(super) fn of_service(
 ) -> Result<Transport, Cause> {
     let by_port = || port.is_some_and(|port| port.http2);
     let http2 = options.protocol.map_or_else(by_port, |protocol| protocol == Protocol::Http2);
-    if let Some(PolicyTls { policy, client }) = &options.policy {
-        let why = || format!("TLS by the BackendTLSPolicy {policy} cannot be set up");
+    if let Some(PolicyTls { policy, gateway, client }) = &options.policy {
+        let why = || {
+            let or = gateway.as_ref().map(|it| format!(" or the certificate of the Gateway {it}"));
+            format!("the BackendTLSPolicy {policy}{} cannot be used", or.unwrap_or_default())
+        };
         return Ok(Transport { http2, tls: Some(client.clone().ok_or_else(why)?) });
     }
     let by_port = port.is_some_and(|port| port.tls).then(BackendTls::default);

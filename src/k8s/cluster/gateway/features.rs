@@ -1,13 +1,16 @@
 //! The features that a GatewayClass's status lists, by their standard names.
 
 /// Sorted, as the API asks.
-pub(super) const FEATURES: [&str; 33] = [
+pub(super) const FEATURES: [&str; 36] = [
     "BackendTLSPolicy",
     "BackendTLSPolicySANValidation",
     "GRPCRoute",
     "GRPCRouteNamedRouteRule",
     "Gateway",
     "GatewayAddressEmpty",
+    "GatewayBackendClientCertificate",
+    "GatewayFrontendClientCertificateValidation",
+    "GatewayFrontendClientCertificateValidationInsecureFallback",
     "GatewayHTTPListenerIsolation",
     "GatewayPort8080",
     "HTTPRoute",

@@ -40,7 +40,7 @@ impl Policies {
         let policy = self.winner(service, port).or_else(|| self.winner(service, None))?;
         let validated = self.all.get(policy)?.validated.as_ref();
         let client = validated.and_then(|it| it.client.clone().ok());
-        Some(PolicyTls { policy: policy.clone(), client })
+        Some(PolicyTls { policy: policy.clone(), gateway: None, client })
     }
 
     /// The oldest of the policies with this very target, and of those the first by name.

@@ -25,7 +25,8 @@ pub(super) struct GatewayEntry {
     pub(super) validated: Option<ValidatedGateway>,
     pub(super) dependencies: BTreeSet<Dependency>,
     secrets: Vec<Key>,
-    /// The Gateway has changed, but is served as it was until its new Secrets have been read.
+    config_maps: Vec<Key>,
+    /// The Gateway has changed, but is served as it was until its new certificates have been read.
     pub(super) is_waiting: bool,
     ports: GatewayPorts,
 }
@@ -43,27 +44,34 @@ impl Cluster {
         let old = replace(&mut entry.object, new);
         let both = old.as_ref().zip(entry.object.as_ref());
         if !both.is_some_and(|(old, new)| (&old.uid, &old.spec) == (&new.uid, &new.spec)) {
-            self.mark_gateway(&key);
+            self.stale.insert(ObjectRef::new(Kind::Gateway, &key));
         }
     }
 
     pub(super) fn mark_gateways(&mut self, is_concerned: impl Fn(&GatewayEntry) -> bool) {
         let concerned = self.gateways.gateways.iter().filter(|(_, entry)| is_concerned(entry));
-        for key in Vec::from_iter(concerned.map(|(key, _)| key.clone())) {
-            self.mark_gateway(&key);
-        }
+        self.stale.extend(concerned.map(|(key, _)| ObjectRef::new(Kind::Gateway, key)));
     }
 
-    /// Marks a Gateway stale, and asks for its Secrets at once, so that a replica reads them before
-    /// it turns ready.
-    fn mark_gateway(&mut self, key: &Key) {
-        let (view, id) = (View::new(self), ObjectRef::new(Kind::Gateway, key));
-        let secrets = self.validate(key, &view).map(|it| it.secrets).unwrap_or_default();
+    /// Validates a Gateway, and asks for its Secrets and ConfigMaps.
+    pub(super) fn prepare_gateway(&mut self, id: &ObjectRef) -> Option<ValidatedGateway> {
+        let view = View::new(self);
+        let validated = self.validate(&id.key, &view);
         let dependencies = view.finish().dependencies;
-        let Some(entry) = self.gateways.gateways.get_mut(key) else { return };
-        self.certificates.secrets.replace(&id, &entry.secrets, &secrets);
-        (entry.secrets, entry.dependencies) = (secrets, dependencies);
-        self.stale.insert(id);
+        let wanted = validated.as_ref().map(|it| (it.secrets.clone(), it.config_maps.clone()));
+        let (secrets, config_maps) = wanted.unwrap_or_default();
+
+        let entry = self.gateways.gateways.get(&id.key)?;
+        self.certificates.secrets.replace(id, &entry.secrets, &secrets);
+        self.gateways.ca_bundles.replace(id, &entry.config_maps, &config_maps);
+        let is_unread = |secret| self.certificates.identity(secret).is_none();
+        let is_waiting = !self.credentials.are_assumed && secrets.iter().any(is_unread)
+            || self.awaits_ca_bundle(&config_maps);
+
+        let entry = self.gateways.gateways.get_mut(&id.key)?;
+        (entry.secrets, entry.config_maps) = (secrets, config_maps);
+        (entry.dependencies, entry.is_waiting) = (dependencies, is_waiting);
+        validated
     }
 
     fn validate(&self, key: &Key, view: &View) -> Option<ValidatedGateway> {
@@ -73,18 +81,15 @@ impl Cluster {
     }
 
     pub(super) fn reconcile_gateway(&mut self, key: &Key, control: &mut Control) {
-        let Some(entry) = self.gateways.gateways.get_mut(key) else { return };
+        let id = ObjectRef::new(Kind::Gateway, key);
+        let validated = self.prepare_gateway(&id);
         // Without this wait, a listener that is given another Secret would close its port while
         // that is read.
-        entry.is_waiting = !self.credentials.are_assumed
-            && entry.secrets.iter().any(|secret| self.certificates.identity(secret).is_none());
-        if entry.is_waiting {
+        let Some(entry) = self.gateways.gateways.get(key).filter(|it| !it.is_waiting) else {
             return;
-        }
+        };
         let uid = entry.object.as_ref().map(|it| it.uid.clone()).unwrap_or_default();
-        let validated = self.validate(key, &View::new(self));
         let faults = validated.iter().flat_map(faults_of);
-        let id = ObjectRef::new(Kind::Gateway, key);
         self.problems.set(&id, faults.map(|fault| Problem::new(&id, &uid, fault)));
         let ports = validated.as_ref().map(|it| self.gateway_ports(key, it)).unwrap_or_default();
 
@@ -124,6 +129,7 @@ impl Cluster {
                     address: (ip, *target).into(),
                     public_port: listener.port,
                     is_tls: listener.is_tls,
+                    clients: listener.clients.clone(),
                     listeners: Vec::new(),
                 };
                 (port, Vec::new())
@@ -159,6 +165,9 @@ fn faults_of(gateway: &ValidatedGateway) -> Vec<Fault> {
             faults.map(move |it| Fault::new(it.reason, format!("the listener {name}: {it}")))
         });
     // The listeners' own faults already say that some are not valid.
-    let own = gateway.accepted.fault.clone().filter(|it| it.reason != Reason::ListenersNotValid);
+    let is_summary =
+        |it: &Fault| matches!(it.reason, Reason::ListenersNotValid | Reason::ListenersNotResolved);
+    let own =
+        gateway.conditions.iter().filter_map(|it| it.fault.clone()).filter(|it| !is_summary(it));
     of_listeners.chain(own).collect()
 }

@@ -102,7 +102,7 @@ impl Cluster {
         });
         json!({
             "addresses": Value::from_iter(addresses),
-            "conditions": conditions([&gateway.accepted, &programmed], generation),
+            "conditions": conditions(gateway.conditions.iter().chain([&programmed]), generation),
             "listeners": Value::from_iter(listeners),
         })
     }

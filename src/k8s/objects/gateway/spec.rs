@@ -6,9 +6,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
-pub(crate) use self::tls::{SubjectAltName, TlsPolicy};
+pub(crate) use self::tls::{GatewayTls, SubjectAltName, TlsPolicy};
 use crate::model::Key;
 
 pub(crate) const GROUP: &str = "gateway.networking.k8s.io";
@@ -54,14 +53,7 @@ pub(crate) struct Gateway {
     pub(crate) listeners: Vec<Listener>,
     pub(crate) addresses: Vec<Address>,
     pub(crate) infrastructure: Infrastructure,
-    /// The Gateway's settings for client certificates.
-    pub(crate) tls: Option<GatewayTls>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub(crate) struct GatewayTls {
-    pub(crate) frontend: Option<IgnoredAny>,
+    pub(crate) tls: GatewayTls,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

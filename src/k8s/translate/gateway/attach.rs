@@ -3,6 +3,7 @@
 use kube::core::{Selector, SelectorExt};
 
 use super::GatewayLookup;
+use super::certificates::Shown;
 use super::listeners::Listener;
 use crate::k8s::objects::gateway::spec::{GROUP, Reference, Route};
 use crate::k8s::objects::{Fault, Reason};
@@ -25,6 +26,8 @@ pub(crate) struct Attachment {
     /// The listener's port and host name, or `None` if it is not served.
     pub(super) place: Option<(GatewayPortId, Host)>,
     pub(super) hosts: Vec<Host>,
+    /// The Gateway and its certificate for backends, if it has one.
+    pub(super) client_certificate: Option<(Key, Shown)>,
 }
 
 pub(crate) fn attach(
@@ -40,11 +43,12 @@ pub(crate) fn attach(
     let references = route.parent_refs.iter().enumerate().filter(|(_, it)| it.is(GROUP, "Gateway"));
     let parents = references.filter_map(|(index, reference)| {
         let gateway = reference.key(key);
-        let listeners = &lookup.gateway(&gateway)?.listeners;
+        let validated = lookup.gateway(&gateway)?;
+        let shown = validated.client_certificate.clone().map(|it| (gateway.clone(), it));
         let allows = |it: &Listener| {
             it.kinds.contains(&kind) && admits(it, &gateway, &key.namespace, lookup)
         };
-        let attachments = attachments(listeners, reference, allows, &hosts);
+        let attachments = attachments(&validated.listeners, reference, allows, &hosts, shown);
         Some(Parent { index, gateway, attachments })
     });
     parents.collect()
@@ -55,6 +59,7 @@ fn attachments(
     reference: &Reference,
     allows: impl Fn(&Listener) -> bool,
     hosts: &[Host],
+    client_certificate: Option<(Key, Shown)>,
 ) -> Result<Vec<Attachment>, Fault> {
     let is_named = |it: &Listener| {
         reference.section_name.as_ref().is_none_or(|name| *name == it.name)
@@ -67,7 +72,8 @@ fn attachments(
             // A request has matched the listener already, so the route's own host names decide precedence.
             let hosts =
                 hosts.iter().filter(|it| covers(it, own) || covers(own, it)).cloned().collect();
-            Attachment { listener, place: is_valid.then(|| (*gateway_port, own.clone())), hosts }
+            let place = is_valid.then(|| (*gateway_port, own.clone()));
+            Attachment { listener, place, hosts, client_certificate: client_certificate.clone() }
         });
     let attachments = Vec::from_iter(attachments.filter(|it| !it.hosts.is_empty()));
     let (reason, why) = if named.is_empty() {

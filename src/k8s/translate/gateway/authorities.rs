@@ -3,7 +3,7 @@
 use super::{GatewayLookup, is_granted};
 use crate::k8s::objects::gateway::spec::Reference;
 use crate::k8s::objects::{Fault, Reason};
-use crate::model::{Key, ObjectRef};
+use crate::model::{Key, Kind, ObjectRef};
 
 #[derive(Default)]
 pub(super) struct Authorities {
@@ -45,7 +45,10 @@ impl Authorities {
         if !reference.is("", "ConfigMap") {
             let kind = reference.kind.as_deref().unwrap_or("object");
             let why = format!("the {kind} {key} is not served: put `ca.crt` in a ConfigMap");
-            return Err(Fault::new(Reason::InvalidKind, why));
+            return Err(match owner.kind {
+                Kind::Gateway => Fault::new(Reason::InvalidCACertificateKind, why),
+                _ => Fault::new(Reason::InvalidKind, why),
+            });
         }
         if !is_granted(lookup, (owner.kind.name(), &owner.key), ("ConfigMap", &key)) {
             let why = format!("no ReferenceGrant allows the ConfigMap {key}");

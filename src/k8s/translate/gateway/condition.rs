@@ -6,7 +6,8 @@ use crate::k8s::objects::Fault;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Condition {
     pub(crate) kind: ConditionType,
-    /// The condition's `status`. For `Conflicted` and `PartiallyInvalid`, true is the bad value.
+    /// The condition's `status`. For `Conflicted`, `InsecureFrontendValidationMode` and
+    /// `PartiallyInvalid`, true is the bad value.
     pub(crate) holds: bool,
     pub(crate) fault: Option<Fault>,
 }
@@ -16,6 +17,7 @@ pub(crate) struct Condition {
 pub(crate) enum ConditionType {
     Accepted,
     Conflicted,
+    InsecureFrontendValidationMode,
     PartiallyInvalid,
     Programmed,
     ResolvedRefs,
@@ -31,6 +33,9 @@ impl Condition {
         match (&self.fault, self.kind) {
             (Some(fault), _) => fault.reason.name().to_owned(),
             (None, ConditionType::Conflicted) => "NoConflicts".to_owned(),
+            (None, ConditionType::InsecureFrontendValidationMode) => {
+                "ConfigurationChanged".to_owned()
+            }
             (None, kind) => format!("{kind:?}"),
         }
     }

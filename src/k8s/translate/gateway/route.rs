@@ -61,7 +61,7 @@ pub(crate) fn gateway_route(
         report_idle_overrides(&mut reader, settings.overrides(), &builder.overrides_used, advice);
         guards::use_backend(&base, &mut reader);
     }
-    backend_tls::apply(&mut rules, &mut reader.out.uses, cluster);
+    let rules = backend_tls::apply(rules, &mut reader.out.uses, attachments, cluster);
     reader.out.route = reader.route(rules, release);
     (reader.finish(), drafted.resolved_refs, drafted.unsupported)
 }

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::site::*;
 use crate::kubernetes::nginx::tls::{Authority, server};
+use crate::kubernetes::objects::secret;
 use crate::support::*;
 
 const KIND: &str = "BackendTLSPolicy";
@@ -88,4 +89,31 @@ async fn the_first_policy_holds_from_a_replicas_start_and_its_alt_names_decide()
     site.delete(KIND, "first").await;
     site.reports((KIND, "second"), "/ancestors/0", "Accepted", "Accepted").await;
     door.leads_to(HOST, "502").await;
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane; tests/run starts one"]
+async fn each_gateway_of_a_route_shows_its_own_certificate_or_none() {
+    let site = Site::start(1, &[]).await;
+    let (proxies, strangers) = (Authority::new("Proxies"), Authority::new("Strangers"));
+    site.tls_service("safe", server(&Certificate::new(&[INNER]), Some(&proxies))).await;
+    site.apply_json(ca_map("ca", &Certificate::authority_pem())).await;
+    site.apply_json(policy("safe", "safe")).await;
+    let reference = json!({"name": "own"});
+    let staff =
+        gateway("staff", &[http(80)]).with("spec/tls/backend/clientCertificateRef", reference);
+    site.apply_json(staff).await;
+    let parents = json!([{"name": "staff"}, {"name": "web"}]);
+    site.apply_json(route("shop", &[("safe", 1)]).with("spec/parentRefs", parents)).await;
+    let (web, staff) = (site.doors[0], doors(&site.fleet, "staff", 80).await[0]);
+    site.reports(("Gateway", "staff"), "", "ResolvedRefs", "InvalidClientCertificateRef").await;
+    staff.leads_to(HOST, "503").await;
+
+    site.apply_json(secret("own", &proxies.issue("staff"))).await;
+    staff.leads_to(HOST, "safe").await;
+    assert_eq!(web.outcome(HOST).await, "502");
+    site.reports((KIND, "safe"), "/ancestors/1", "Accepted", "Accepted").await;
+
+    site.apply_json(secret("own", &strangers.issue("staff"))).await;
+    staff.leads_to(HOST, "502").await;
 }

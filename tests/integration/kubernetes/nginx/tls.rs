@@ -77,6 +77,10 @@ fn roots(pem: &str) -> RootCertStore {
 
 /// A connection to `host` that shows the certificate, if the proxy asks for one.
 pub async fn connect_as(proxy: &Proxy, host: &str, identity: Option<&Certificate>) -> Client {
+    connect_at(proxy.address("https"), host, identity).await
+}
+
+pub async fn connect_at(address: SocketAddr, host: &str, identity: Option<&Certificate>) -> Client {
     let builder = ClientConfig::builder_with_provider(Arc::new(default_provider()))
         .with_safe_default_protocol_versions()
         .unwrap()
@@ -85,7 +89,7 @@ pub async fn connect_as(proxy: &Proxy, host: &str, identity: Option<&Certificate
         Some(own) => builder.with_client_auth_cert(chain(&own.pem), key(own)).unwrap(),
         None => builder.with_no_client_auth(),
     };
-    let socket = TcpStream::connect(proxy.address("https")).await.unwrap();
+    let socket = TcpStream::connect(address).await.unwrap();
     socket.set_nodelay(true).unwrap();
     let name = host.to_owned().try_into().unwrap();
     let connecting = TlsConnector::from(Arc::new(config)).connect(name, socket);
