@@ -24,6 +24,7 @@ mod mirror;
 mod occupancy;
 mod outcome;
 mod own;
+mod passthrough;
 mod plans;
 mod privacy;
 mod record;

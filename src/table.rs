@@ -21,7 +21,7 @@ use rustls::server::ClientHello;
 use rustls::sign::CertifiedKey;
 use tokio::sync::{Notify, watch};
 
-pub(crate) use gateway_port::{GatewayPort, Visit};
+pub(crate) use gateway_port::{GatewayPort, Handshake, Visit};
 pub(crate) use guards::{Clients, GuardState};
 pub(crate) use index::host_of;
 pub(crate) use route::{Membership, Plan, Route, Rule, Series, Tabs, Variant};
@@ -181,9 +181,19 @@ impl Table {
         authority: &str,
         path: &str,
     ) -> Result<Found<'_>, Reason> {
-        readings::find(path, self.has_guards, |path, rivals| {
+        let found = readings::find(path, self.has_guards, |path, rivals| {
             self.gateway_ports.find(visit, authority, path, rivals)
+        });
+        found.map_err(|reason| match self.handshake(visit.gateway_port, authority) {
+            // A browser reuses a connection for any host that its certificate covers, until told this.
+            Handshake::PassThrough(_) => Reason::Misdirected,
+            _ => reason,
         })
+    }
+
+    /// What a Gateway port does with a TLS connection for this name.
+    pub(crate) fn handshake(&self, port: GatewayPortId, server_name: &str) -> Handshake<'_> {
+        self.gateway_ports.handshake(port, server_name)
     }
 
     pub(crate) fn gateway_port(&self, id: GatewayPortId) -> Option<&Arc<GatewayPort>> {

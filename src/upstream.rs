@@ -28,7 +28,7 @@ mod tests;
 mod upload;
 
 pub(crate) use backend::{Backend, BackendStats};
-pub(crate) use client::Client;
+pub(crate) use client::{Client, RawConnection};
 pub(crate) use download::Download;
 pub(crate) use endpoint::{Endpoint, EndpointAddress};
 pub(crate) use failure::Failure;

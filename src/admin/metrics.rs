@@ -209,7 +209,7 @@ fn process(out: &mut Exposition, State { traffic, live, log, access_log, .. }: &
         .add([], traffic.sum(|s| &s.connections_accepted));
     out.gauge("splitway_connections_open", "Connections from clients that are open.")
         .add([], traffic.sum(|s| &s.connections_open));
-    out.gauge("splitway_tunnels_open", "Upgraded connections, such as WebSockets, that are open.")
+    out.gauge("splitway_tunnels_open", "Upgraded and passed-through connections that are open.")
         .add([], traffic.sum(|s| &s.tunnels_open));
     let help = "TLS handshakes and PROXY headers of clients that failed or timed out.";
     out.counter("splitway_handshake_failures_total", help)

@@ -22,7 +22,7 @@ use crate::rollout::{Phase, Status};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// The route or the experiment; with --kubernetes an Ingress, as NAMESPACE/NAME or as NAME in the current namespace, or httproute/NAMESPACE/NAME or grpcroute/NAMESPACE/NAME; `experiment/` in front means an experiment
+    /// The route or the experiment; with --kubernetes an Ingress, as NAMESPACE/NAME or as NAME in the current namespace, or httproute/NAMESPACE/NAME, and likewise a grpcroute or a tlsroute; `experiment/` in front means an experiment
     route: String,
     /// The whole split, like v1=90 v2=10
     #[arg(required = true, value_name = "VARIANT=WEIGHT")]

@@ -11,7 +11,7 @@
 //! ```
 //!
 //! A workload is among them as `NAMESPACE/deployment/NAME` or `NAMESPACE/statefulset/NAME`,
-//! and a route as `NAMESPACE/httproute/NAME` or `NAMESPACE/grpcroute/NAME`.
+//! and a route by its kind too, as in `NAMESPACE/httproute/NAME`.
 //!
 //! A setting is an annotation's name, or `configmap` for the entry in a weights ConfigMap. While
 //! one is broken, `SETTING!` holds the XXH3 of the broken text, in hexadecimal. Unknown

@@ -1,4 +1,4 @@
-//! One Ingress, HTTPRoute or GRPCRoute in; its route and its faults out.
+//! One Ingress or Gateway route in; its route and its faults out.
 
 mod annotations;
 pub(crate) mod gateway;

@@ -26,6 +26,8 @@ pub(crate) struct GatewayPort {
     pub(crate) clients: Option<ClientCertificate>,
     /// A request belongs to the most specific of these, and only that one's routes can take it.
     pub(crate) listeners: Vec<Host>,
+    /// Listeners that take whole TLS connections, by server name. They rank among the others.
+    pub(crate) passthrough: Vec<Host>,
 }
 
 /// What a match at a Gateway port asks beyond host and path. There, a `*` stands for any number of labels.

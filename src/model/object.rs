@@ -96,11 +96,12 @@ pub(crate) enum Kind {
     Gateway,
     HttpRoute,
     GrpcRoute,
+    TlsRoute,
     BackendTlsPolicy,
 }
 
 impl Kind {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 10] = [
         Self::Ingress,
         Self::ConfigMap,
         Self::Deployment,
@@ -109,6 +110,7 @@ impl Kind {
         Self::Gateway,
         Self::HttpRoute,
         Self::GrpcRoute,
+        Self::TlsRoute,
         Self::BackendTlsPolicy,
     ];
 
@@ -122,6 +124,7 @@ impl Kind {
             Self::Gateway => "Gateway",
             Self::HttpRoute => "HTTPRoute",
             Self::GrpcRoute => "GRPCRoute",
+            Self::TlsRoute => "TLSRoute",
             Self::BackendTlsPolicy => "BackendTLSPolicy",
         }
     }
@@ -145,6 +148,7 @@ impl Kind {
             | Self::Gateway
             | Self::HttpRoute
             | Self::GrpcRoute
+            | Self::TlsRoute
             | Self::BackendTlsPolicy => "gateway.networking.k8s.io/v1",
         }
     }
@@ -154,6 +158,6 @@ impl Kind {
     }
 
     pub(crate) fn is_gateway_route(self) -> bool {
-        matches!(self, Self::HttpRoute | Self::GrpcRoute)
+        matches!(self, Self::HttpRoute | Self::GrpcRoute | Self::TlsRoute)
     }
 }

@@ -96,7 +96,12 @@ impl AccessLog {
             ("parent_id", entry.trace.as_ref().map(|(_, span)| &**span).into()),
             ("reason", entry.reason.into()),
         ];
-        write_line(&mut self.batch.borrow_mut(), self.format, &fields);
+        self.add(&fields);
+    }
+
+    /// A field that is null is left out.
+    pub(super) fn add(&self, fields: &[(&str, Value)]) {
+        write_line(&mut self.batch.borrow_mut(), self.format, fields);
         if self.batch.borrow().len() >= BATCH {
             self.flush();
         }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::connection::Connection;
 use super::shares::{Share, Shares};
+use super::worker::Worker;
 use crate::model::Limits;
 use crate::table::Plan;
 use crate::telemetry::Reason;
@@ -40,10 +41,7 @@ pub(super) fn admit(
 ) -> Result<Option<ReserveSlot>, Reason> {
     let worker = &connection.worker;
     // A stream of HTTP/2 takes no connection of its own.
-    if worker.shared.crowding.is_crowded()
-        && connection.framing.is_some()
-        && backend.load().total() > (limits.connections.get() / 2).max(FEW)
-    {
+    if connection.framing.is_some() && crowds_out_others(worker, limits, backend) {
         return Err(Reason::TooManyConnections);
     }
     let Some(in_flight) = worker.in_flight.count_past(limits.requests.get()) else {
@@ -51,6 +49,13 @@ pub(super) fn admit(
     };
     let slot = draw_on_reserve(connection, limits, plan, backend, in_flight);
     slot.map(Some).ok_or(Reason::TooManyRequests)
+}
+
+/// Whether connections are short, and this backend holds much of them.
+#[inline]
+pub(super) fn crowds_out_others(worker: &Worker, limits: &Limits, backend: &Backend) -> bool {
+    worker.shared.crowding.is_crowded()
+        && backend.load().total() > (limits.connections.get() / 2).max(FEW)
 }
 
 #[cold]

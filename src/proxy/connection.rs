@@ -22,6 +22,7 @@ use super::forwarded::Peer;
 use super::guard::Presented;
 use super::http1::{self, Framing, Unsent};
 use super::http2;
+use super::passthrough::{self, Passthrough};
 use super::rewind::Rewind;
 use super::sign_in::SignIns;
 use super::socket::{Socket, Stream};
@@ -31,7 +32,7 @@ use super::worker::Worker;
 use crate::drain;
 use crate::model::{GatewayPortId, Settings};
 use crate::net::{Descriptor, Tcp, Tls};
-use crate::table::GatewayPort;
+use crate::table::{GatewayPort, Handshake};
 use crate::telemetry::Reason;
 
 /// How long a connection past the limit may take to ask for its 503.
@@ -120,6 +121,11 @@ impl Connection {
     }
 }
 
+enum Opened {
+    Http(Socket),
+    Passthrough(Box<Passthrough>),
+}
+
 pub(super) async fn serve(worker: Rc<Worker>, arrival: Arrival, guard: drain::Guard) {
     let Arrival { stream, descriptor, peer, door, over_limit, slot: _slot } = arrival;
     guard.wake_this_task().await;
@@ -128,8 +134,11 @@ pub(super) async fn serve(worker: Rc<Worker>, arrival: Arrival, guard: drain::Gu
     // Each stage is boxed, so that a connection holds memory only for the one it is in.
     let opened = Box::pin(open(&worker, (stream, descriptor), peer, door, over_limit)).await;
     match opened {
-        Ok(socket) if socket.connection.framing.is_some() => http1::serve(socket).await,
-        Ok(socket) => Box::pin(http2::serve(socket)).await,
+        Ok(Opened::Http(socket)) if socket.connection.framing.is_some() => {
+            http1::serve(socket).await
+        }
+        Ok(Opened::Http(socket)) => Box::pin(http2::serve(socket)).await,
+        Ok(Opened::Passthrough(connection)) => Box::pin(connection.run(&worker)).await,
         // A client that leaves without a word is a port check, or a browser that dialled ahead.
         Err(None) => {}
         Err(Some(error)) => {
@@ -146,7 +155,7 @@ async fn open(
     peer: SocketAddr,
     door: Door,
     over_limit: bool,
-) -> Result<Socket, Option<io::Error>> {
+) -> Result<Opened, Option<io::Error>> {
     let (settings, accepted) = (worker.table().settings.clone(), Instant::now());
     let (tls, gateway_port) = match door {
         Door::Own { tls } => (tls, None),
@@ -174,6 +183,26 @@ async fn open(
     }
     if !tcp.first_bytes(patience(tls), &worker.drain).await {
         return Err(None);
+    }
+    if let Some(port) = gateway_port.as_ref().filter(|it| !it.declared.passthrough.is_empty()) {
+        // Boxed, so that other connections do not carry the room for its parser.
+        let named =
+            timeout_at(accepted + patience(tls), Box::pin(passthrough::server_name(&mut tcp)));
+        let server_name = named.await.map_err(io::Error::from)??;
+        match worker.table().handshake(port.declared.id, &server_name) {
+            Handshake::Terminate => {}
+            Handshake::PassThrough(found) => {
+                let (client, plan) =
+                    (addresses[0].ip().to_canonical(), found.rule.plan.load_full());
+                let connection =
+                    Passthrough { stream: tcp, client, server_name, plan, settings, over_limit };
+                return Ok(Opened::Passthrough(Box::new(connection)));
+            }
+            Handshake::NoRoute => {
+                worker.traffic().unmatched.increment();
+                return Err(None);
+            }
+        }
     }
     let negotiated =
         timeout_at(accepted + patience(tls), negotiate(worker, tcp, tls, gateway_port.as_deref()))
@@ -207,7 +236,7 @@ async fn open(
         cut_by: Cell::new(None),
         settings,
     };
-    Ok(Socket::new(stream, Rc::new(connection)))
+    Ok(Opened::Http(Socket::new(stream, Rc::new(connection))))
 }
 
 async fn read_proxy_header(tcp: &mut Rewind<Tcp>) -> io::Result<Option<[SocketAddr; 2]>> {

@@ -83,7 +83,7 @@ pub(super) fn admit(
     Ok(())
 }
 
-fn is_listed(guards: &Guards, client: IpAddr) -> bool {
+pub(super) fn is_listed(guards: &Guards, client: IpAddr) -> bool {
     !Cidr::any_contains(&guards.deny.0, client)
         && guards.allow.as_ref().is_none_or(|allowed| Cidr::any_contains(&allowed.0, client))
 }

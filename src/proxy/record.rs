@@ -138,19 +138,8 @@ impl Record {
         if let Some(entry) = &mut self.entry {
             entry.reason = Some(label);
         }
-        if reason.status().is_server_error()
-            && let Some(skipped) = self.connection.worker.error_log.admit()
-        {
-            tracing::warn!(
-                reason = label,
-                route = self.plan().map(|plan| &*plan.route),
-                variant = self.series().map(|series| &*series.variant),
-                endpoint = endpoint.map(tracing::field::display),
-                error = failure.map(ToString::to_string),
-                skipped = (skipped > 0).then_some(skipped),
-                "request failed"
-            );
-        }
+        let names = (self.plan().map(|plan| &*plan.route), self.series().map(|it| &*it.variant));
+        self.connection.worker.log_failure(reason, names, failure);
     }
 }
 

@@ -20,7 +20,7 @@ use crate::table::Series;
 use crate::upstream::{Download, Stream};
 
 /// For each direction, for as long as the tunnel is open. It fills one TLS record.
-const BUFFER: usize = 16 << 10;
+pub(super) const BUFFER: usize = 16 << 10;
 /// How long both ends have to close, once a rollback has asked them to.
 const CLOSING: Duration = Duration::from_secs(2);
 

@@ -21,8 +21,8 @@ use super::{Shared, connection, mirror, outcome};
 use crate::drain::Drain;
 use crate::net::{buffers, descriptors};
 use crate::table::{Plan, Site, Table};
-use crate::telemetry::{Throttle, TrafficShard, WorkerId};
-use crate::upstream::Client;
+use crate::telemetry::{Reason, Throttle, TrafficShard, WorkerId};
+use crate::upstream::{Client, Failure};
 
 /// The period of a worker's housekeeping. It divides a second.
 const BEAT_NANOS: u32 = 100_000_000;
@@ -55,6 +55,28 @@ impl Worker {
     pub(super) fn next_beat(&self, at: Instant) -> Instant {
         let into_beat = (at - self.started).subsec_nanos() % BEAT_NANOS;
         at + Duration::from_nanos((BEAT_NANOS - into_beat).into())
+    }
+
+    /// Logs a 5xx of the proxy's own, unless there have just been many.
+    pub(super) fn log_failure(
+        &self,
+        reason: Reason,
+        (route, variant): (Option<&str>, Option<&str>),
+        failure: Option<&Failure>,
+    ) {
+        if reason.status().is_server_error()
+            && let Some(skipped) = self.error_log.admit()
+        {
+            tracing::warn!(
+                reason = reason.label(),
+                route,
+                variant,
+                endpoint = failure.and_then(|it| it.endpoint).map(tracing::field::display),
+                error = failure.map(ToString::to_string),
+                skipped = (skipped > 0).then_some(skipped),
+                "request failed"
+            );
+        }
     }
 
     pub(super) fn traffic(&self) -> &TrafficShard {

@@ -6,7 +6,7 @@ use http::Method;
 use rustc_hash::FxHashMap;
 
 use super::index::{Entry, Paths, Rivals, host_of};
-use super::{Clients, Route};
+use super::{Clients, Found, Route};
 use crate::model::{self, GatewayPortId, Host, Verify};
 use crate::split::RequestView;
 use crate::tls::{self, Authority, Certificate, CertificateStore, ClientAuth};
@@ -43,8 +43,23 @@ pub(crate) struct Visit<'a> {
     pub(crate) request: RequestView<'a>,
 }
 
+/// What becomes of a TLS connection, by its server name.
+pub(crate) enum Handshake<'a> {
+    Terminate,
+    /// The rule's backend gets the connection as it is.
+    PassThrough(Found<'a>),
+    NoRoute,
+}
+
 #[derive(Debug, Default)]
-pub(super) struct GatewayPorts(FxHashMap<GatewayPortId, (Arc<GatewayPort>, ByHost<ByHost<Paths>>)>);
+pub(super) struct GatewayPorts(FxHashMap<GatewayPortId, (Arc<GatewayPort>, ByHost<Listener>)>);
+
+#[derive(Debug, Default)]
+struct Listener {
+    hosts: ByHost<Paths>,
+    /// Its rules take connections, and no request.
+    passes_through: bool,
+}
 
 #[derive(Debug, Default)]
 struct ByHost<T> {
@@ -78,8 +93,11 @@ impl GatewayPorts {
     pub(super) fn new(gateway_ports: &[Arc<GatewayPort>], routes: &[Arc<Route>]) -> Self {
         let mut all = FxHashMap::default();
         for gateway_port in gateway_ports {
-            let mut listeners = ByHost::<ByHost<Paths>>::default();
+            let mut listeners = ByHost::<Listener>::default();
             gateway_port.declared.listeners.iter().for_each(|host| _ = listeners.slot(host));
+            for host in &gateway_port.declared.passthrough {
+                listeners.slot(host).passes_through = true;
+            }
             all.insert(gateway_port.declared.id, (gateway_port.clone(), listeners));
         }
         for rule in
@@ -91,12 +109,12 @@ impl GatewayPorts {
                 if let Some((_, listeners)) = all.get_mut(&narrowing.gateway_port) {
                     let entry =
                         Entry { matched: matched.clone(), rule: rule.clone(), tenant: None };
-                    listeners.slot(&narrowing.listener).slot(&matched.host).push(entry);
+                    listeners.slot(&narrowing.listener).hosts.slot(&matched.host).push(entry);
                 }
             }
         }
         let listeners = all.values_mut().flat_map(|(_, listeners)| listeners.values_mut());
-        listeners.flat_map(ByHost::values_mut).for_each(Paths::finish);
+        listeners.flat_map(|it| it.hosts.values_mut()).for_each(Paths::finish);
         Self(all)
     }
 
@@ -108,6 +126,21 @@ impl GatewayPorts {
         self.0.values().map(|(gateway_port, _)| gateway_port)
     }
 
+    pub(super) fn handshake(&self, id: GatewayPortId, server_name: &str) -> Handshake<'_> {
+        let name = host_of(server_name);
+        match self.0.get(&id).and_then(|(_, listeners)| listeners.matching(&name).next()) {
+            None => Handshake::NoRoute,
+            Some(Listener { passes_through: false, .. }) => Handshake::Terminate,
+            Some(Listener { hosts, .. }) => {
+                let entry =
+                    hosts.matching(&name).find_map(|it| it.find("/", |_| true, &mut Vec::new()));
+                entry.map_or(Handshake::NoRoute, |Entry { rule, matched, .. }| {
+                    Handshake::PassThrough(Found { rule, matched, respelled: None })
+                })
+            }
+        }
+    }
+
     pub(super) fn find<'a>(
         &'a self,
         visit: &Visit,
@@ -116,7 +149,8 @@ impl GatewayPorts {
         rivals: &mut Rivals<'a>,
     ) -> Option<&'a Entry> {
         let host = host_of(authority);
-        let hosts = self.0.get(&visit.gateway_port)?.1.matching(&host).next()?;
+        let listener = self.0.get(&visit.gateway_port)?.1.matching(&host).next();
+        let hosts = &listener.filter(|it| !it.passes_through)?.hosts;
         let fits = |entry: &&Entry| {
             entry.matched.narrowing.as_ref().is_some_and(|narrowing| {
                 narrowing.method.as_ref().is_none_or(|method| method == visit.method)

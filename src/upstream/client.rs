@@ -1,5 +1,7 @@
 //! Sends a request to a backend: picks an endpoint, and tries another where that is safe.
 
+mod raw;
+
 use std::cell::{Cell, RefCell};
 use std::mem::replace;
 use std::net::SocketAddr;
@@ -11,6 +13,7 @@ use http::{HeaderMap, Response, StatusCode};
 use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 
+pub(crate) use self::raw::RawConnection;
 use super::exchange::{self, Attempt};
 use super::pool::{Lease, Pool};
 use super::retry::{Next, Tried};
@@ -67,10 +70,7 @@ impl Client {
             };
             match attempt.run().await {
                 Ok(response) => {
-                    if lease.endpoint.answered() && self.log.admit().is_some() {
-                        let endpoint = lease.endpoint.address;
-                        tracing::info!(backend = &*backend.name, %endpoint, "endpoint is back");
-                    }
+                    self.note_answer(backend, &lease.endpoint);
                     let status = response.status();
                     if request
                         .retries
@@ -102,6 +102,14 @@ impl Client {
                     }
                 }
             }
+        }
+    }
+
+    #[inline(always)]
+    fn note_answer(&self, backend: &Backend, endpoint: &Endpoint) {
+        if endpoint.answered() && self.log.admit().is_some() {
+            let endpoint = endpoint.address;
+            tracing::info!(backend = &*backend.name, %endpoint, "endpoint is back");
         }
     }
 

@@ -131,10 +131,7 @@ impl Attempt<'_> {
     }
 
     async fn connect(&self, http2: bool) -> Result<Stream, Failure> {
-        if self.backend.is_some_and(holds_its_share_of_descriptors) {
-            let detail = "descriptors are short, and this backend holds its share of them";
-            return Err(Failure::new(Reason::OutOfResources, detail));
-        }
+        self.backend.map_or(Ok(()), check_descriptors)?;
         let stream = socket::connect(&self.pool.endpoint, http2).await?;
         self.stats.connections_opened.increment();
         Ok(stream)
@@ -188,12 +185,16 @@ impl Attempt<'_> {
 /// Once half of the descriptors are gone, a backend may have as many requests as there are descriptors
 /// left for new clients. One that hangs then stops at a third of those, with as many for its clients,
 /// and so leaves a third to the others.
-fn holds_its_share_of_descriptors(backend: &Backend) -> bool {
+pub(super) fn check_descriptors(backend: &Backend) -> Result<(), Failure> {
     /// So many may use even the descriptors that new clients may not.
     const FEW: usize = 4;
     let free = descriptors::free();
     let share = || descriptors::free_for_clients().max(free.min(FEW));
-    free <= descriptors::capacity() / 2 && backend.load().total() as usize > share()
+    if free <= descriptors::capacity() / 2 && backend.load().total() as usize > share() {
+        let detail = "descriptors are short, and this backend holds its share of them";
+        return Err(Failure::new(Reason::OutOfResources, detail));
+    }
+    Ok(())
 }
 
 /// Puts an answer's body under its timeouts, and lets an unfinished upload go on beside it.

@@ -40,6 +40,7 @@ func TestConformance(t *testing.T) {
 	options.ConformanceProfiles = []suite.ConformanceProfileName{
 		suite.GatewayHTTPConformanceProfileName,
 		suite.GatewayGRPCConformanceProfileName,
+		suite.GatewayTLSConformanceProfileName,
 	}
 	// They go with the cluster.
 	options.CleanupBaseResources = false

@@ -3,7 +3,7 @@
 use super::Question;
 use crate::model::GatewayPort;
 use crate::split::RequestView;
-use crate::table::{Found, Table, Visit};
+use crate::table::{Found, Handshake, Table, Visit};
 use crate::telemetry::Reason;
 
 impl Question {
@@ -21,6 +21,9 @@ impl Question {
             Some(_) => Err(Reason::NoRoute),
         };
         let mut answers = gateway_ports.into_iter().filter_map(|gateway_port| {
+            if let Handshake::PassThrough(found) = table.handshake(gateway_port.id, host) {
+                return Some((&*gateway_port.name, Ok(found)));
+            }
             let request = RequestView { ..*request };
             let visit = Visit { gateway_port: gateway_port.id, method: &self.method, request };
             match table.find_for(&visit, host, path) {

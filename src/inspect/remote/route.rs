@@ -1,4 +1,4 @@
-//! The object behind a route that a command names: an Ingress, an HTTPRoute or a GRPCRoute.
+//! The object behind a route that a command names: an Ingress, or one of a Gateway's routes.
 
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::ResourceExt;
@@ -16,7 +16,7 @@ pub(super) fn parse(name: &str) -> Result<ObjectRef, String> {
     let is_route = |it: &ObjectRef| it.kind == Kind::Ingress || it.kind.is_gateway_route();
     name.parse().ok().filter(is_route).ok_or_else(|| {
         format!(
-            "{name:?} is not `namespace/name`, `httproute/namespace/name` or `grpcroute/namespace/name`"
+            "{name:?} is not `namespace/name`, `httproute/namespace/name`, `grpcroute/namespace/name` or `tlsroute/namespace/name`"
         )
     })
 }

@@ -56,7 +56,8 @@ reasons! {
     Closed: RouteClosed;
     Unserved: Conflict, InvalidBackend, InvalidPath,
         // The Gateway API prescribes these.
-        AddressNotAssigned, BackendNotFound, Conflicted, Invalid, InvalidCACertificateKind,
+        AddressNotAssigned, BackendNotFound, Conflicted, HostnameConflict, Invalid,
+        InvalidCACertificateKind,
         InvalidCACertificateRef, InvalidCertificateRef, InvalidClientCertificateRef, InvalidKind,
         InvalidParameters, InvalidRouteKinds, ListenersNotResolved, ListenersNotValid,
         NoMatchingListenerHostname, NoMatchingParent, NoValidCACertificate, NotAllowedByListeners,

@@ -32,7 +32,7 @@ pub(crate) fn experiment_of_key(key: &str) -> Option<&str> {
     key.strip_prefix(EXPERIMENT)
 }
 
-/// A route's namespace, and its key in a weights ConfigMap: `NAME`, `httproute.NAME` or `grpcroute.NAME`.
+/// A route's namespace, and its key in a weights ConfigMap: `NAME`, or as in `httproute.NAME`.
 pub(crate) fn weights_key(ObjectRef { key, kind }: &ObjectRef) -> Key {
     match kind {
         Kind::Ingress => key.clone(),

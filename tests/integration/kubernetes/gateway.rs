@@ -7,6 +7,7 @@ mod client_certificates;
 mod filters;
 mod installation;
 mod listeners;
+mod passthrough;
 mod rollouts;
 pub(super) mod site;
 mod splits;

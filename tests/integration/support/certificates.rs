@@ -1,3 +1,4 @@
+use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock};
 
@@ -56,6 +57,14 @@ pub async fn handshake(address: SocketAddr, name: &str, alpn: &[&str]) -> TlsStr
 }
 
 pub async fn handshake_over(socket: TcpStream, name: &str, alpn: &[&str]) -> TlsStream<TcpStream> {
+    try_handshake_over(socket, name, alpn).await.unwrap()
+}
+
+pub async fn try_handshake_over(
+    socket: TcpStream,
+    name: &str,
+    alpn: &[&str],
+) -> io::Result<TlsStream<TcpStream>> {
     let mut roots = RootCertStore::empty();
     roots.add(AUTHORITY.der().clone()).unwrap();
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
@@ -66,5 +75,5 @@ pub async fn handshake_over(socket: TcpStream, name: &str, alpn: &[&str]) -> Tls
     config.alpn_protocols = alpn.iter().map(|protocol| protocol.as_bytes().to_vec()).collect();
     let connector = TlsConnector::from(Arc::new(config));
     let connecting = connector.connect(name.to_owned().try_into().unwrap(), socket);
-    within("the TLS handshake", connecting).await.unwrap()
+    within("the TLS handshake", connecting).await
 }

@@ -18,7 +18,7 @@ mod wait;
 
 pub use backend::{Backend, Pair, echo};
 pub use body::{Body, channel, full, next_chunk};
-pub use certificates::{Certificate, handshake, handshake_over};
+pub use certificates::{Certificate, handshake, handshake_over, try_handshake_over};
 pub use client::{Answer, Call, Client, Protocol, get, post};
 pub use dir::Dir;
 pub use frames::{HTTP2_OPENING, http2_get};

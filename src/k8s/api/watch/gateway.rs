@@ -52,8 +52,8 @@ pub(super) fn all(
         let gateways = feeds.of(api(client, namespace), wire::Gateway::object, |key, it| {
             change(GatewayChange::Gateway(key, it))
         });
-        let [of_http, of_grpc, of_policies] =
-            [(); 3].map(|()| options.scope.gateway_controller().to_owned());
+        let [of_http, of_grpc, of_tls, of_policies] =
+            [(); 4].map(|()| options.scope.gateway_controller().to_owned());
         let http = feeds.of(
             api(client, namespace),
             move |it: wire::HttpRoute| it.shared(&of_http),
@@ -63,6 +63,11 @@ pub(super) fn all(
             api(client, namespace),
             move |it: wire::GrpcRoute| it.shared(&of_grpc),
             |key, it| change(GatewayChange::Route(ObjectRef { key, kind: Kind::GrpcRoute }, it)),
+        );
+        let tls = feeds.of(
+            api(client, namespace),
+            move |it: wire::TlsRoute| it.shared(&of_tls),
+            |key, it| change(GatewayChange::Route(ObjectRef { key, kind: Kind::TlsRoute }, it)),
         );
         let policies = feeds.of(
             api(client, namespace),
@@ -77,6 +82,7 @@ pub(super) fn all(
             with("gateways", vec![(Version::V1, gateways)]),
             with("httproutes", vec![(Version::V1, http)]),
             with("grpcroutes", vec![(Version::V1, grpc)]),
+            with("tlsroutes", vec![(Version::V1, tls)]),
             with("backendtlspolicies", vec![(Version::V1, policies)]),
         ]);
     }

@@ -1,7 +1,7 @@
 //! The features that a GatewayClass's status lists, by their standard names.
 
 /// Sorted, as the API asks.
-pub(super) const FEATURES: [&str; 36] = [
+pub(super) const FEATURES: [&str; 37] = [
     "BackendTLSPolicy",
     "BackendTLSPolicySANValidation",
     "GRPCRoute",
@@ -38,4 +38,5 @@ pub(super) const FEATURES: [&str; 36] = [
     "HTTPRouteResponseHeaderModification",
     "HTTPRouteSchemeRedirect",
     "ReferenceGrant",
+    "TLSRoute",
 ];

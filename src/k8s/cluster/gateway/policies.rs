@@ -124,6 +124,7 @@ impl Cluster {
             ];
             let services = self.gateways.policies.services(&key);
             let routes = services.iter().flat_map(|service| self.readers.get(service));
+            let routes = routes.filter(|route| route.kind != Kind::TlsRoute);
             let ancestors = BTreeSet::from_iter(routes.flat_map(|it| self.gateways.serving(it)));
 
             // A policy that concerns none of our Gateways is another controller's to judge.

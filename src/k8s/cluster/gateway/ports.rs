@@ -11,7 +11,7 @@ use crate::k8s::cluster::{Cluster, Problem};
 use crate::k8s::objects::gateway::Object;
 use crate::k8s::objects::gateway::spec::Gateway;
 use crate::k8s::objects::{Fault, Reason};
-use crate::k8s::translate::gateway::{Listener, ValidatedGateway, validate};
+use crate::k8s::translate::gateway::{Listener, Protocol, ValidatedGateway, validate};
 use crate::model::{GatewayPort, GatewayPortId, Key, Kind, ObjectRef};
 use crate::tls::Certificate;
 
@@ -128,13 +128,14 @@ impl Cluster {
                     name: key.to_string(),
                     address: (ip, *target).into(),
                     public_port: listener.port,
-                    is_tls: listener.is_tls,
-                    clients: listener.clients.clone(),
+                    is_tls: listener.protocol.is_tls(),
+                    clients: None,
                     listeners: Vec::new(),
+                    passthrough: Vec::new(),
                 };
                 (port, Vec::new())
             });
-            port.listeners.push(listener.host.clone());
+            add_listener(port, listener);
             certificates.extend(listener.identities.iter().map(|identity| Certificate {
                 hosts: vec![listener.host.clone()],
                 identity: identity.clone(),
@@ -145,10 +146,19 @@ impl Cluster {
         // listener.
         for listener in validated.listeners.iter().filter(|it| it.is_accepted && !it.is_valid) {
             if let Some((port, _)) = ports.get_mut(&listener.gateway_port) {
-                port.listeners.push(listener.host.clone());
+                add_listener(port, listener);
             }
         }
         ports
+    }
+}
+
+fn add_listener(port: &mut GatewayPort, listener: &Listener) {
+    if listener.protocol == Protocol::Passthrough {
+        port.passthrough.push(listener.host.clone());
+    } else {
+        port.listeners.push(listener.host.clone());
+        port.clients.clone_from(&listener.clients);
     }
 }
 

@@ -1,4 +1,4 @@
-//! Attaches and translates HTTPRoutes and GRPCRoutes.
+//! Attaches and translates HTTPRoutes, GRPCRoutes and TLSRoutes.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem::{replace, take};

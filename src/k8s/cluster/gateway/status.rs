@@ -110,7 +110,10 @@ impl Cluster {
 
 fn unprogrammed(listener: &Listener, ports: &Ports) -> Option<Fault> {
     let why = match ports.get(&listener.gateway_port) {
-        _ if !listener.is_valid => return Some(Fault::new(Reason::Invalid, "it cannot be served")),
+        _ if !listener.is_valid => {
+            let invalid = || Fault::new(Reason::Invalid, "it cannot be served");
+            return Some(listener.conflict().cloned().unwrap_or_else(invalid));
+        }
         None => format!("port {} is not open yet", listener.port),
         Some(Err(why)) => format!("port {} is not open: {why}", listener.port),
         Some(Ok(())) => return None,

@@ -84,6 +84,7 @@ pub(crate) struct Listener {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct ListenerTls {
+    pub(crate) mode: Text,
     pub(crate) certificate_refs: Vec<Reference>,
 }
 
@@ -108,7 +109,7 @@ pub(crate) struct Grant {
     pub(crate) to: Vec<Reference>,
 }
 
-/// The spec of an HTTPRoute or a GRPCRoute.
+/// The spec of an HTTPRoute, a GRPCRoute or a TLSRoute.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Route {

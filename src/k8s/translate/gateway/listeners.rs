@@ -5,20 +5,19 @@ use std::num::NonZeroU64;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::certificates::{Certificates, Frontend};
-use super::{Condition, ConditionType};
+use super::{Condition, ConditionType, Protocol, conflicts};
 use crate::k8s::objects::gateway::spec::{self, GROUP, Namespaces};
 use crate::k8s::objects::{Fault, Reason};
 use crate::model::{ClientCertificate, GatewayPortId, Host, Kind, ObjectRef};
 use crate::tls::Identity;
-
-const ROUTE_KINDS: [Kind; 2] = [Kind::HttpRoute, Kind::GrpcRoute];
 
 #[derive(Debug)]
 pub(crate) struct Listener {
     pub(crate) name: Box<str>,
     pub(crate) host: Host,
     pub(crate) port: u16,
-    pub(crate) is_tls: bool,
+    /// It means nothing unless the listener is accepted.
+    pub(crate) protocol: Protocol,
     /// Listeners with the same port share one.
     pub(crate) gateway_port: GatewayPortId,
     pub(crate) kinds: Vec<Kind>,
@@ -36,8 +35,13 @@ pub(crate) struct Listener {
 
 impl Listener {
     pub(super) fn is_refused(&self) -> bool {
-        let [accepted, _, conflicted] = &self.conditions;
-        !accepted.holds || conflicted.holds
+        let [accepted, ..] = &self.conditions;
+        !accepted.holds
+    }
+
+    pub(crate) fn conflict(&self) -> Option<&Fault> {
+        let [.., conflicted] = &self.conditions;
+        conflicted.fault.as_ref()
     }
 }
 
@@ -79,14 +83,10 @@ pub(super) fn validate(
     written: &[spec::Listener],
     certificates: &mut Certificates,
 ) -> Vec<Listener> {
-    written.iter().map(|it| listener(owner, it, conflict(it, written), certificates)).collect()
-}
-
-fn conflict(own: &spec::Listener, all: &[spec::Listener]) -> Option<Fault> {
-    let mut on_port = all.iter().filter(|it| it.port == own.port && is_supported(&own.protocol));
-    let rival = on_port.find(|it| it.protocol != own.protocol && is_supported(&it.protocol))?;
-    let why = format!("the listener {} has another protocol on this port", rival.name);
-    Some(Fault::new(Reason::ProtocolConflict, why))
+    written
+        .iter()
+        .map(|it| listener(owner, it, conflicts::among(it, written), certificates))
+        .collect()
 }
 
 fn listener(
@@ -95,34 +95,31 @@ fn listener(
     conflict: Option<Fault>,
     certificates: &mut Certificates,
 ) -> Listener {
-    let spec::Listener { port, protocol, allowed_routes, .. } = written;
-    let (is_tls, is_served) = (&**protocol == "HTTPS", is_supported(protocol));
+    let spec::Listener { port, allowed_routes, .. } = written;
+    let protocol = Protocol::of(written);
     let host = written.hostname.as_deref().map_or(Ok(Host::Any), str::parse);
-    let refusal = match &host {
-        _ if !is_served => Some(Fault::new(
-            Reason::UnsupportedProtocol,
-            format!("{protocol} is not served: use HTTP or HTTPS"),
-        )),
-        Err(why) => Some(Fault::new(Reason::UnsupportedValue, why.clone())),
-        Ok(_) => None,
-    };
+    let bad_host = host.as_ref().err().map(|why| Fault::new(Reason::UnsupportedValue, why));
+    let refusal = conflict.clone().or(protocol.clone().err()).or(bad_host);
 
     let named = &allowed_routes.kinds;
+    let served = protocol.as_ref().map_or(&[][..], |it| it.route_kinds());
     let allows = |kind: &Kind| named.is_empty() || named.iter().any(|it| it.is(GROUP, kind.name()));
-    let kinds = Vec::from_iter(ROUTE_KINDS.into_iter().filter(|kind| is_served && allows(kind)));
-    let unknown = named.iter().find(|it| !ROUTE_KINDS.iter().any(|kind| it.is(GROUP, kind.name())));
+    let kinds = Vec::from_iter(served.iter().copied().filter(allows));
+    let unknown = named.iter().find(|it| !served.iter().any(|kind| it.is(GROUP, kind.name())));
     let why = unknown.map(|it| format!("{} is not served here", it.kind.as_deref().unwrap_or("")));
     let wrong_kind = why.map(|why| Fault::new(Reason::InvalidRouteKinds, why));
 
-    let termination = is_tls.then(|| Termination::new(owner, written, certificates));
+    let protocol = protocol.unwrap_or(Protocol::Http);
+    let termination =
+        (protocol == Protocol::Https).then(|| Termination::new(owner, written, certificates));
     let Termination { identities, lacks_certificate, unresolved, frontend } =
         termination.unwrap_or_default();
 
     // The id comes from the name and not the uid, so that connections outlast a Gateway that is
     // deleted and made again.
-    let id = xxh3_64(format!("{} {port} {protocol}", owner.key).as_bytes());
+    let id = xxh3_64(format!("{} {port} {}", owner.key, protocol.is_tls()).as_bytes());
     // A listener whose CAs are missing keeps its port, so that its Service stays as it is.
-    let is_accepted = refusal.is_none() && conflict.is_none();
+    let is_accepted = refusal.is_none();
     let refusal = refusal.or(frontend.refusal);
     let unresolved = wrong_kind.or(unresolved).or(frontend.unresolved);
     Listener {
@@ -140,7 +137,7 @@ fn listener(
         name: written.name.clone(),
         host: host.unwrap_or(Host::Any),
         port: *port,
-        is_tls,
+        protocol,
         gateway_port: GatewayPortId(NonZeroU64::new(id).unwrap_or(NonZeroU64::MIN)),
         kinds,
         namespaces: allowed_routes.namespaces.clone(),
@@ -172,8 +169,4 @@ impl Termination {
             frontend: certificates.frontend(written.port),
         }
     }
-}
-
-fn is_supported(protocol: &str) -> bool {
-    matches!(protocol, "HTTP" | "HTTPS")
 }

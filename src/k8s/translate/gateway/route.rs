@@ -1,7 +1,8 @@
-//! An HTTPRoute or a GRPCRoute: the rules of its spec, with its `splitway.io/*` settings.
+//! An HTTPRoute, a GRPCRoute or a TLSRoute: the rules of its spec, with its `splitway.io/*` settings.
 
 mod backend_tls;
 mod builder;
+mod passthrough;
 mod targets;
 
 use self::builder::Builder;
@@ -27,9 +28,17 @@ pub(crate) fn gateway_route(
     memory: [Option<&LastGood>; 2],
     cluster: &dyn GatewayLookup,
 ) -> (Translation, Condition, Vec<String>) {
-    let mut reader = Reader::new(id, &object.annotations, memory, cluster);
+    let passes_through = id.kind == Kind::TlsRoute;
+    let served = passes_through.then(|| passthrough::served(&object.annotations));
+    let mut reader =
+        Reader::new(id, served.as_ref().unwrap_or(&object.annotations), memory, cluster);
     let firsts = read_references(&mut reader, &object.spec);
     let mut settings = read_settings(&mut reader, &object.spec, &Vec::from_iter(&firsts));
+    if passes_through {
+        passthrough::report_unserved(&mut reader, &object.annotations);
+        // No cookie can be issued.
+        settings.sticky.get_or_insert_default();
+    }
     let open = !reader.is_closed;
     // The API says that a backend's share gets errors when it is down, unless the route asks otherwise.
     let keeps_shares = settings.failover.is_none();
@@ -61,7 +70,9 @@ pub(crate) fn gateway_route(
         report_idle_overrides(&mut reader, settings.overrides(), &builder.overrides_used, advice);
         guards::use_backend(&base, &mut reader);
     }
-    let rules = backend_tls::apply(rules, &mut reader.out.uses, attachments, cluster);
+    if !passes_through {
+        rules = backend_tls::apply(rules, &mut reader.out.uses, attachments, cluster);
+    }
     reader.out.route = reader.route(rules, release);
     (reader.finish(), drafted.resolved_refs, drafted.unsupported)
 }

@@ -11,13 +11,14 @@ pub const CONTROLLER: &str = "splitway.io/gateway-controller";
 
 const CRD: &str = "CustomResourceDefinition";
 const GROUP: &str = "gateway.networking.k8s.io";
-const PLURALS: [&str; 6] = [
+const PLURALS: [&str; 7] = [
     "backendtlspolicies",
     "gatewayclasses",
     "gateways",
     "grpcroutes",
     "httproutes",
     "referencegrants",
+    "tlsroutes",
 ];
 
 /// Also creates the GatewayClass `splitway`. A test that calls this must be `Cluster::alone`.

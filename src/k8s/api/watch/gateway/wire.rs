@@ -121,4 +121,5 @@ kinds! {
     Grant = 4: "ReferenceGrant", "referencegrants", "v1", NamespaceResourceScope;
     BetaGrant = 5: "ReferenceGrant", "referencegrants", "v1beta1", NamespaceResourceScope;
     TlsPolicy = 6: "BackendTLSPolicy", "backendtlspolicies", "v1", NamespaceResourceScope;
+    TlsRoute = 7: "TLSRoute", "tlsroutes", "v1", NamespaceResourceScope;
 }
