@@ -94,6 +94,7 @@ pub(crate) enum Kind {
     StatefulSet,
     GatewayClass,
     Gateway,
+    ListenerSet,
     HttpRoute,
     GrpcRoute,
     TlsRoute,
@@ -101,13 +102,14 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    const ALL: [Self; 10] = [
+    const ALL: [Self; 11] = [
         Self::Ingress,
         Self::ConfigMap,
         Self::Deployment,
         Self::StatefulSet,
         Self::GatewayClass,
         Self::Gateway,
+        Self::ListenerSet,
         Self::HttpRoute,
         Self::GrpcRoute,
         Self::TlsRoute,
@@ -122,6 +124,7 @@ impl Kind {
             Self::StatefulSet => "StatefulSet",
             Self::GatewayClass => "GatewayClass",
             Self::Gateway => "Gateway",
+            Self::ListenerSet => "ListenerSet",
             Self::HttpRoute => "HTTPRoute",
             Self::GrpcRoute => "GRPCRoute",
             Self::TlsRoute => "TLSRoute",
@@ -149,12 +152,17 @@ impl Kind {
             | Self::HttpRoute
             | Self::GrpcRoute
             | Self::TlsRoute
+            | Self::ListenerSet
             | Self::BackendTlsPolicy => "gateway.networking.k8s.io/v1",
         }
     }
 
     pub(crate) fn is_workload(self) -> bool {
         matches!(self, Self::Deployment | Self::StatefulSet)
+    }
+
+    pub(crate) fn has_listeners(self) -> bool {
+        matches!(self, Self::Gateway | Self::ListenerSet)
     }
 
     pub(crate) fn is_gateway_route(self) -> bool {

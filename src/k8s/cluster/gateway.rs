@@ -1,7 +1,9 @@
 //! The Gateway API's objects, and what each change to one of them makes stale.
 
+mod attached;
 mod ca_bundles;
 mod features;
+mod listener_sets;
 mod policies;
 mod ports;
 mod routes;
@@ -12,9 +14,11 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use self::attached::AttachedRoutes;
+use self::listener_sets::ListenerSets;
 use self::policies::Policies;
 use self::ports::GatewayEntry;
-use self::routes::{AttachedRoutes, RouteEntry};
+use self::routes::RouteEntry;
 use super::view::View;
 use super::wanted::Wanted;
 use super::{Cluster, Problem};
@@ -32,6 +36,7 @@ pub(super) struct Gateways {
     classes: HashMap<Arc<str>, Object<Class>>,
     /// The Gateways of every class, since a class can become ours.
     gateways: BTreeMap<Key, GatewayEntry>,
+    listener_sets: ListenerSets,
     /// Every route, whatever its parents.
     pub(super) routes: HashMap<ObjectRef, Box<RouteEntry>>,
     policies: Policies,
@@ -47,12 +52,12 @@ pub(super) struct Gateways {
     last_parents: Arc<[Reference]>,
 }
 
-/// What a validation or translation has looked up: a Gateway, or a namespace's grants or labels.
+/// What a translation has looked up: a route's parent, or a namespace's grants or labels.
 ///
 /// These change rarely, so their readers are found by a search, which saves each route an index entry.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Dependency {
-    Gateway(Key),
+    Parent(ObjectRef),
     Grants(Arc<str>),
     Labels(Arc<str>),
 }
@@ -62,6 +67,7 @@ impl Cluster {
         match change {
             GatewayChange::Class(key, class) => self.set_gateway_class(key, class),
             GatewayChange::Gateway(key, gateway) => self.set_gateway(key, gateway),
+            GatewayChange::ListenerSet(key, set) => self.set_listener_set(key, set),
             GatewayChange::Route(id, route) => self.set_route(id, route),
             GatewayChange::TlsPolicy(key, policy) => self.set_policy(key, policy),
             GatewayChange::CaBundle(key, bundle) => self.set_ca_bundle(key, bundle),
@@ -75,11 +81,12 @@ impl Cluster {
                 }
             }
             GatewayChange::Namespace(Key { name, .. }, labels) => {
-                let Gateways { namespaces, changed, .. } = &mut self.gateways;
-                if namespaces.remove(&name) != labels {
-                    changed.insert(Dependency::Labels(name.clone()));
+                if self.gateways.namespaces.remove(&name) != labels {
+                    let dependency = Dependency::Labels(name.clone());
+                    self.mark_gateways(|entry| entry.dependencies.contains(&dependency));
+                    self.gateways.changed.insert(dependency);
                 }
-                namespaces.extend(labels.map(|labels| (name, labels)));
+                self.gateways.namespaces.extend(labels.map(|labels| (name, labels)));
             }
             GatewayChange::Service(key, service) => {
                 let old = self.gateways.services.remove(&key);
@@ -127,12 +134,13 @@ impl Cluster {
     }
 
     pub(crate) fn all_gateway_ids(&self) -> Vec<ObjectRef> {
-        let Gateways { classes, gateways, routes, policies, .. } = &self.gateways;
+        let Gateways { classes, gateways, listener_sets, routes, policies, .. } = &self.gateways;
         let classes = classes.keys().map(|name| Key { name: name.clone(), ..Key::default() });
         let classes = classes.map(|key| ObjectRef { key, kind: Kind::GatewayClass });
         let gateways = gateways.keys().map(|key| ObjectRef::new(Kind::Gateway, key));
         let policies = policies.all.keys().map(|key| ObjectRef::new(Kind::BackendTlsPolicy, key));
-        classes.chain(gateways).chain(policies).chain(routes.keys().cloned()).collect()
+        let sets = listener_sets.all.keys().map(|key| ObjectRef::new(Kind::ListenerSet, key));
+        classes.chain(gateways).chain(sets).chain(policies).chain(routes.keys().cloned()).collect()
     }
 
     pub(crate) fn generation_of(&self, id: &ObjectRef) -> Option<i64> {
@@ -145,7 +153,7 @@ impl Cluster {
     ) -> (Vec<WantedService<'_>>, Vec<(&Key, &GatewayService)>) {
         let wanted = self.gateways.gateways.iter().filter_map(|(key, entry)| {
             // A listener that this replica cannot serve may still be served by the others.
-            let accepted = entry.validated.as_ref()?.listeners.iter().filter(|it| it.is_accepted);
+            let accepted = entry.validated.as_ref()?.all_listeners().filter(|it| it.is_accepted);
             let ports = BTreeSet::from_iter(accepted.map(|listener| listener.port));
             let infrastructure = &entry.object.as_ref()?.spec.infrastructure;
             Some((key.clone(), ports, infrastructure))
@@ -174,6 +182,7 @@ impl Gateways {
         match id.kind {
             Kind::GatewayClass => self.classes.get(&id.key.name).map(Object::version),
             Kind::Gateway => self.gateways.get(&id.key)?.object.as_ref().map(Object::version),
+            Kind::ListenerSet => self.listener_sets.all.get(&id.key).map(Object::version),
             Kind::BackendTlsPolicy => Some(self.policies.all.get(&id.key)?.object.version()),
             _ => self.routes.get(id)?.object.as_ref().map(Object::version),
         }
@@ -185,8 +194,10 @@ impl Gateways {
 }
 
 impl GatewayLookup for View<'_> {
-    fn gateway(&self, key: &Key) -> Option<&ValidatedGateway> {
-        self.cluster.gateways.gateways.get(key)?.validated.as_ref()
+    fn gateway_of(&self, parent: &ObjectRef) -> Option<(&Key, &ValidatedGateway)> {
+        let Gateways { gateways, listener_sets, .. } = &self.cluster.gateways;
+        let (key, entry) = gateways.get_key_value(&listener_sets.gateway_of(parent)?)?;
+        Some((key, entry.validated.as_ref()?))
     }
 
     fn labels_of_namespace(&self, namespace: &str) -> Option<&BTreeMap<String, String>> {

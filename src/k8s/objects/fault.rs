@@ -57,12 +57,12 @@ reasons! {
     Unserved: Conflict, InvalidBackend, InvalidPath,
         // The Gateway API prescribes these.
         AddressNotAssigned, BackendNotFound, Conflicted, HostnameConflict, Invalid,
-        InvalidCACertificateKind,
-        InvalidCACertificateRef, InvalidCertificateRef, InvalidClientCertificateRef, InvalidKind,
-        InvalidParameters, InvalidRouteKinds, ListenersNotResolved, ListenersNotValid,
-        NoMatchingListenerHostname, NoMatchingParent, NoValidCACertificate, NotAllowedByListeners,
-        Pending, ProtocolConflict, RefNotPermitted, TargetNotFound,
-        UnsupportedAddress, UnsupportedProtocol, UnsupportedValue;
+        InvalidCACertificateKind, InvalidCACertificateRef, InvalidCertificateRef,
+        InvalidClientCertificateRef, InvalidKind, InvalidParameters, InvalidRouteKinds,
+        ListenersNotResolved, ListenersNotValid, NoMatchingListenerHostname, NoMatchingParent,
+        NoValidCACertificate, NotAllowed, NotAllowedByListeners, ParentNotAccepted, Pending,
+        ProtocolConflict, RefNotPermitted, TargetNotFound, UnsupportedAddress, UnsupportedProtocol,
+        UnsupportedValue;
     Degraded: CannotJudge, CannotWrite, InvalidSecret, InvalidSetting, NoMainIngress,
         UnknownIngress, UnreadableState, UnsupportedAnnotation, WorkloadsOff;
     Notice: IgnoredAnnotation;

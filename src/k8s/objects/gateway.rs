@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::Value;
 use xxhash_rust::xxh3::Xxh3;
 
-use self::spec::{Class, Gateway, Grant, Route, TlsPolicy};
+use self::spec::{Class, Gateway, Grant, ListenerSet, Route, TlsPolicy};
 use super::Annotations;
 use crate::model::{Key, ObjectRef};
 
@@ -40,6 +40,7 @@ impl<S> Object<S> {
 pub(crate) enum GatewayChange {
     Class(Key, Option<Object<Class>>),
     Gateway(Key, Option<Object<Gateway>>),
+    ListenerSet(Key, Option<Object<ListenerSet>>),
     Route(ObjectRef, Option<Object<Route>>),
     Grant(Key, Option<Grant>),
     TlsPolicy(Key, Option<Object<TlsPolicy>>),
@@ -81,7 +82,8 @@ pub(crate) fn digest_of(controller: Option<&str>, status: &Value) -> u64 {
         let ours = parents.filter(|parent| parent["controllerName"] == controller);
         ours.map(digest).fold(0, u64::wrapping_add)
     } else {
-        let fields = ["addresses", "conditions", "listeners", "supportedFeatures"];
+        let fields =
+            ["addresses", "attachedListenerSets", "conditions", "listeners", "supportedFeatures"];
         digest_fields(fields.into_iter().map(|name| (name, &status[name])))
     }
 }

@@ -19,6 +19,8 @@ mod validation;
 
 use std::collections::BTreeMap;
 
+use kube::core::{Selector, SelectorExt};
+
 pub(crate) use self::attach::{Attachment, Parent, attach};
 pub(crate) use self::condition::{Condition, ConditionType};
 pub(crate) use self::draft::{Draft, Target, draft};
@@ -30,14 +32,14 @@ pub(crate) use self::validation::{ValidatedGateway, validate, validate_class};
 use super::ClusterLookup;
 use crate::k8s::objects::PolicyTls;
 use crate::k8s::objects::gateway::CaBundle;
-use crate::k8s::objects::gateway::spec::{GROUP, Grant, Reference};
-use crate::model::{Key, Port};
+use crate::k8s::objects::gateway::spec::{GROUP, Grant, Namespaces, Reference};
+use crate::model::{Key, ObjectRef, Port};
 use crate::tls::Identity;
 
 /// What the translation may ask about the rest of the cluster.
 pub(crate) trait GatewayLookup: ClusterLookup {
-    /// `None` unless the Gateway is of one of Splitway's classes.
-    fn gateway(&self, key: &Key) -> Option<&ValidatedGateway>;
+    /// The Gateway that a route's parent is or belongs to, if that is of one of Splitway's classes.
+    fn gateway_of(&self, parent: &ObjectRef) -> Option<(&Key, &ValidatedGateway)>;
     fn labels_of_namespace(&self, namespace: &str) -> Option<&BTreeMap<String, String>>;
     fn grants_in(&self, namespace: &str) -> Vec<&Grant>;
     /// A TLS Secret's certificate and key, or `None` until the Secret has been read.
@@ -65,4 +67,18 @@ fn is_granted(
     let covers =
         |grant: &&Grant| grant.from.iter().any(names_owner) && grant.to.iter().any(names_target);
     owner.namespace == target.namespace || lookup.grants_in(&target.namespace).iter().any(covers)
+}
+
+/// Whether the namespaces that `owner` allows include that of `guest`.
+fn admits(allowed: &Namespaces, owner: &Key, guest: &Key, lookup: &dyn GatewayLookup) -> bool {
+    match allowed.from.as_deref().unwrap_or("Same") {
+        "All" => true,
+        "Same" => owner.namespace == guest.namespace,
+        "Selector" => {
+            let selector = allowed.selector.clone().map(Selector::try_from);
+            let labels = lookup.labels_of_namespace(&guest.namespace);
+            matches!((selector, labels), (Some(Ok(selector)), Some(labels)) if selector.matches(labels))
+        }
+        _ => false,
+    }
 }

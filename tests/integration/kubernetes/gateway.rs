@@ -6,6 +6,7 @@ mod changes;
 mod client_certificates;
 mod filters;
 mod installation;
+mod listener_sets;
 mod listeners;
 mod passthrough;
 mod rollouts;

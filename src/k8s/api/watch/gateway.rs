@@ -52,6 +52,9 @@ pub(super) fn all(
         let gateways = feeds.of(api(client, namespace), wire::Gateway::object, |key, it| {
             change(GatewayChange::Gateway(key, it))
         });
+        let sets = feeds.of(api(client, namespace), wire::ListenerSet::object, |key, it| {
+            change(GatewayChange::ListenerSet(key, it))
+        });
         let [of_http, of_grpc, of_tls, of_policies] =
             [(); 4].map(|()| options.scope.gateway_controller().to_owned());
         let http = feeds.of(
@@ -80,6 +83,7 @@ pub(super) fn all(
         watches.extend([
             with("referencegrants", vec![(Version::V1, grants), (Version::V1Beta1, beta_grants)]),
             with("gateways", vec![(Version::V1, gateways)]),
+            with("listenersets", vec![(Version::V1, sets)]),
             with("httproutes", vec![(Version::V1, http)]),
             with("grpcroutes", vec![(Version::V1, grpc)]),
             with("tlsroutes", vec![(Version::V1, tls)]),

@@ -1,7 +1,7 @@
 //! The features that a GatewayClass's status lists, by their standard names.
 
 /// Sorted, as the API asks.
-pub(super) const FEATURES: [&str; 37] = [
+pub(super) const FEATURES: [&str; 38] = [
     "BackendTLSPolicy",
     "BackendTLSPolicySANValidation",
     "GRPCRoute",
@@ -37,6 +37,7 @@ pub(super) const FEATURES: [&str; 37] = [
     "HTTPRouteRequestTimeout",
     "HTTPRouteResponseHeaderModification",
     "HTTPRouteSchemeRedirect",
+    "ListenerSet",
     "ReferenceGrant",
     "TLSRoute",
 ];

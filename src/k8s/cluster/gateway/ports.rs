@@ -11,7 +11,7 @@ use crate::k8s::cluster::{Cluster, Problem};
 use crate::k8s::objects::gateway::Object;
 use crate::k8s::objects::gateway::spec::Gateway;
 use crate::k8s::objects::{Fault, Reason};
-use crate::k8s::translate::gateway::{Listener, Protocol, ValidatedGateway, validate};
+use crate::k8s::translate::gateway::{Condition, Listener, Protocol, ValidatedGateway, validate};
 use crate::model::{GatewayPort, GatewayPortId, Key, Kind, ObjectRef};
 use crate::tls::Certificate;
 
@@ -77,7 +77,7 @@ impl Cluster {
     fn validate(&self, key: &Key, view: &View) -> Option<ValidatedGateway> {
         let Object { spec, .. } = self.gateways.gateways.get(key)?.object.as_ref()?;
         let class = self.gateways.classes.get(&*spec.gateway_class_name)?;
-        Some(validate(key, spec, &class.spec, view))
+        Some(validate(key, spec, &class.spec, &self.gateways.listener_sets.of(key), view))
     }
 
     pub(super) fn reconcile_gateway(&mut self, key: &Key, control: &mut Control) {
@@ -89,9 +89,11 @@ impl Cluster {
             return;
         };
         let uid = entry.object.as_ref().map(|it| it.uid.clone()).unwrap_or_default();
-        let faults = validated.iter().flat_map(faults_of);
+        let faults = validated.iter().flat_map(|it| faults_of(&it.conditions, &it.listeners));
         self.problems.set(&id, faults.map(|fault| Problem::new(&id, &uid, fault)));
         let ports = validated.as_ref().map(|it| self.gateway_ports(key, it)).unwrap_or_default();
+        let old = self.gateways.gateways.get_mut(key).and_then(|it| it.validated.take());
+        self.reconcile_listener_sets(key, old.as_ref(), validated.as_ref());
 
         let Some(entry) = self.gateways.gateways.get_mut(key) else { return };
         let mut before = take(&mut entry.ports);
@@ -101,10 +103,10 @@ impl Cluster {
             }
         }
         before.into_keys().for_each(|id| control.set_gateway_port(id, None));
-        let both = entry.validated.as_ref().zip(validated.as_ref());
-        let is_unused = entry.validated.is_none() && validated.is_none();
-        if !is_unused && !both.is_some_and(|(old, new)| old.attaches_like(new)) {
-            self.gateways.changed.insert(Dependency::Gateway(key.clone()));
+        let both = old.as_ref().zip(validated.as_ref());
+        let is_unused = old.is_none() && validated.is_none();
+        if !is_unused && !both.is_some_and(|(old, new)| old.attaches_like(new, &id)) {
+            self.gateways.changed.insert(Dependency::Parent(id.clone()));
         }
         (entry.validated, entry.ports) = (validated, ports);
         let exists = entry.object.is_some();
@@ -118,7 +120,7 @@ impl Cluster {
     fn gateway_ports(&self, key: &Key, validated: &ValidatedGateway) -> GatewayPorts {
         let ip = self.scope.gateway_listen.unwrap_or(IpAddr::V4(Ipv4Addr::UNSPECIFIED));
         let (service, mut ports) = (self.gateways.service_of(key), GatewayPorts::new());
-        for listener in validated.listeners.iter().filter(|listener| listener.is_valid) {
+        for listener in validated.all_listeners().filter(|listener| listener.is_valid) {
             let Some(target) = service.and_then(|it| it.ports.get(&listener.port)) else {
                 continue;
             };
@@ -144,7 +146,7 @@ impl Cluster {
         }
         // A broken listener keeps its host, so its requests get a 404 and not the routes of a wider
         // listener.
-        for listener in validated.listeners.iter().filter(|it| it.is_accepted && !it.is_valid) {
+        for listener in validated.all_listeners().filter(|it| it.is_accepted && !it.is_valid) {
             if let Some((port, _)) = ports.get_mut(&listener.gateway_port) {
                 add_listener(port, listener);
             }
@@ -168,16 +170,18 @@ fn is_same(old: &(GatewayPort, Vec<Certificate>), new: &(GatewayPort, Vec<Certif
     old.0 == new.0 && old_ones.eq(new_ones)
 }
 
-fn faults_of(gateway: &ValidatedGateway) -> Vec<Fault> {
-    let of_listeners =
-        gateway.listeners.iter().flat_map(|Listener { name, conditions, .. }| {
-            let faults = conditions.iter().filter_map(|condition| condition.fault.as_ref());
-            faults.map(move |it| Fault::new(it.reason, format!("the listener {name}: {it}")))
-        });
+/// The faults of a Gateway or a ListenerSet.
+pub(super) fn faults_of<'a>(
+    conditions: impl IntoIterator<Item = &'a Condition>,
+    listeners: &[Listener],
+) -> Vec<Fault> {
+    let of_listeners = listeners.iter().flat_map(|Listener { name, conditions, .. }| {
+        let faults = conditions.iter().filter_map(|condition| condition.fault.as_ref());
+        faults.map(move |it| Fault::new(it.reason, format!("the listener {name}: {it}")))
+    });
     // The listeners' own faults already say that some are not valid.
     let is_summary =
         |it: &Fault| matches!(it.reason, Reason::ListenersNotValid | Reason::ListenersNotResolved);
-    let own =
-        gateway.conditions.iter().filter_map(|it| it.fault.clone()).filter(|it| !is_summary(it));
+    let own = conditions.into_iter().filter_map(|it| it.fault.clone()).filter(|it| !is_summary(it));
     of_listeners.chain(own).collect()
 }

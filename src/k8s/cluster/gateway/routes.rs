@@ -1,6 +1,6 @@
 //! Attaches and translates HTTPRoutes, GRPCRoutes and TLSRoutes.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::{replace, take};
 
 use super::{Dependency, Gateways};
@@ -21,30 +21,26 @@ pub(in crate::k8s::cluster) struct RouteEntry {
     /// `None` from its deletion until it is taken down.
     pub(super) object: Option<Object<Route>>,
     pub(in crate::k8s::cluster) translated: Translated,
-    /// One for each of its `parentRefs` that names a Gateway of ours.
+    /// One for each of its `parentRefs` that names a parent of ours.
     pub(super) parent_statuses: Box<[ParentStatus]>,
-    /// What the translation looked up, except the Gateways, which the spec names.
+    /// What the translation looked up, except the parents, which the spec names.
     dependencies: Box<[Dependency]>,
 }
 
 pub(super) struct ParentStatus {
     /// Its index in `parentRefs`.
     pub(super) index: usize,
-    gateway: Key,
+    pub(super) parent: ObjectRef,
     /// A bit for each listener that has accepted it. The API allows 64 listeners.
-    listeners: u64,
+    pub(super) listeners: u64,
     /// Only the conditions that report a fault.
     pub(super) conditions: Box<[Condition]>,
 }
 
-/// For each Gateway, how many routes are attached to each listener, by the listener's index.
-#[derive(Default)]
-pub(super) struct AttachedRoutes(HashMap<Key, BTreeMap<usize, u32>>);
-
 impl RouteEntry {
     fn reads_any(&self, key: &Key, changed: &BTreeSet<Dependency>) -> bool {
         let parents = self.object.iter().flat_map(|object| &*object.spec.parent_refs);
-        let mut parents = parents.map(|parent| Dependency::Gateway(parent.key(key)));
+        let mut parents = parents.filter_map(|it| it.parent(key).map(Dependency::Parent));
         self.dependencies.iter().any(|it| changed.contains(it))
             || parents.any(|it| changed.contains(&it))
     }
@@ -73,7 +69,7 @@ impl Cluster {
         self.gateways.set_unreported(id, exists);
     }
 
-    /// Translates the stale policies, Gateways and routes, and returns the backends that the routes used before.
+    /// Translates all that is stale but Ingresses, and returns the backends that it used before.
     pub(in crate::k8s::cluster) fn reconcile_gateways(
         &mut self,
         control: &mut Control,
@@ -138,7 +134,7 @@ impl Cluster {
         let Some(entry) = routes.get_mut(&id) else { return released };
         let recounted = attachments.replace(&entry.parent_statuses, &parent_statuses);
         if let Some(unreported) = unreported {
-            unreported.extend(recounted.map(|key| ObjectRef { key, kind: Kind::Gateway }));
+            unreported.extend(recounted);
         }
         (entry.parent_statuses, entry.dependencies) = (parent_statuses, dependencies);
         if !exists {
@@ -151,7 +147,7 @@ impl Cluster {
     /// `faulty` are the conditions that hold for the route at every parent.
     fn parent_status(
         &self,
-        Parent { index, gateway, attachments }: &Parent,
+        Parent { index, id, attachments }: &Parent,
         faulty: &[Condition],
     ) -> ParentStatus {
         let mut conditions = faulty.to_vec();
@@ -164,10 +160,10 @@ impl Cluster {
         let places = attachments.iter().flatten().map(|attachment| attachment.listener);
         let places = places.filter(|place| is_accepted && *place < 64);
         // The map's own key is used, to share its memory.
-        let gateway = self.gateways.gateways.get_key_value(gateway).map_or(gateway, |(key, _)| key);
+        let key = self.gateways.gateways.get_key_value(&id.key).map_or(&id.key, |(key, _)| key);
         ParentStatus {
             index: *index,
-            gateway: gateway.clone(),
+            parent: ObjectRef::new(id.kind, key),
             listeners: places.fold(0, |bits, place| bits | 1 << place),
             conditions: conditions.into(),
         }
@@ -178,47 +174,15 @@ impl Gateways {
     /// The Gateways that have accepted a route.
     pub(super) fn serving(&self, route: &ObjectRef) -> impl Iterator<Item = Key> {
         let parents = self.routes.get(route).into_iter().flat_map(|it| &it.parent_statuses);
-        parents.filter(|parent| parent.listeners != 0).map(|parent| parent.gateway.clone())
+        let accepting = parents.filter(|it| it.listeners != 0);
+        accepting.filter_map(|it| self.listener_sets.gateway_of(&it.parent))
     }
-}
-
-impl AttachedRoutes {
-    pub(super) fn count(&self, gateway: &Key, listener: usize) -> u32 {
-        self.0.get(gateway).and_then(|counts| counts.get(&listener)).copied().unwrap_or_default()
-    }
-
-    /// Returns the Gateways whose counts have changed.
-    fn replace(
-        &mut self,
-        old: &[ParentStatus],
-        new: &[ParentStatus],
-    ) -> impl Iterator<Item = Key> + use<> {
-        let (old, new, mut changed) = (places(old), places(new), BTreeSet::new());
-        for place @ (gateway, listener) in old.symmetric_difference(&new) {
-            let counts = self.0.entry((*gateway).clone()).or_default();
-            let count = counts.entry(*listener).or_default();
-            *count = count.saturating_add_signed(if new.contains(place) { 1 } else { -1 });
-            counts.retain(|_, count| *count > 0);
-            if counts.is_empty() {
-                self.0.remove(gateway);
-            }
-            changed.insert((*gateway).clone());
-        }
-        changed.into_iter()
-    }
-}
-
-fn places(parent_statuses: &[ParentStatus]) -> BTreeSet<(&Key, usize)> {
-    let places = parent_statuses.iter().flat_map(|ParentStatus { gateway, listeners, .. }| {
-        (0..64).filter(move |place| listeners >> place & 1 == 1).map(move |place| (gateway, place))
-    });
-    places.collect()
 }
 
 /// The listeners that a route is attached to, each once, though several `parentRefs` may name it.
 fn attachments(parents: &[Parent]) -> Vec<&Attachment> {
-    let all = parents.iter().flat_map(|Parent { gateway, attachments, .. }| {
-        attachments.iter().flatten().map(move |it| ((gateway, it.listener), it))
+    let all = parents.iter().flat_map(|Parent { id, attachments, .. }| {
+        attachments.iter().flatten().map(move |it| ((id, it.listener), it))
     });
     BTreeMap::from_iter(all).into_values().collect()
 }

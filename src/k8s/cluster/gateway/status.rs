@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::features::FEATURES;
 use super::routes::ParentStatus;
 use crate::k8s::cluster::Cluster;
-use crate::k8s::objects::gateway::spec::{GROUP, Reference};
+use crate::k8s::objects::gateway::spec::{GROUP, Gateway, Reference};
 use crate::k8s::objects::gateway::{Object, digest_of};
 use crate::k8s::objects::{Fault, Reason};
 use crate::k8s::translate::gateway::{
@@ -32,16 +32,21 @@ impl Cluster {
         let (status, reported) = match id.kind {
             Kind::GatewayClass => {
                 let class = self.gateways.classes.get(&key.name)?;
+                let features = FEATURES.map(|name| json!({ "name": name }));
                 let status = json!({
                     "conditions": conditions([&validate_class(&class.spec)], class.generation),
-                    "supportedFeatures": Value::from_iter(FEATURES.map(|name| json!({ "name": name }))),
+                    "supportedFeatures": Value::from_iter(features),
                 });
                 (status, class.reported)
             }
             Kind::Gateway => {
                 let entry = self.gateways.gateways.get(key).filter(|entry| !entry.is_waiting)?;
                 let (object, validated) = entry.object.as_ref().zip(entry.validated.as_ref())?;
-                (self.gateway_status(key, validated, object.generation, ports), object.reported)
+                (self.gateway_status(id, (object, validated), ports), object.reported)
+            }
+            Kind::ListenerSet => {
+                let object = self.gateways.listener_sets.all.get(key)?;
+                (self.listener_set_status(id, object.generation, ports)?, object.reported)
             }
             Kind::BackendTlsPolicy => {
                 let entry = self.gateways.policies.all.get(key).filter(|it| !it.is_waiting)?;
@@ -71,40 +76,88 @@ impl Cluster {
 
     fn gateway_status(
         &self,
-        key: &Key,
-        gateway: &ValidatedGateway,
-        generation: i64,
+        id: &ObjectRef,
+        (object, gateway): (&Object<Gateway>, &ValidatedGateway),
         ports: &Ports,
     ) -> Value {
-        let addresses = self.gateways.service_of(key).map_or(&[][..], |it| &it.addresses);
-        let mut valid = gateway.listeners.iter().filter(|listener| listener.is_valid).peekable();
-        let fault = if valid.peek().is_none() {
-            Some(Fault::new(Reason::Invalid, "no listener can be served"))
-        } else if addresses.is_empty() {
-            Some(Fault::new(Reason::AddressNotAssigned, "its Service has no address yet"))
-        } else {
-            valid.find_map(|listener| unprogrammed(listener, ports))
-        };
-        let programmed = Condition::unless(ConditionType::Programmed, fault);
-        let addresses = addresses.iter().map(|address| {
+        let programmed = self.programmed(&id.key, &gateway.listeners, ports);
+        let addresses = self.addresses(&id.key).iter().map(|address| {
             let kind = if address.parse::<IpAddr>().is_ok() { "IPAddress" } else { "Hostname" };
             json!({ "type": kind, "value": address })
         });
-        let listeners = gateway.listeners.iter().enumerate().map(|(place, listener)| {
-            let programmed = Condition::unless(ConditionType::Programmed, unprogrammed(listener, ports));
-            let kinds = listener.kinds.iter().map(|it| json!({ "group": GROUP, "kind": it.name() }));
+        let all = gateway.conditions.iter().chain([&programmed]);
+        let mut status = json!({
+            "addresses": Value::from_iter(addresses),
+            "conditions": conditions(all, object.generation),
+            "listeners": self.listener_statuses(id, &gateway.listeners, object.generation, ports),
+        });
+        // A CRD from before ListenerSets would drop the field, and the status would never match.
+        if object.spec.allowed_listeners.is_some() {
+            let attached = gateway.sets.values().filter(|set| set.accepted.holds);
+            status["attachedListenerSets"] = attached.count().into();
+        }
+        status
+    }
+
+    fn listener_set_status(&self, id: &ObjectRef, generation: i64, ports: &Ports) -> Option<Value> {
+        let gateway =
+            ObjectRef { key: self.gateways.listener_sets.gateway_of(id)?, kind: Kind::Gateway };
+        let entry = self.gateways.gateways.get(&gateway.key)?;
+        if entry.is_waiting || self.stale.contains(&gateway) {
+            return None;
+        }
+        let set = entry.validated.as_ref()?.sets.get(&id.key)?;
+        let programmed = match set.accepted.holds {
+            true => self.programmed(&gateway.key, &set.listeners, ports),
+            false => Condition { kind: ConditionType::Programmed, ..set.accepted.clone() },
+        };
+        Some(json!({
+            "conditions": conditions([&set.accepted, &programmed], generation),
+            "listeners": self.listener_statuses(id, &set.listeners, generation, ports),
+        }))
+    }
+
+    fn addresses(&self, gateway: &Key) -> &[String] {
+        self.gateways.service_of(gateway).map_or(&[], |it| &it.addresses)
+    }
+
+    fn programmed<'a>(
+        &self,
+        gateway: &Key,
+        listeners: impl IntoIterator<Item = &'a Listener>,
+        ports: &Ports,
+    ) -> Condition {
+        let mut valid = listeners.into_iter().filter(|listener| listener.is_valid).peekable();
+        let fault = if valid.peek().is_none() {
+            Some(Fault::new(Reason::Invalid, "no listener can be served"))
+        } else if self.addresses(gateway).is_empty() {
+            Some(Fault::new(Reason::AddressNotAssigned, "the Gateway's Service has no address yet"))
+        } else {
+            valid.find_map(|listener| unprogrammed(listener, ports))
+        };
+        Condition::unless(ConditionType::Programmed, fault)
+    }
+
+    fn listener_statuses(
+        &self,
+        owner: &ObjectRef,
+        listeners: &[Listener],
+        generation: i64,
+        ports: &Ports,
+    ) -> Value {
+        let status = |(place, listener): (usize, &Listener)| {
+            let programmed =
+                Condition::unless(ConditionType::Programmed, unprogrammed(listener, ports));
+            let kinds =
+                listener.kinds.iter().map(|it| json!({ "group": GROUP, "kind": it.name() }));
             json!({
                 "name": listener.name,
                 "supportedKinds": Value::from_iter(kinds),
-                "attachedRoutes": self.gateways.attachments.count(key, place),
+                "attachedRoutes": self.gateways.attachments.count(owner, place),
                 "conditions": conditions(listener.conditions.iter().chain([&programmed]), generation),
             })
-        });
-        json!({
-            "addresses": Value::from_iter(addresses),
-            "conditions": conditions(gateway.conditions.iter().chain([&programmed]), generation),
-            "listeners": Value::from_iter(listeners),
-        })
+        };
+        listeners.iter().enumerate().map(status).collect()
     }
 }
 
@@ -129,7 +182,7 @@ fn parent_json(
 ) -> Value {
     let fields = [
         ("group", json!(GROUP)),
-        ("kind", json!("Gateway")),
+        ("kind", json!(parent_status.parent.kind.name())),
         ("namespace", json!(parent.namespace)),
         ("name", json!(parent.name)),
         ("sectionName", json!(parent.section_name)),

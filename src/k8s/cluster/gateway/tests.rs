@@ -73,6 +73,67 @@ proptest! {
     }
 }
 
+/// The route `red/app` is served, through a ListenerSet and under a policy, only with all of these.
+fn change_of_set(number: usize) -> Change {
+    let listener = |name, port| json!({ "name": name, "port": port, "protocol": "HTTP" });
+    Change::Gateway(Box::new(match number {
+        0 => {
+            let from = json!({ "from": "Selector", "selector": { "matchLabels": { "a": "b" } } });
+            let spec = json!({
+                "gatewayClassName": "ours", "listeners": [listener("web", 80)],
+                "allowedListeners": { "namespaces": from },
+            });
+            GatewayChange::Gateway(key("edge", "main"), object(spec))
+        }
+        1 => {
+            let parent = json!({ "namespace": "edge", "name": "main" });
+            let listeners = [listener("taken", 80), listener("own", 81)];
+            let spec = json!({ "parentRef": parent, "listeners": listeners });
+            GatewayChange::ListenerSet(key("red", "set"), object(spec))
+        }
+        2 => GatewayChange::Namespace(key("", "red"), Some([("a".into(), "b".into())].into())),
+        3 => {
+            let parent = json!({ "kind": "ListenerSet", "name": "set" });
+            let rule = json!({ "backendRefs": [{ "name": "a", "port": 80 }] });
+            let spec = json!({ "parentRefs": [parent], "rules": [rule] });
+            GatewayChange::Route(ObjectRef::new(Kind::HttpRoute, &key("red", "app")), object(spec))
+        }
+        4 => {
+            let target = json!({ "kind": "Service", "name": "a" });
+            let validation =
+                json!({ "hostname": "a.test", "caCertificateRefs": [{ "kind": "Pod" }] });
+            let spec = json!({ "targetRefs": [target], "validation": validation });
+            GatewayChange::TlsPolicy(key("red", "policy"), object(spec))
+        }
+        _ => return change(0),
+    }))
+}
+
+proptest! {
+    #[test]
+    fn a_listener_set_and_a_policy_come_out_alike_in_any_order_and_leave_nothing_behind(
+        order in Just(Vec::from_iter(0..6)).prop_shuffle(),
+    ) {
+        let mut replica = Replica::new(false);
+        order.into_iter().for_each(|number| _ = replica.apply([change_of_set(number)]));
+        let status = |kind, name| {
+            let id = ObjectRef::new(kind, &key("red", name));
+            replica.cluster.wanted_status(&id, &BTreeMap::new()).unwrap()
+        };
+        let listeners = &status(Kind::ListenerSet, "set")["listeners"];
+        prop_assert_eq!(&listeners[0]["conditions"][0]["reason"], "HostnameConflict");
+        prop_assert_eq!(&listeners[1]["attachedRoutes"], 1);
+        let ancestors = &status(Kind::BackendTlsPolicy, "policy")["ancestors"];
+        prop_assert_eq!(&ancestors[0]["ancestorRef"]["name"], "main");
+        let plan = replica.table().routes[0].rules[0].plan.load_full();
+        prop_assert!(plan.variants[0].backend.name.starts_with("red/a:80+"));
+
+        let deletion = GatewayChange::ListenerSet(key("red", "set"), None);
+        replica.apply([Change::Gateway(Box::new(deletion))]);
+        prop_assert_eq!((replica.table().routes.len(), replica.cluster.problems().count()), (0, 0));
+    }
+}
+
 #[test]
 fn an_installation_with_another_controller_name_serves_and_reports_nothing() {
     let scope = Scope { gateway_controller: Some("example.com/inner".into()), ..Scope::default() };

@@ -15,7 +15,7 @@ use crate::k8s::api::object::Handle;
 use crate::k8s::api::queue::{Backoff, WorkQueue};
 use crate::k8s::api::request::{FailureLog, send_racing};
 use crate::k8s::leader::Context;
-use crate::model::{Kind, ObjectRef};
+use crate::model::ObjectRef;
 use crate::table::Live;
 
 const AT_ONCE: usize = 8;
@@ -59,7 +59,7 @@ pub(crate) async fn run(context: &Context) {
             }
             Ok(()) = ports.changed() => {
                 let ids = cluster.borrow().all_gateway_ids();
-                queue.extend(ids.into_iter().filter(|id| id.kind == Kind::Gateway));
+                queue.extend(ids.into_iter().filter(|id| id.kind.has_listeners()));
             }
             Some((id, outcome)) = writes.next() => {
                 if let Ok(WriteResult::Written) | Err(_) = outcome {
@@ -101,7 +101,7 @@ async fn write(context: &Context, id: &ObjectRef) -> Result<WriteResult, String>
             && cluster.generation_of(id) == found.metadata.generation
     };
     // Without this wait, every restart would show the Gateways as not programmed for a moment.
-    let awaits_ports = id.kind == Kind::Gateway && !has_tried_ports(&live);
+    let awaits_ports = id.kind.has_listeners() && !has_tried_ports(&live);
     if !is_current || awaits_ports {
         return Ok(WriteResult::Early);
     }

@@ -1,5 +1,6 @@
 //! The parts of the API's specs that are read, in its own shape. The API server fills in the defaults.
 
+mod filters;
 mod tls;
 
 use std::collections::BTreeMap;
@@ -7,8 +8,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+pub(crate) use self::filters::{Cors, Filter, Headers, Mirror, Url};
 pub(crate) use self::tls::{GatewayTls, SubjectAltName, TlsPolicy};
-use crate::model::Key;
+use crate::model::{Key, Kind, ObjectRef};
 
 pub(crate) const GROUP: &str = "gateway.networking.k8s.io";
 
@@ -37,6 +39,13 @@ impl Reference {
             self.namespace.as_deref().map_or_else(|| owner.namespace.clone(), Arc::from);
         Key { namespace, name: (*self.name).into() }
     }
+
+    /// The Gateway or the ListenerSet that one of a route's `parentRefs` names.
+    pub(crate) fn parent(&self, route: &Key) -> Option<ObjectRef> {
+        let kind =
+            [Kind::Gateway, Kind::ListenerSet].into_iter().find(|it| self.is(GROUP, it.name()))?;
+        Some(ObjectRef { key: self.key(route), kind })
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -53,7 +62,27 @@ pub(crate) struct Gateway {
     pub(crate) listeners: Vec<Listener>,
     pub(crate) addresses: Vec<Address>,
     pub(crate) infrastructure: Infrastructure,
-    pub(crate) tls: GatewayTls,
+    pub(crate) tls: Box<GatewayTls>,
+    pub(crate) allowed_listeners: Option<AllowedListeners>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub(crate) struct AllowedListeners {
+    pub(crate) namespaces: Namespaces,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ListenerSet {
+    pub(crate) parent_ref: Reference,
+    pub(crate) listeners: Vec<Listener>,
+}
+
+impl ListenerSet {
+    pub(crate) fn gateway(&self, own: &Key) -> Option<Key> {
+        self.parent_ref.is(GROUP, "Gateway").then(|| self.parent_ref.key(own))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -195,67 +224,4 @@ pub(crate) struct Backend {
     pub(crate) to: Reference,
     pub(crate) weight: Option<u32>,
     pub(crate) filters: Box<[Filter]>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Filter {
-    #[serde(rename = "type")]
-    pub(crate) kind: Text,
-    pub(crate) request_header_modifier: Option<Box<Headers>>,
-    pub(crate) response_header_modifier: Option<Box<Headers>>,
-    pub(crate) request_redirect: Option<Box<Url>>,
-    pub(crate) url_rewrite: Option<Box<Url>>,
-    pub(crate) request_mirror: Option<Box<Mirror>>,
-    pub(crate) cors: Option<Box<Cors>>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Cors {
-    pub(crate) allow_origins: Box<[Text]>,
-    pub(crate) allow_methods: Box<[Text]>,
-    pub(crate) allow_headers: Box<[Text]>,
-    pub(crate) expose_headers: Box<[Text]>,
-    pub(crate) allow_credentials: bool,
-    pub(crate) max_age: Option<u32>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub(crate) struct Headers {
-    pub(crate) set: Box<[Comparison]>,
-    pub(crate) add: Box<[Comparison]>,
-    pub(crate) remove: Box<[Text]>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Url {
-    pub(crate) scheme: Option<Text>,
-    pub(crate) hostname: Option<Text>,
-    pub(crate) port: Option<u16>,
-    pub(crate) path: PathChange,
-    pub(crate) status_code: Option<u16>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct PathChange {
-    pub(crate) replace_full_path: Option<Text>,
-    pub(crate) replace_prefix_match: Option<Text>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Mirror {
-    pub(crate) backend_ref: Reference,
-    pub(crate) percent: Option<u32>,
-    pub(crate) fraction: Option<Fraction>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-pub(crate) struct Fraction {
-    pub(crate) numerator: u32,
-    pub(crate) denominator: Option<u32>,
 }

@@ -1,27 +1,25 @@
 //! Which listeners take a route, and for which hosts.
 
-use kube::core::{Selector, SelectorExt};
-
-use super::GatewayLookup;
 use super::certificates::Shown;
 use super::listeners::Listener;
-use crate::k8s::objects::gateway::spec::{GROUP, Reference, Route};
+use super::{GatewayLookup, admits};
+use crate::k8s::objects::gateway::spec::{Reference, Route};
 use crate::k8s::objects::{Fault, Reason};
-use crate::model::{GatewayPortId, Host, Key, Kind};
+use crate::model::{GatewayPortId, Host, Key, Kind, ObjectRef};
 
-/// One of a route's `parentRefs` that names a Gateway of ours.
+/// One of a route's `parentRefs` that names a Gateway of ours, or a ListenerSet of one.
 #[derive(Debug)]
 pub(crate) struct Parent {
     /// Its index in `parentRefs`.
     pub(crate) index: usize,
-    pub(crate) gateway: Key,
-    /// `Err`: why the Gateway refuses the route.
+    pub(crate) id: ObjectRef,
+    /// `Err`: why it refuses the route.
     pub(crate) attachments: Result<Vec<Attachment>, Fault>,
 }
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Attachment {
-    /// The listener's index in the Gateway's spec.
+    /// The listener's index in its parent's spec.
     pub(crate) listener: usize,
     /// The listener's port and host name, or `None` if it is not served.
     pub(super) place: Option<(GatewayPortId, Host)>,
@@ -40,16 +38,16 @@ pub(crate) fn attach(
         [] => vec![Host::Any],
         names => names.iter().filter_map(|name| name.parse().ok()).collect(),
     };
-    let references = route.parent_refs.iter().enumerate().filter(|(_, it)| it.is(GROUP, "Gateway"));
-    let parents = references.filter_map(|(index, reference)| {
-        let gateway = reference.key(key);
-        let validated = lookup.gateway(&gateway)?;
+    let parents = route.parent_refs.iter().enumerate().filter_map(|(index, reference)| {
+        let id = reference.parent(key)?;
+        let (gateway, validated) = lookup.gateway_of(&id)?;
         let shown = validated.client_certificate.clone().map(|it| (gateway.clone(), it));
         let allows = |it: &Listener| {
-            it.kinds.contains(&kind) && admits(it, &gateway, &key.namespace, lookup)
+            it.kinds.contains(&kind) && admits(&it.namespaces, &id.key, key, lookup)
         };
-        let attachments = attachments(&validated.listeners, reference, allows, &hosts, shown);
-        Some(Parent { index, gateway, attachments })
+        let attachments =
+            attachments(validated.listeners_of(&id)?, reference, allows, &hosts, shown);
+        Some(Parent { index, id, attachments })
     });
     parents.collect()
 }
@@ -77,7 +75,7 @@ fn attachments(
         });
     let attachments = Vec::from_iter(attachments.filter(|it| !it.hosts.is_empty()));
     let (reason, why) = if named.is_empty() {
-        (Reason::NoMatchingParent, "the Gateway has no listener of that name and port")
+        (Reason::NoMatchingParent, "the parent has no listener of that name and port")
     } else if allowed.is_empty() {
         (Reason::NotAllowedByListeners, "no listener allows this kind of route from this namespace")
     } else if attachments.is_empty() {
@@ -86,19 +84,6 @@ fn attachments(
         return Ok(attachments);
     };
     Err(Fault::new(reason, why))
-}
-
-fn admits(listener: &Listener, gateway: &Key, namespace: &str, lookup: &dyn GatewayLookup) -> bool {
-    match listener.namespaces.from.as_deref().unwrap_or("Same") {
-        "All" => true,
-        "Same" => *gateway.namespace == *namespace,
-        "Selector" => {
-            let selector = listener.namespaces.selector.clone().map(Selector::try_from);
-            let labels = lookup.labels_of_namespace(namespace);
-            matches!((selector, labels), (Some(Ok(selector)), Some(labels)) if selector.matches(labels))
-        }
-        _ => false,
-    }
 }
 
 fn covers(wide: &Host, narrow: &Host) -> bool {

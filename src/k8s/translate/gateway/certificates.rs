@@ -9,9 +9,9 @@ use crate::k8s::objects::{Fault, Reason};
 use crate::model::{ClientCertificate, Key, ObjectRef, Verify};
 use crate::tls::{Authority, Identity};
 
-/// Resolves the references of one Gateway, and notes the objects that may be read for them.
+/// Resolves the references of one Gateway and its ListenerSets, and notes what may be read.
 pub(super) struct Certificates<'a> {
-    gateway: &'a ObjectRef,
+    pub(super) gateway: &'a ObjectRef,
     tls: &'a GatewayTls,
     lookup: &'a dyn GatewayLookup,
     pub(super) secrets: BTreeSet<Key>,

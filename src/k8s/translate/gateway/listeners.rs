@@ -5,7 +5,8 @@ use std::num::NonZeroU64;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::certificates::{Certificates, Frontend};
-use super::{Condition, ConditionType, Protocol, conflicts};
+use super::conflicts::Taken;
+use super::{Condition, ConditionType, Protocol};
 use crate::k8s::objects::gateway::spec::{self, GROUP, Namespaces};
 use crate::k8s::objects::{Fault, Reason};
 use crate::model::{ClientCertificate, GatewayPortId, Host, Kind, ObjectRef};
@@ -78,15 +79,15 @@ fn naming(
         .then(|| Fault::new(reason, format!("these listeners {what}: {}", names.join(", "))))
 }
 
+/// `owner` is the Gateway, or one of its ListenerSets.
 pub(super) fn validate(
     owner: &ObjectRef,
     written: &[spec::Listener],
+    taken: &mut Taken,
     certificates: &mut Certificates,
 ) -> Vec<Listener> {
-    written
-        .iter()
-        .map(|it| listener(owner, it, conflicts::among(it, written), certificates))
-        .collect()
+    let all = written.iter().zip(taken.add(written));
+    all.map(|(written, conflict)| listener(owner, written, conflict, certificates)).collect()
 }
 
 fn listener(
@@ -117,7 +118,8 @@ fn listener(
 
     // The id comes from the name and not the uid, so that connections outlast a Gateway that is
     // deleted and made again.
-    let id = xxh3_64(format!("{} {port} {}", owner.key, protocol.is_tls()).as_bytes());
+    let id =
+        xxh3_64(format!("{} {port} {}", certificates.gateway.key, protocol.is_tls()).as_bytes());
     // A listener whose CAs are missing keeps its port, so that its Service stays as it is.
     let is_accepted = refusal.is_none();
     let refusal = refusal.or(frontend.refusal);

@@ -53,6 +53,35 @@ async fn the_chart_lets_splitway_write_no_spec_but_of_its_own_services() {
     assert_eq!(may("list httproutes", "default").await, "no");
 }
 
+#[tokio::test]
+#[ignore = "needs a control plane; tests/run starts one"]
+async fn a_kind_that_is_missing_or_forbidden_keeps_no_other_from_being_served() {
+    let cluster = Cluster::alone().await;
+    gateway_api::install().await;
+    program("kubectl", &["delete", "crd", "listenersets.gateway.networking.k8s.io"])
+        .await
+        .success();
+    let _pods = cluster.service("v1", 1).await;
+    cluster.apply_json(gateway("web", &[http(80)])).await;
+    cluster.apply_json(route("shop", &[("v1", 1)])).await;
+    let mut fleet = Fleet::start(&cluster, 0).await;
+
+    // As the chart of an earlier release has it.
+    let mut role = cluster.list("Role").await.remove(0);
+    for rule in role["rules"].as_array_mut().unwrap() {
+        let resources = rule["resources"].as_array_mut().unwrap();
+        resources.retain(|it| it != "tlsroutes" && it != "backendtlspolicies");
+    }
+    let name = role["metadata"]["name"].as_str().unwrap();
+    cluster.patch("Role", name, json!({"rules": role["rules"]})).await;
+
+    fleet.restart(1, &[]).await;
+    doors(&fleet, "web", 80).await[0].leads_to(HOST, "v1").await;
+    let problems = fleet.replicas[0].routes().await["problems"].to_string();
+    let named = ["tlsroutes", "backendtlspolicies", "listenersets"].map(|it| problems.contains(it));
+    assert_eq!(named, [true, true, false], "{problems}");
+}
+
 /// The kinds of the owners of the Service of `web`.
 async fn owners(fleet: &Fleet) -> Vec<String> {
     let service = service_of(fleet, "web").await.expect("the Gateway has lost its Service");

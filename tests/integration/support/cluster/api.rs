@@ -120,7 +120,7 @@ fn collection(namespace: &str, kind: &str) -> String {
         "EndpointSlice" => "apis/discovery.k8s.io",
         "CustomResourceDefinition" => "apis/apiextensions.k8s.io",
         "BackendTLSPolicy" | "Gateway" | "GatewayClass" | "GRPCRoute" | "HTTPRoute"
-        | "TLSRoute" => "apis/gateway.networking.k8s.io",
+        | "ListenerSet" | "TLSRoute" => "apis/gateway.networking.k8s.io",
         "Lease" => "apis/coordination.k8s.io",
         "ControllerRevision" | "Deployment" | "ReplicaSet" | "StatefulSet" => "apis/apps",
         _ if kind.contains("Role") => "apis/rbac.authorization.k8s.io",

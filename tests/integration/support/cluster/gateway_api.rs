@@ -11,12 +11,13 @@ pub const CONTROLLER: &str = "splitway.io/gateway-controller";
 
 const CRD: &str = "CustomResourceDefinition";
 const GROUP: &str = "gateway.networking.k8s.io";
-const PLURALS: [&str; 7] = [
+const PLURALS: [&str; 8] = [
     "backendtlspolicies",
     "gatewayclasses",
     "gateways",
     "grpcroutes",
     "httproutes",
+    "listenersets",
     "referencegrants",
     "tlsroutes",
 ];

@@ -122,4 +122,5 @@ kinds! {
     BetaGrant = 5: "ReferenceGrant", "referencegrants", "v1beta1", NamespaceResourceScope;
     TlsPolicy = 6: "BackendTLSPolicy", "backendtlspolicies", "v1", NamespaceResourceScope;
     TlsRoute = 7: "TLSRoute", "tlsroutes", "v1", NamespaceResourceScope;
+    ListenerSet = 8: "ListenerSet", "listenersets", "v1", NamespaceResourceScope;
 }
