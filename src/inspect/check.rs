@@ -2,11 +2,11 @@
 
 mod annotations;
 mod classes;
+mod gateway;
 mod ingresses;
 mod manifests;
 mod report;
 mod rollouts;
-mod routes;
 mod weights;
 mod workloads;
 mod yaml;
@@ -22,6 +22,7 @@ use self::report::{Findings, Place};
 use super::ties;
 use crate::control::Control;
 use crate::k8s::cluster::Cluster;
+use crate::k8s::objects::gateway::GatewayChange;
 use crate::k8s::objects::{self, Change, Fault};
 use crate::k8s::options::Scope;
 use crate::model::{Key, Kind, ObjectRef};
@@ -49,8 +50,8 @@ pub(crate) fn review(mut manifests: Manifests, flags: Scope) -> Report {
                 ingresses::review(key, &manifests, problems, &regex_hosts, &closed_hosts)
             }
             Kind::ConfigMap => weights::review(key, &manifests, problems),
-            Kind::HttpRoute | Kind::GrpcRoute => routes::review(object, &manifests, problems),
-            _ => workloads::review(object, &manifests, &cluster),
+            _ if kind.is_workload() => workloads::review(object, &manifests, &cluster),
+            _ => Some(gateway::review(object, &manifests, problems)),
         };
         let mut findings = findings.unwrap_or_default();
         refusals.report(object, &mut findings);
@@ -62,16 +63,21 @@ pub(crate) fn review(mut manifests: Manifests, flags: Scope) -> Report {
 }
 
 fn load(manifests: &Manifests, scope: Scope, control: &mut Control) -> Cluster {
-    let Manifests { ingresses, weights, workloads, services, secrets, .. } = manifests;
+    let Manifests { ingresses, weights, workloads, services, secrets, gateway_api, .. } = manifests;
     let changes = each(ingresses, Change::Ingress)
-        .chain(routes::changes(manifests))
+        .chain(gateway::changes(gateway_api))
         .chain(each(services, Change::Service))
         .chain(each(weights, Change::Weights))
         .chain(each(workloads, |id, manifest| Change::Workload(id, manifest.map(Box::new))));
     let mut cluster = Cluster::for_review(scope);
     changes.for_each(|change| cluster.apply(change));
 
-    // Secrets come last, since the cluster ignores those that no route has named yet.
+    // Secrets and CAs come last, since the cluster ignores those that nothing has named yet.
+    cluster.want_certificates();
+    each(&gateway_api.ca_bundles, |key, it| {
+        Change::Gateway(Box::new(GatewayChange::CaBundle(key, it)))
+    })
+    .for_each(|change| cluster.apply(change));
     for (key, secret) in secrets {
         give_secret(&mut cluster, key, secret.as_ref());
     }

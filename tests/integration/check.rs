@@ -1,5 +1,6 @@
 //! `splitway check` points at the line and says what to do.
 
+mod gateway;
 mod input;
 mod objects;
 

@@ -19,7 +19,7 @@ pub(super) fn lines(report: &Report) -> Vec<String> {
     let Summary { ready, differs, blocked } = report.summary;
     lines.push(match report.objects.len() {
         0 => {
-            "Nothing to check: there is no Ingress, weights ConfigMap or annotated route or workload.".into()
+            "Nothing to check: there is no Ingress, Gateway, route, weights ConfigMap or annotated workload.".into()
         }
         count => format!(
             "{count} checked: {ready} ready, {differs} ready with differences, {blocked} blocked."

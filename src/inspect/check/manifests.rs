@@ -9,9 +9,8 @@ use k8s_openapi::api::networking::v1 as networking;
 use serde::de::DeserializeOwned;
 
 use super::Place;
+use super::gateway::GatewayManifests;
 use super::yaml::{self, Content, Fault, Node};
-use crate::k8s::objects::gateway::Object;
-use crate::k8s::objects::gateway::spec::{GROUP, Route};
 use crate::k8s::objects::workloads::{Manifest, wire};
 use crate::k8s::objects::{
     Annotations, Class, Ingress, PREFIX, Service, WEIGHTS_LABEL, WeightsMap,
@@ -28,8 +27,7 @@ pub(crate) struct Manifests {
     pub(super) weights: BTreeMap<Key, WeightsMap>,
     /// Only the workloads that have an annotation of Splitway's.
     pub(super) workloads: BTreeMap<ObjectRef, Manifest>,
-    /// Every route, since a weights key may name any. Only annotated ones are in `places`.
-    pub(super) routes: BTreeMap<ObjectRef, Object<Route>>,
+    pub(super) gateway_api: GatewayManifests,
     /// Where each of the above is written, and where its earlier versions are.
     pub(super) places: BTreeMap<(Kind, Key), Vec<Place>>,
     pub(super) classes: BTreeMap<Arc<str>, Class>,
@@ -86,11 +84,12 @@ impl Reading<'_> {
     }
 
     fn add(&mut self, node: &Node, version: &str, kind: &str) -> Result<(), Fault> {
+        self.into.gateway_api.observe(node, version, kind);
         let wanted = match kind {
             "Ingress" | "IngressClass" => "networking.k8s.io/v1",
             "Deployment" | "StatefulSet" => "apps/v1",
             "Service" | "Secret" => "v1",
-            "HTTPRoute" | "GRPCRoute" if version.starts_with(GROUP) => version,
+            _ if GatewayManifests::reads(version, kind) => version,
             "ConfigMap" if is_for_weights(node) => "v1",
             _ => return Ok(()),
         };
@@ -139,13 +138,10 @@ impl Reading<'_> {
                 into.secrets.insert(key, secret(node));
                 return Ok(());
             }
-            "HTTPRoute" | "GRPCRoute" => {
-                let of = if kind == "HTTPRoute" { Kind::HttpRoute } else { Kind::GrpcRoute };
-                let id = ObjectRef::new(of, &key);
-                into.routes.insert(id, route(node, kind)?);
-                if own_annotations(node).is_empty() {
+            _ if GatewayManifests::reads(version, kind) => {
+                let Some(of) = into.gateway_api.add(node, kind, &key, created(0))? else {
                     return Ok(());
-                }
+                };
                 of
             }
             _ if own_annotations(node).is_empty() => return Ok(()),
@@ -190,17 +186,12 @@ impl Reading<'_> {
     }
 }
 
-fn typed<T: DeserializeOwned>(node: &Node, kind: &str) -> Result<T, Fault> {
+pub(super) fn typed<T: DeserializeOwned>(node: &Node, kind: &str) -> Result<T, Fault> {
     serde_json::from_value(node.to_json())
         .map_err(|error| (node.line, format!("the API server would refuse this {kind}: {error}")))
 }
 
-fn route(node: &Node, kind: &str) -> Result<Object<Route>, Fault> {
-    let spec = node.get(&["spec"]).map(|spec| typed(spec, kind)).transpose()?.unwrap_or_default();
-    Ok(Object { annotations: own_annotations(node), spec, ..Object::default() })
-}
-
-fn own_annotations(node: &Node) -> Annotations {
+pub(super) fn own_annotations(node: &Node) -> Annotations {
     let all = node.get(&["metadata", "annotations"]).map_or(&[][..], Node::entries).iter();
     let sorted = BTreeMap::from_iter(all.map(|(name, it)| (&**name, it.text(&[]).unwrap_or(""))));
     Annotations::under(&[PREFIX], sorted)

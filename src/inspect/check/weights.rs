@@ -21,7 +21,7 @@ pub(super) fn review(key: &Key, manifests: &Manifests, faults: &[&Fault]) -> Opt
         let route = &routes_of_weights_key(&ingress)[0];
         let kind = route.kind.name();
         if manifests.ingresses.contains_key(&ingress)
-            || manifests.routes.contains_key(route)
+            || manifests.gateway_api.routes.contains_key(route)
             || experiment_of_key(name).is_some()
         {
             let is_blamed = faults.clone().any(|fault| fault.is_about(name));
@@ -44,7 +44,8 @@ fn meant(unknown: &Key, map: &Key, manifests: &Manifests) -> Option<Arc<str>> {
     let (wrong, splits) = (unknown.name.to_ascii_lowercase(), &manifests.weights.get(map)?.splits);
     let following = manifests.ingresses.range(unknown.sibling("")..).map(|(key, _)| key);
     let is_near = |key: &&Key| key.namespace == unknown.namespace;
-    let routes = manifests.routes.keys().filter(|id| is_near(&&id.key)).map(weights_key);
+    let routes =
+        manifests.gateway_api.routes.keys().filter(|id| is_near(&&id.key)).map(weights_key);
     let keys = following.take_while(is_near).cloned().chain(routes);
     keys.map(|key| key.name)
         .filter(|name| !splits.contains_key(&**name))

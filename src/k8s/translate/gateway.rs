@@ -66,7 +66,10 @@ fn is_granted(
         |it: &Reference| it.is("", to) && (it.name.is_empty() || *it.name == *target.name);
     let covers =
         |grant: &&Grant| grant.from.iter().any(names_owner) && grant.to.iter().any(names_target);
-    owner.namespace == target.namespace || lookup.grants_in(&target.namespace).iter().any(covers)
+    owner.namespace == target.namespace || {
+        let grants = lookup.grants_in(&target.namespace);
+        grants.iter().any(covers) || grants.is_empty() && lookup.is_partial()
+    }
 }
 
 /// Whether the namespaces that `owner` allows include that of `guest`.
@@ -76,8 +79,9 @@ fn admits(allowed: &Namespaces, owner: &Key, guest: &Key, lookup: &dyn GatewayLo
         "Same" => owner.namespace == guest.namespace,
         "Selector" => {
             let selector = allowed.selector.clone().map(Selector::try_from);
+            let Some(Ok(selector)) = selector else { return false };
             let labels = lookup.labels_of_namespace(&guest.namespace);
-            matches!((selector, labels), (Some(Ok(selector)), Some(labels)) if selector.matches(labels))
+            labels.map_or(lookup.is_partial(), |labels| selector.matches(labels))
         }
         _ => false,
     }

@@ -59,7 +59,7 @@ pub(super) async fn check(yaml: &str, flags: &[&str]) -> Output {
 
 /// Some line has this label and all of the phrases.
 #[track_caller]
-fn assert_says(output: &Output, label: &str, phrases: &[&str]) {
+pub(super) fn assert_says(output: &Output, label: &str, phrases: &[&str]) {
     let mut lines = output.stdout.lines().filter(|line| line.trim_start().starts_with(label));
     let found = lines.any(|line| phrases.iter().all(|phrase| line.contains(phrase)));
     assert!(found, "no `{label}` with {phrases:?}:\n{}\n{}", output.stdout, output.stderr);
