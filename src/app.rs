@@ -13,7 +13,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::available_parallelism;
 
 use miette::{IntoDiagnostic, Result, WrapErr};
-use tokio::net::TcpListener;
 use tokio::runtime::LocalRuntime;
 use tokio::task::spawn_local;
 
@@ -24,7 +23,7 @@ use crate::control::{Control, SharedControl, watch_canaries};
 use crate::dns;
 use crate::k8s::{self, Controller};
 use crate::model::{FromFile, Shutdown};
-use crate::net::descriptors;
+use crate::net::{self, descriptors};
 use crate::proxy::{self, Listener, Proxy};
 use crate::source::external::ExternalNames;
 use crate::source::file::{self, Loaded, TellCluster};
@@ -240,8 +239,8 @@ async fn stop(
 fn listen(startup: &Startup, state: &admin::State) -> Result<(Vec<Listener>, Addresses)> {
     let mut listeners = Vec::new();
     let mut bind = |name, address, tls| {
-        let listener =
-            Listener::bind(address, tls).and_then(|listener| Ok((listener.address()?, listener)));
+        let listener = Listener::bind(net::listen::supported(address), tls);
+        let listener = listener.and_then(|listener| Ok((listener.address()?, listener)));
         let (address, listener) = listener.map_err(|error| cannot_listen(name, address, &error))?;
         listeners.push(listener);
         Result::<_>::Ok(address)
@@ -264,10 +263,9 @@ fn serve_admin(
     scope: admin::Scope,
 ) -> Result<SocketAddr> {
     let serve = || {
-        let listener = std::net::TcpListener::bind(address)?;
-        listener.set_nonblocking(true)?;
+        let listener = net::listen::bind(address)?;
         let address = listener.local_addr()?;
-        spawn_local(admin::serve(TcpListener::from_std(listener)?, state.clone(), scope));
+        spawn_local(admin::serve(listener, state.clone(), scope));
         Ok(address)
     };
     serve().map_err(|error| cannot_listen(name, address, &error))

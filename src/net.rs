@@ -3,6 +3,7 @@
 pub(crate) mod buffers;
 pub(crate) mod descriptors;
 pub(crate) mod http2;
+pub(crate) mod listen;
 mod pipe;
 mod tcp;
 mod tls;

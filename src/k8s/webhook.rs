@@ -8,12 +8,12 @@ mod server;
 mod trust;
 
 use std::cell::RefCell;
-use std::net::{IpAddr, Ipv4Addr};
+use std::env;
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::rc::Rc;
 use std::time::Duration;
 
 use kube::Client;
-use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::spawn_local;
 use tokio::time::sleep;
@@ -24,6 +24,7 @@ use crate::k8s::cluster::Cluster;
 use crate::k8s::leader::peers::Peers;
 use crate::k8s::options::Options;
 use crate::k8s::workloads::probe::Probe;
+use crate::net::listen;
 use crate::tls::SelfSigned;
 
 /// What `splitway status` shows failures under.
@@ -77,13 +78,15 @@ impl Webhook {
     pub(crate) async fn run(self, context: Context) {
         let Context { cluster, control, peers, reconcile, has_enrolled } = context;
         let report = |subject: &str, problem| control.borrow_mut().set_problem(subject, problem);
-        let ip = std::env::var("POD_IP").ok().and_then(|ip| ip.parse::<IpAddr>().ok());
-        match TcpListener::bind((ip.unwrap_or(Ipv4Addr::UNSPECIFIED.into()), self.port)).await {
-            Ok(listener) => {
-                spawn_local(server::serve(listener, self.identity.config.clone(), cluster.clone()));
+        for address in own_ips().into_iter().map(|ip| SocketAddr::new(ip, self.port)) {
+            match listen::bind(address) {
+                Ok(listener) => {
+                    let tls = self.identity.config.clone();
+                    spawn_local(server::serve(listener, tls, cluster.clone()));
+                }
+                // Traffic matters more than this, so the replica goes on.
+                Err(error) => report(PORT, Some(format!("cannot listen on {address}: {error}"))),
             }
-            // Traffic matters more than this, so the replica goes on.
-            Err(error) => report(PORT, Some(format!("cannot listen on {}: {error}", self.port))),
         }
         peers.joined().await;
         let mut missed = 0;
@@ -103,4 +106,12 @@ impl Webhook {
             sleep(if is_enrolled && missed == 0 { CHECK_EVERY } else { RETRY_AFTER }).await;
         }
     }
+}
+
+/// Where to listen. The webhook's Service may be of another family than the pod's first address.
+fn own_ips() -> Vec<IpAddr> {
+    let read = |name| -> Option<Vec<IpAddr>> {
+        env::var(name).ok()?.split(',').map(|ip| ip.parse().ok()).collect()
+    };
+    read("POD_IPS").or_else(|| read("POD_IP")).unwrap_or_else(|| vec![Ipv6Addr::UNSPECIFIED.into()])
 }

@@ -68,7 +68,7 @@ impl Peers {
         certificate: Option<String>,
         control: SharedControl,
     ) -> miette::Result<Self> {
-        let (listener, address) = Advertised::bind(options.peer).await.map_err(|error| {
+        let (listener, address) = Advertised::bind(options.peer).map_err(|error| {
             miette!(
                 help = "choose another address with `--peer`",
                 "cannot listen for other replicas on {}: {error}",

@@ -7,19 +7,21 @@ use kube::Config;
 use tokio::net::{TcpListener, lookup_host};
 use tokio::sync::OnceCell;
 
+use crate::net::listen;
+
 pub(super) struct Advertised {
     bound: SocketAddr,
     ip: OnceCell<IpAddr>,
 }
 
 impl Advertised {
-    pub(super) async fn bind(mut wanted: SocketAddr) -> io::Result<(TcpListener, Self)> {
+    pub(super) fn bind(mut wanted: SocketAddr) -> io::Result<(TcpListener, Self)> {
         let mut ip = Some(wanted.ip());
         if wanted.ip().is_unspecified() {
             ip = std::env::var("POD_IP").ok().and_then(|ip| ip.parse().ok());
             wanted.set_ip(ip.map_or(wanted.ip(), any_of_family));
         }
-        let listener = TcpListener::bind(wanted).await?;
+        let listener = listen::bind(wanted)?;
         let bound = listener.local_addr()?;
         Ok((listener, Self { bound, ip: OnceCell::new_with(ip) }))
     }
