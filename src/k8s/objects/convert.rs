@@ -75,7 +75,12 @@ impl From<core::Service> for Service {
         let balancers =
             status.and_then(|status| status.load_balancer?.ingress).into_iter().flatten();
         let addresses = balancers.filter_map(|balancer| balancer.ip.or(balancer.hostname));
-        let addresses = addresses.chain(spec.external_ips.into_iter().flatten());
+        let mut addresses =
+            Vec::from_iter(addresses.chain(spec.external_ips.into_iter().flatten()));
+        // A LoadBalancer's cluster IPs would reach DNS records while its real address is on the way.
+        if addresses.is_empty() && spec.type_.as_deref() != Some("LoadBalancer") {
+            addresses.extend(spec.cluster_ips.into_iter().flatten().filter(|ip| ip != "None"));
+        }
         let is_external = spec.type_.as_deref() == Some("ExternalName");
         let selector = spec.selector.filter(|_| !is_external).into_iter().flatten();
         Self {
@@ -84,7 +89,7 @@ impl From<core::Service> for Service {
             cluster_ip: spec.cluster_ip.and_then(|ip| ip.parse().ok()),
             selector: selector.map(|(name, value)| (boxed(name), boxed(value))).collect(),
             prefers_ipv6: spec.ip_families.unwrap_or_default().starts_with(&["IPv6".into()]),
-            addresses: addresses.map(boxed).collect(),
+            addresses: addresses.into_iter().map(boxed).collect(),
         }
     }
 }

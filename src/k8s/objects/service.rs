@@ -16,7 +16,8 @@ pub(crate) struct Service {
     pub(crate) prefers_ipv6: bool,
     /// `Cluster` moves this out, and keeps it only if workloads are switched on.
     pub(crate) selector: Pairs,
-    /// Its load balancer's addresses and host names, and its external IPs.
+    /// Its load balancer's addresses and host names, and its external IPs. A NodePort or ClusterIP
+    /// Service that has no external IP gives its cluster IPs.
     pub(crate) addresses: Box<[Box<str>]>,
 }
 
