@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
 
+use serde::{Deserialize, Serialize};
+
 use crate::k8s::destinations::Allowed;
 use crate::model::Key;
 
@@ -63,10 +65,21 @@ pub(crate) struct GatewayOptions {
     /// The labels of Splitway's pods.
     pub(crate) selector: BTreeMap<String, String>,
     pub(crate) service_type: String,
+    pub(crate) network: ServiceNetwork,
     /// The range that target ports are taken from.
     pub(crate) ports: RangeInclusive<u16>,
     /// The name of the ServiceAccount and of the Service that own each Gateway's Service.
     pub(crate) owner: Option<String>,
+}
+
+/// Fields of each Gateway's Service. `None` leaves one to the cluster.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub(crate) struct ServiceNetwork {
+    pub(crate) ip_families: Option<Vec<String>>,
+    pub(crate) ip_family_policy: Option<String>,
+    pub(crate) load_balancer_class: Option<String>,
+    pub(crate) source_ranges: Option<Vec<String>>,
+    pub(crate) external_traffic_policy: Option<String>,
 }
 
 impl GatewayOptions {
@@ -77,6 +90,7 @@ impl GatewayOptions {
         Self {
             selector,
             service_type: "LoadBalancer".to_owned(),
+            network: ServiceNetwork::default(),
             ports: 20000..=29999,
             owner: None,
         }

@@ -3,8 +3,10 @@
 use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
 
+use ipnet::IpNet;
+
 use crate::k8s::destinations::Allowed;
-use crate::k8s::options::{GatewayOptions, Options, Scope};
+use crate::k8s::options::{GatewayOptions, Options, Scope, ServiceNetwork};
 use crate::model::{Host, Key};
 
 #[derive(Debug, clap::Args)]
@@ -39,7 +41,7 @@ pub(super) struct Args {
     /// Roll out the Deployments and StatefulSets that have splitway.io/rollout, and write to them
     #[arg(long, requires = "kubernetes")]
     workloads: bool,
-    /// With --workloads, the port of the admission webhook, on POD_IP or else on every address
+    /// With --workloads, the port of the admission webhook, on POD_IPS, POD_IP or else every address
     #[arg(long, value_name = "PORT", default_value_t = 9903, requires = "kubernetes")]
     webhook_port: u16,
     /// The certificate for server names that no Ingress has one for
@@ -52,7 +54,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "A[,A]", value_delimiter = ',', value_parser = address, requires = "kubernetes")]
     publish_address: Vec<String>,
     /// Where the leader asks this replica for the evidence of rollouts; port 0 is a free one
-    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:0", requires = "kubernetes")]
+    #[arg(long, value_name = "ADDR", default_value = "[::]:0", requires = "kubernetes")]
     peer: SocketAddr,
     /// Also let the guards, webhooks and checks of Ingresses call these CIDRs, NS/SERVICEs and host names
     #[arg(long, value_name = "D[,D]", value_delimiter = ',', requires = "kubernetes")]
@@ -69,6 +71,21 @@ pub(super) struct Args {
     /// The type of Gateways' Services [default: LoadBalancer]
     #[arg(long, value_name = "TYPE", value_parser = ["LoadBalancer", "NodePort", "ClusterIP"], requires = "kubernetes")]
     gateway_service_type: Option<String>,
+    /// The IP families of new Gateways' Services, the preferred one first [default: the cluster's]
+    #[arg(long, value_name = "FAMILY[,FAMILY]", value_delimiter = ',', value_parser = ["IPv4", "IPv6"], requires = "kubernetes")]
+    gateway_ip_families: Option<Vec<String>>,
+    /// The ipFamilyPolicy of Gateways' Services [default: the cluster's]
+    #[arg(long, value_name = "POLICY", value_parser = ["SingleStack", "PreferDualStack", "RequireDualStack"], requires = "kubernetes")]
+    gateway_ip_family_policy: Option<String>,
+    /// The loadBalancerClass of new Gateways' Services [default: the cluster's]
+    #[arg(long, value_name = "CLASS", requires = "kubernetes")]
+    gateway_load_balancer_class: Option<String>,
+    /// The clients that Gateways' load balancers admit [default: all]
+    #[arg(long, value_name = "CIDR[,CIDR]", value_delimiter = ',', value_parser = range, requires = "kubernetes")]
+    gateway_source_ranges: Option<Vec<String>>,
+    /// The externalTrafficPolicy of Gateways' Services [default: the cluster's]
+    #[arg(long, value_name = "POLICY", value_parser = ["Cluster", "Local"], requires = "kubernetes")]
+    gateway_external_traffic_policy: Option<String>,
     /// Have Kubernetes delete Gateways' Services once the ServiceAccount and the Service of this name are both gone
     #[arg(long, value_name = "NAME", value_parser = dns_name, requires = "kubernetes")]
     gateway_owner: Option<String>,
@@ -91,6 +108,13 @@ impl Args {
                 false => self.gateway_selector.into_iter().collect(),
             },
             service_type: self.gateway_service_type.unwrap_or(default.service_type),
+            network: ServiceNetwork {
+                ip_families: self.gateway_ip_families,
+                ip_family_policy: self.gateway_ip_family_policy,
+                load_balancer_class: self.gateway_load_balancer_class,
+                source_ranges: self.gateway_source_ranges,
+                external_traffic_policy: self.gateway_external_traffic_policy,
+            },
             ports: self.gateway_ports.unwrap_or(default.ports),
             owner: self.gateway_owner,
         };
@@ -146,6 +170,11 @@ fn address(text: &str) -> Result<String, &'static str> {
     ip.or_else(|_| dns_name(text)).map_err(|_| "write an IP address or a host name, without a port")
 }
 
+fn range(text: &str) -> Result<String, &'static str> {
+    let range = text.trim().parse::<IpNet>().map(|range| range.trunc().to_string());
+    range.map_err(|_| "write a range of addresses, such as 192.0.2.0/24 or 2001:db8::/32")
+}
+
 fn pair(text: &str) -> Result<(String, String), &'static str> {
     let is_plain = |text: &str| {
         text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte))
@@ -187,7 +216,15 @@ mod tests {
 
     #[test]
     fn the_gateway_flags_refuse_what_no_service_could_have() {
-        for flag in ["ports 9-8", "ports 0-8", "ports 80", "selector app", "service-type None"] {
+        for flag in [
+            "ports 9-8",
+            "ports 0-8",
+            "ports 80",
+            "selector app",
+            "service-type None",
+            "ip-families IPv4,6",
+            "source-ranges 192.0.2.0/33",
+        ] {
             assert!(parse(&format!("--kubernetes --gateway-{flag}")).is_err(), "{flag}");
         }
     }

@@ -1,6 +1,7 @@
 //! One Service for each Gateway. It is the Gateway's address, and the record of its target ports.
 
 mod manifest;
+mod network;
 mod owners;
 mod targets;
 

@@ -8,6 +8,7 @@ use kube::ResourceExt;
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::network;
 use crate::k8s::api::watch::service::{GATEWAY, OWNER, WRITTEN, Written};
 use crate::k8s::objects::gateway::spec::Infrastructure;
 use crate::k8s::options::Options;
@@ -37,11 +38,13 @@ pub(super) fn describe(
     ];
     let labels = copy(&infrastructure.labels, &own);
     let mut annotations = copy(&infrastructure.annotations, &[(GATEWAY, &gateway.to_string())]);
+    let record = network::record(&options.gateways.network);
+    annotations.extend(record.map(|record| (network::RECORD.to_owned(), record)));
     let names = |map: &BTreeMap<String, String>| map.keys().cloned().collect();
     let written = Written { labels: names(&labels), annotations: names(&annotations) };
     annotations.insert(WRITTEN.to_owned(), json!(written).to_string());
 
-    let before = Written::of(service);
+    let (before, network_before) = (Written::of(service), network::recorded(service));
     service.labels_mut().retain(|name, _| !before.labels.contains(name));
     service.labels_mut().extend(labels);
     service.annotations_mut().retain(|name, _| !before.annotations.contains(name));
@@ -49,7 +52,7 @@ pub(super) fn describe(
     service.metadata.name.get_or_insert_with(|| name(&options.name, gateway));
     let spec = service.spec.get_or_insert_default();
     spec.selector = Some(options.gateways.selector.clone());
-    spec.type_ = Some(options.gateways.service_type.clone());
+    network::apply(spec, &options.gateways, &network_before);
 }
 
 /// Sets the Service's ports. One that it has already keeps its node port.
