@@ -14,6 +14,7 @@ use std::time::Duration;
 use std::{fs, io};
 
 use miette::{IntoDiagnostic, WrapErr};
+use tempfile::TempDir;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
 
@@ -27,15 +28,24 @@ pub(crate) fn run(limit: Option<Duration>) -> miette::Result<()> {
         // Before the directory exists, so that no signal leaves it behind.
         let mut interrupt = signal(SignalKind::interrupt()).into_diagnostic()?;
         let mut terminate = signal(SignalKind::terminate()).into_diagnostic()?;
-        let directory = tempfile::Builder::new().prefix("splitway-demo-").tempdir();
-        let directory =
-            directory.into_diagnostic().wrap_err("cannot make a temporary directory")?;
+        let directory = temporary_directory()
+            .into_diagnostic()
+            .wrap_err("cannot make a temporary directory")?;
         let file = directory.path().join("splitway.toml");
         tokio::select! {
             outcome = perform(&file, limit) => outcome,
             _ = interrupt.recv() => Ok(()),
             _ = terminate.recv() => Ok(()),
         }
+    })
+}
+
+/// A container with a read-only root can still write to its shared memory.
+fn temporary_directory() -> io::Result<TempDir> {
+    const PREFIX: &str = "splitway-demo-";
+    TempDir::with_prefix(PREFIX).or_else(|error| match error.kind() {
+        io::ErrorKind::ReadOnlyFilesystem => TempDir::with_prefix_in(PREFIX, "/dev/shm"),
+        _ => Err(error),
     })
 }
 
