@@ -1,5 +1,6 @@
 //! The ingress controller on a real control plane, which `tests/run` starts for these tests.
 
+mod analysis;
 mod api_server;
 mod canaries;
 mod certificates;
