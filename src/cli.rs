@@ -15,6 +15,7 @@ mod status;
 mod target;
 
 use std::process::ExitCode;
+use std::thread;
 use std::time::Duration;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -56,6 +57,9 @@ enum Command {
     Schema,
     /// Print the script with which a shell completes these commands
     Completions { shell: clap_complete::Shell },
+    /// Wait, as the chart's preStop hook does in an image that has no other program
+    #[command(hide = true)]
+    Sleep { seconds: u32 },
 }
 
 /// Runs the command that the process's arguments name.
@@ -71,6 +75,10 @@ pub fn main() -> ExitCode {
         Command::Experiment(command) => experiment::run(&command),
         Command::Schema => output::print(&Vec::from_iter(config::SCHEMA.lines())),
         Command::Completions { shell } => completions::run(shell, Cli::command()),
+        Command::Sleep { seconds } => {
+            thread::sleep(Duration::from_secs(seconds.into()));
+            Ok(())
+        }
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

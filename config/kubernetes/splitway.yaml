@@ -211,28 +211,30 @@ spec:
       # A Service named splitway would otherwise fill the environment with SPLITWAY_ variables.
       enableServiceLinks: false
       securityContext:
+        runAsGroup: 65532
         runAsNonRoot: true
         runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
       topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          matchLabelKeys: [pod-template-hash]
-          labelSelector:
+        - labelSelector:
             matchLabels:
+              app.kubernetes.io/instance: splitway
               app.kubernetes.io/name: splitway
-              app.kubernetes.io/instance: "splitway"
-        - topologyKey: topology.kubernetes.io/zone
+          matchLabelKeys:
+          - pod-template-hash
           maxSkew: 1
+          topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
-          matchLabelKeys: [pod-template-hash]
-          labelSelector:
+        - labelSelector:
             matchLabels:
+              app.kubernetes.io/instance: splitway
               app.kubernetes.io/name: splitway
-              app.kubernetes.io/instance: "splitway"
+          matchLabelKeys:
+          - pod-template-hash
+          maxSkew: 1
+          topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: ScheduleAnyway
       containers:
         - name: splitway
           image: splitway:0.1.0
@@ -243,11 +245,11 @@ spec:
             - --name=splitway
             - --namespace=splitway
             - --ingress-class=splitway
-            - --http=0.0.0.0:8080
-            - --https=0.0.0.0:8443
-            - --metrics=0.0.0.0:9901
+            - --http=[::]:8080
+            - --https=[::]:8443
+            - --metrics=[::]:9901
             - --admin=127.0.0.1:9900
-            - --peer=0.0.0.0:9902
+            - --peer=[::]:9902
             - --gateway-controller=splitway.io/gateway-controller
             - --gateway-selector=app.kubernetes.io/name=splitway,app.kubernetes.io/instance=splitway
             - --gateway-service-type=LoadBalancer
@@ -264,6 +266,10 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: status.podIP
+            - name: POD_IPS
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.podIPs
           ports:
             - name: http
               containerPort: 8080
@@ -288,9 +294,10 @@ spec:
             failureThreshold: 6
           securityContext:
             allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
             capabilities:
-              drop: [ALL]
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
           resources:
             requests:
               cpu: 100m

@@ -9,6 +9,7 @@ mod support;
 
 mod admin;
 mod balancing;
+mod chart;
 mod check;
 mod commands;
 mod completions;

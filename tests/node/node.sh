@@ -7,6 +7,8 @@
 #   10.96.0.0/16   Services
 #   10.245.0.0/16  Services of type LoadBalancer, which get their addresses from tests/node/balancer
 #
+# With IPv6 these are fd00:244::1, fd00:244:1::/64, fd00:96::/112 and fd00:245::/112.
+#
 # There is no DNS and no registry. tests/node/image adds an image, and hashicorp/http-echo:1.0 is
 # there already, as tests/node/echo.go. The command gets SPLITWAY_NODE, the name of the Node.
 #
@@ -71,6 +73,13 @@ isolate_node() {
   ip address add "$ADDRESS/32" dev uplink
   ip route add default dev uplink src "$ADDRESS"
   echo 1 >/proc/sys/net/ipv4/ip_forward
+  if [[ $PODS == *:* ]]; then
+    # Looking for duplicates would leave each new link unusable for a second or two.
+    echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad
+    ip address add "$ADDRESS6/128" dev uplink nodad
+    ip -6 route add default dev uplink src "$ADDRESS6"
+    echo 1 >/proc/sys/net/ipv6/conf/all/forwarding
+  fi
 
   for path in /run /var/lib /var/log; do mount --no-mtab -t tmpfs -o mode=755 none $path; done
   # Of the sysctls that the node sets, only those under net belong to a namespace.
@@ -84,10 +93,16 @@ isolate_node() {
 }
 
 start_runtime() {
+  local subnet ranges=() routes=()
+  for subnet in ${PODS//,/ }; do
+    ranges+=("[{\"subnet\": \"$subnet\"}]")
+    if [[ $subnet == *:* ]]; then routes+=('{"dst": "::/0"}'); else routes+=('{"dst": "0.0.0.0/0"}'); fi
+  done
   mkdir "$dir/cni"
   cat >"$dir/cni/pods.conflist" <<JSON
 {"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "ptp",
-  "ipam": {"type": "host-local", "subnet": "10.244.1.0/24", "routes": [{"dst": "0.0.0.0/0"}]}}]}
+  "ipam": {"type": "host-local", "ranges": [$(IFS=, && echo "${ranges[*]}")],
+    "routes": [$(IFS=, && echo "${routes[*]}")]}}]}
 JSON
   cat >"$dir/containerd.toml" <<TOML
 version = 2
@@ -131,15 +146,17 @@ volumePluginDir: $dir/plugins
 authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
 YAML
-  start kubelet --config="$dir/kubelet.yaml" --kubeconfig="$KUBECONFIG" --node-ip="$ADDRESS"
+  start kubelet --config="$dir/kubelet.yaml" --kubeconfig="$KUBECONFIG" --node-ip="$NODE_IPS"
   await kubelet api_has "/api/v1/nodes/$SPLITWAY_NODE"
   # The zeros leave the machine's connection tracking as it is.
-  start kube-proxy --kubeconfig="$KUBECONFIG" --proxy-mode=nftables --cluster-cidr=10.244.1.0/24 \
+  start kube-proxy --kubeconfig="$KUBECONFIG" --proxy-mode=nftables --cluster-cidr="$PODS" \
     --oom-score-adj=0 --conntrack-max-per-core=0 --conntrack-tcp-timeout-established=0 \
     --conntrack-tcp-timeout-close-wait=0
   PATH=$TESTS/node:$PATH start balancer
   await kubelet kubectl wait --for=condition=Ready "node/$SPLITWAY_NODE"
   # The node controller, which does not run, would do this.
   kubectl taint node "$SPLITWAY_NODE" node.kubernetes.io/not-ready- >/dev/null
-  await kube-proxy curl --fail --max-time 1 --cacert "$dir/ca.crt" https://10.96.0.1/livez
+  local api=10.96.0.1
+  [[ $API_IP != *:* ]] || api='[fd00:96::1]'
+  await kube-proxy curl --fail --max-time 1 --cacert "$dir/ca.crt" "https://$api/livez"
 }

@@ -7,6 +7,16 @@ image:
 imagePullSecrets: []
 
 replicas: 2
+# A HorizontalPodAutoscaler in place of `replicas`.
+autoscaling:
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 10
+  # Of resources.requests.cpu, so request what a busy pod should use.
+  targetCPUUtilizationPercentage: 80
+  # As in a HorizontalPodAutoscaler. Metrics given here replace the target above.
+  metrics: []
+  behavior: {}
 # Threads that serve requests in each pod. 0: as in `config`, else one per CPU.
 workers: 2
 
@@ -31,6 +41,8 @@ gatewayClass:
 # Splitway gives each Gateway a Service in the release's namespace. See docs/gateway-api.md.
 gateways:
   serviceType: LoadBalancer
+  # Local keeps the client's address. Empty: the cluster's default.
+  externalTrafficPolicy: ""
   # The pods' ports that those Services lead to: one for each port of each Gateway.
   ports: 20000-29999
 
@@ -75,6 +87,17 @@ service:
   ports:
     http: 80
     https: 443
+  # 0: Kubernetes picks one.
+  nodePorts:
+    http: 0
+    https: 0
+  # With externalTrafficPolicy: Local, where the load balancer checks each node.
+  healthCheckNodePort: 0
+  # These four are as in a Service, and hold for Gateways' Services too. Empty: the cluster's default.
+  ipFamilyPolicy: ""
+  ipFamilies: []
+  loadBalancerClass: ""
+  loadBalancerSourceRanges: []
 
 serviceMonitor:
   enabled: false
@@ -98,8 +121,25 @@ resources:
     memory: 128Mi
 
 # Keep it above shutdown.delay plus shutdown.deadline, which are 5 s and 25 s unless `config` says otherwise.
+# The chart adds preStopSeconds to it.
 terminationGracePeriodSeconds: 40
+# How long a deleted pod goes on serving before it is told to stop, for a load balancer to notice.
+# Left null: 60 with an externalTrafficPolicy of Local, else 0.
+preStopSeconds: null
+# How long a new pod is ready before an old one is deleted, for the same reason.
+# Left null: 30 with an externalTrafficPolicy of Local, else 0.
+minReadySeconds: null
 
+# Each key replaces the chart's own, which meet the restricted Pod Security Standard, and "" removes
+# one. Where OpenShift's API is present, runAsUser and runAsGroup are left for it to assign.
+podSecurityContext: {}
+securityContext: {}
+
+# Left null, pods spread over nodes and zones where possible. A constraint with no labelSelector
+# gets that of the release's pods.
+topologySpreadConstraints: null
+
+podLabels: {}
 podAnnotations: {}
 priorityClassName: ""
 nodeSelector: {}

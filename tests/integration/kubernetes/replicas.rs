@@ -1,5 +1,6 @@
 //! What an installation as a whole promises: its chart, its start, its state and its failures.
 
+mod addresses;
 mod chart;
 mod failures;
 mod starting;

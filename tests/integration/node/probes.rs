@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::rig::*;
 use crate::support::cluster::ingress;
+use crate::support::{Client, Protocol, get};
 
 /// How often the kubelet's `Liveness` or `Readiness` probe of a pod was `successful`, or `failed`.
 async fn probes(node: &Node, pod: &Pod, kind: &str, result: &str) -> u32 {
@@ -65,4 +66,33 @@ async fn a_pod_that_stalls_leaves_the_service_and_returns_with_no_restart() {
     ctr(&["tasks", "kill", "--signal=SIGCONT", &before[0].container]).await;
     until_ready(&splitway, 2).await;
     assert_eq!(splitway.pods().await, before);
+}
+
+#[tokio::test]
+#[ignore = "needs a node; tests/run node starts one"]
+async fn a_nodes_last_pod_serves_on_while_the_balancers_health_check_fails() {
+    let node = Node::join().await;
+    node.deploy("v1").await;
+    node.apply(&ingress("shop", HOST, "v1", &[])).await;
+    let service = json!({"externalTrafficPolicy": "Local", "healthCheckNodePort": 30010});
+    let splitway =
+        node.install(json!({"replicas": 1, "minReadySeconds": 0, "service": service})).await;
+    splitway.http().leads_to(HOST, "v1").await;
+    let health = async || {
+        let mut client = Client::plain((NODE_ADDRESS, 30010).into(), Protocol::Http1).await;
+        client.send(get("/healthz")).await.status
+    };
+    assert_eq!(health().await, 200);
+    let (pod, traffic) = (&splitway.pods().await[0], Traffic::start(&[splitway.http()]).await);
+
+    splitway.kubectl(&["scale", "deployment", &splitway.release.name, "--replicas=0"]).await;
+    until("the balancer to be told", async || health().await == 503).await;
+    // Five probes outlast both `shutdown.delay` and the three failures that end a pod's traffic.
+    let before = probes(&node, pod, "Readiness", "successful").await;
+    until("the pod to pass five more probes", async || {
+        probes(&node, pod, "Readiness", "successful").await >= before + 5
+    })
+    .await;
+    traffic.finish().await;
+    splitway.kubectl(&["delete", "pod", &pod.name, "--now", "--wait=false"]).await;
 }

@@ -13,7 +13,7 @@ mod installation;
 mod traffic;
 
 use std::cell::RefCell;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::ops::Deref;
 use std::process::Command;
 use std::time::Duration;
@@ -29,6 +29,7 @@ use crate::support::cluster::{Cluster, program};
 use crate::support::{Certificate, Dir, until_within};
 
 pub const HOST: &str = "shop.test";
+pub const NODE_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 244, 0, 1);
 /// What the chart runs by default.
 pub const IMAGE: &str = "splitway:0.1.0";
 /// For what waits on pods. Only a failing test waits it out.

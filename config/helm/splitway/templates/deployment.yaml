@@ -1,3 +1,4 @@
+{{- $preStop := include "splitway.balancerSeconds" (list . .Values.preStopSeconds 60) | int -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -6,7 +7,12 @@ metadata:
   labels:
     {{- include "splitway.labels" . | nindent 4 }}
 spec:
+  {{- if not (.Values.autoscaling).enabled }}
   replicas: {{ .Values.replicas }}
+  {{- end }}
+  {{- with include "splitway.balancerSeconds" (list . .Values.minReadySeconds 30) | int }}
+  minReadySeconds: {{ . }}
+  {{- end }}
   strategy:
     rollingUpdate:
       maxSurge: 1
@@ -17,32 +23,20 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "splitway.labels" . | nindent 8 }}
+        {{- include "splitway.podLabels" . | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: {{ .Release.Name | quote }}
-      terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
+      terminationGracePeriodSeconds: {{ add .Values.terminationGracePeriodSeconds $preStop }}
       # A Service named splitway would otherwise fill the environment with SPLITWAY_ variables.
       enableServiceLinks: false
       securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
+        {{- include "splitway.podSecurityContext" . | nindent 8 }}
       topologySpreadConstraints:
-        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-        - topologyKey: {{ . }}
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels:
-              {{- include "splitway.selector" $ | nindent 14 }}
-        {{- end }}
+        {{- include "splitway.topologySpread" . | nindent 8 }}
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ . | quote }}
       {{- end }}
@@ -62,16 +56,31 @@ spec:
             - --name={{ .Release.Name }}
             - --namespace={{ .Release.Namespace }}
             - --ingress-class={{ .Values.ingressClass.name }}
-            - --http=0.0.0.0:8080
-            - --https=0.0.0.0:8443
-            - --metrics=0.0.0.0:9901
+            - --http=[::]:8080
+            - --https=[::]:8443
+            - --metrics=[::]:9901
             - --admin=127.0.0.1:9900
-            - --peer=0.0.0.0:9902
+            - --peer=[::]:9902
             - --gateway-controller={{ .Values.gatewayClass.controllerName }}
             - --gateway-selector=app.kubernetes.io/name=splitway,app.kubernetes.io/instance={{ .Release.Name }}
             - --gateway-service-type={{ .Values.gateways.serviceType }}
             - --gateway-owner={{ .Release.Name }}
             - --gateway-ports={{ .Values.gateways.ports }}
+            {{- with .Values.gateways.externalTrafficPolicy }}
+            - --gateway-external-traffic-policy={{ . }}
+            {{- end }}
+            {{- with .Values.service.ipFamilyPolicy }}
+            - --gateway-ip-family-policy={{ . }}
+            {{- end }}
+            {{- with .Values.service.ipFamilies }}
+            - --gateway-ip-families={{ join "," . }}
+            {{- end }}
+            {{- with .Values.service.loadBalancerClass }}
+            - {{ print "--gateway-load-balancer-class=" . | quote }}
+            {{- end }}
+            {{- with .Values.service.loadBalancerSourceRanges }}
+            - --gateway-source-ranges={{ join "," . }}
+            {{- end }}
             {{- with .Values.publishAddresses }}
             - {{ print "--publish-address=" (join "," .) | quote }}
             {{- else }}
@@ -119,6 +128,10 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: status.podIP
+            - name: POD_IPS
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.podIPs
           ports:
             - name: http
               containerPort: 8080
@@ -145,11 +158,16 @@ spec:
               port: metrics
             timeoutSeconds: 5
             failureThreshold: 6
+          {{- with $preStop }}
+          # Not shutdown.delay, during which readiness fails: kube-proxy then drops what still arrives.
+          # Not the `sleep` action either, which needs Kubernetes 1.30.
+          lifecycle:
+            preStop:
+              exec:
+                command: [/usr/local/bin/splitway, sleep, {{ . | quote }}]
+          {{- end }}
           securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+            {{- include "splitway.securityContext" . | nindent 12 }}
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           {{- if .Values.config }}

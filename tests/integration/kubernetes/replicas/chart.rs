@@ -50,3 +50,18 @@ async fn the_plain_manifest_applies_with_no_warning() {
     let apply = ["apply", "--warnings-as-errors", "--filename=config/kubernetes/splitway.yaml"];
     program("kubectl", &apply).await.success();
 }
+
+#[tokio::test]
+#[ignore = "needs a control plane; tests/run starts one"]
+async fn the_autoscaler_sizes_the_deployment_and_an_upgrade_leaves_that_size() {
+    let cluster = Cluster::join().await;
+    let values = json!({"autoscaling": {"enabled": true, "minReplicas": 3}});
+    let mut release = cluster.install(values).await;
+    let (home, name) = (release.home.clone(), release.name.clone());
+    let size = async || home.get("Deployment", &name).await["spec"]["replicas"].take();
+    until("the autoscaler to add pods", async || size().await == 3).await;
+
+    home.patch("Deployment", &name, json!({"spec": {"replicas": 5}})).await;
+    release.upgrade(json!({"podLabels": {"team": "edge"}})).await;
+    assert_eq!(size().await, 5);
+}

@@ -1,6 +1,6 @@
 //! A release whose pods run.
 
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
 use serde_json::Value;
 
@@ -62,21 +62,20 @@ impl Installation {
 
     /// The load balancer's plain port.
     pub fn http(&self) -> Endpoint {
-        Endpoint::plain((self.address(), self.port("http", "port")))
+        Endpoint::plain((self.address(), self.port("http")))
     }
 
     pub fn https(&self) -> Endpoint {
-        Endpoint::tls((self.address(), self.port("https", "port")))
+        Endpoint::tls((self.address(), self.port("https")))
     }
 
-    /// The `port` or `nodePort` of the Service's `http` or `https`.
-    pub fn port(&self, name: &str, field: &str) -> u16 {
+    fn port(&self, name: &str) -> u16 {
         let mut ports = self.service["spec"]["ports"].as_array().unwrap().iter();
         let port = ports.find(|port| port["name"] == name).unwrap();
-        port[field].as_u64().unwrap().try_into().unwrap()
+        port["port"].as_u64().unwrap().try_into().unwrap()
     }
 
-    fn address(&self) -> Ipv4Addr {
+    fn address(&self) -> IpAddr {
         let address = &self.service["status"]["loadBalancer"]["ingress"][0]["ip"];
         address.as_str().unwrap().parse().unwrap()
     }
