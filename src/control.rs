@@ -17,7 +17,9 @@ use std::sync::Arc;
 pub(crate) use self::rollouts::Workload;
 pub(crate) use self::rollouts::deputy::Cases;
 pub(crate) use self::rollouts::rollbacks::watch_canaries;
-use crate::model::{self, HealthCheck, Name, ObjectRef, Settings, Severity, Subject};
+use crate::model::{
+    self, HealthCheck, Host, Name, NginxServer, ObjectRef, Settings, Severity, Subject,
+};
 use crate::table::{self, Live, Table};
 use crate::tls::{Certificate, CertificateStore};
 use crate::upstream::{EndpointAddress, Transport};
@@ -42,6 +44,7 @@ pub(crate) struct Control {
     last_policy: Arc<model::Policy>,
     /// The file's certificates, and then the cluster's.
     declared_certificates: [Vec<Certificate>; 2],
+    expected_hosts: Vec<Host>,
     certificates: Arc<CertificateStore>,
     settings: Arc<Settings>,
     gateway_ports: Vec<Arc<table::GatewayPort>>,
@@ -59,6 +62,7 @@ impl Control {
             experiments: Default::default(),
             last_policy: Arc::default(),
             declared_certificates: Default::default(),
+            expected_hosts: Vec::new(),
             certificates: Arc::default(),
             settings: Arc::default(),
             gateway_ports: Vec::new(),
@@ -145,14 +149,15 @@ impl Control {
         self.index_certificates();
     }
 
-    pub(crate) fn set_cluster_certificates(&mut self, certificates: Vec<Certificate>) {
-        self.declared_certificates[1] = certificates;
+    /// The `expected` hosts count as having a certificate, for the Ingresses of ingress-nginx's class.
+    pub(crate) fn set_cluster_certificates(&mut self, all: Vec<Certificate>, expected: Vec<Host>) {
+        (self.declared_certificates[1], self.expected_hosts) = (all, expected);
         self.index_certificates();
     }
 
     fn index_certificates(&mut self) {
-        self.certificates =
-            Arc::new(CertificateStore::new(self.declared_certificates.iter().flatten()));
+        let store = CertificateStore::new(self.declared_certificates.iter().flatten());
+        self.certificates = Arc::new(store.expecting(&self.expected_hosts));
         self.table_is_stale = true;
     }
 
@@ -177,7 +182,17 @@ impl Control {
         &self.live
     }
 
+    /// Takes the file's settings, which lack what [`Self::set_nginx`] gives.
     pub(crate) fn set_settings(&mut self, settings: Settings) {
+        self.replace_settings(Settings { nginx: self.settings.nginx.clone(), ..settings });
+    }
+
+    pub(crate) fn set_nginx(&mut self, server: NginxServer) {
+        let nginx = Some(Arc::new(server));
+        self.replace_settings(Settings { nginx, ..Settings::clone(&self.settings) });
+    }
+
+    fn replace_settings(&mut self, settings: Settings) {
         self.table_is_stale |= *self.settings != settings;
         self.settings = Arc::new(settings);
     }

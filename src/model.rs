@@ -18,6 +18,7 @@ mod host;
 mod local;
 mod mirror;
 mod name;
+mod nginx;
 mod notify;
 mod object;
 mod parse;
@@ -60,6 +61,7 @@ pub(crate) use host::{Host, split_port};
 pub(crate) use local::is_local;
 pub(crate) use mirror::Mirror;
 pub(crate) use name::Name;
+pub(crate) use nginx::{HostSnippet, MirrorTarget, NginxPolicy, NginxServer, snippet};
 pub(crate) use notify::{ChatFormat, Notify, WrittenNotify};
 pub(crate) use object::{Key, Kind, ObjectRef};
 pub(crate) use parse::{OneOrMany, did_you_mean, written_as};
@@ -77,7 +79,7 @@ pub(crate) use route::{
 };
 pub(crate) use service::{FromFile, Port, ServiceRef};
 pub(crate) use settings::{
-    ExposureLog, Limits, RouteTimeouts, Settings, Shutdown, Timeouts, Trust, Waits,
+    ClientSource, ExposureLog, Limits, RouteTimeouts, Settings, Shutdown, Timeouts, Trust, Waits,
 };
 pub(crate) use sticky::{KeySource, Sticky};
 pub(crate) use template::{Location, Piece, Template};

@@ -21,6 +21,7 @@ mod http1;
 mod http2;
 mod inbound;
 mod mirror;
+mod nginx;
 mod occupancy;
 mod outcome;
 mod own;

@@ -33,6 +33,9 @@ pub(crate) struct Splitter {
     is_split: bool,
     /// The variant of an experiment's control, where the arm decides and not the weights.
     control: Option<u16>,
+    /// On a route with ingress-nginx's affinity, each variant with weight that an override leads to,
+    /// and how the ids start of the visitors who first came that way.
+    marks: Box<[(usize, [u8; 8])]>,
 }
 
 /// What a visitor's experiments have decided, before the rule does.
@@ -114,7 +117,15 @@ impl Splitter {
         let is_for_some = narrowings
             .flat_map(|narrowing| &narrowing.conditions)
             .any(|condition| !matches!(condition, Condition::Field(Field::Query(_), _)));
+        let keeps_overrides =
+            rule.policy.nginx.is_some() && matches!(balance, Some(Balance::Affinity(_)));
+        let marks = rule.variants.iter().enumerate().filter(|(_, variant)| {
+            keeps_overrides
+                && variant.weight > 0.0
+                && rule.overrides.iter().any(|it| it.to == variant.name)
+        });
         Self {
+            marks: marks.map(|(index, variant)| (index, cookie::mark(&variant.name))).collect(),
             is_split: assigner.live() > 1 || divisions.sends_to_a_canary() || is_for_some,
             assigner,
             overrides: overrides.collect(),
@@ -161,11 +172,28 @@ impl Splitter {
         let (key, why) = self.identify(request, preset);
         let drawn = match self.control {
             Some(control) => preset.and_then(|it| it.variant).unwrap_or(control.into()),
-            None => self.assigner.assign(key)?,
+            None if self.marks.is_empty() => self.assigner.assign(key)?,
+            None => self.marked(request).or_else(|| self.assigner.assign(key))?,
         };
         let user = self.divisions.user(key, request);
         let (variant, parts) = self.divisions.descend(0, drawn, user, false, &|_| true)?;
         Some(Choice { variant, why, instead_of: None, parts, drawn, user })
+    }
+
+    fn marked(&self, request: &RequestView) -> Option<usize> {
+        let id = request.cookies(self.sticky.issued_cookie()?).next()?;
+        self.marks.iter().find(|(_, mark)| id.starts_with(mark)).map(|(variant, _)| *variant)
+    }
+
+    /// An id for a visitor whom an override has brought to this variant. Where the route keeps such
+    /// visitors, it leads there for as long as the variant has weight.
+    pub(crate) fn id_for(&self, variant: usize) -> RandomId {
+        let mark = self.marks.iter().find(|(own, _)| *own == variant);
+        mark.map_or_else(RandomId::random, |(_, mark)| RandomId::starting_with(*mark))
+    }
+
+    pub(crate) fn fallback(&self) -> Option<usize> {
+        self.fallback.map(usize::from)
     }
 
     /// Whether users' keys decide between variants.

@@ -33,7 +33,7 @@ use self::index::Index;
 use self::sites::Sites;
 use crate::experiment;
 use crate::model::{
-    Detours, GatewayPortId, Host, HttpsRedirect, Match, Name, Settings, Severity, Subject,
+    GatewayPortId, Host, HttpsRedirect, Match, Name, Policy, Settings, Severity, Subject,
 };
 use crate::rollout::Status;
 use crate::telemetry::Reason;
@@ -107,15 +107,24 @@ impl Table {
     }
 
     /// Whether a request that came over plain HTTP is redirected to HTTPS.
-    pub(crate) fn sends_to_https(&self, detours: &Detours, authority: &str, path: &str) -> bool {
+    pub(crate) fn sends_to_https(&self, policy: &Policy, authority: &str, path: &str) -> bool {
+        let Some(detours) = &policy.detours else { return false };
         // A certificate's issuer comes over plain HTTP, before there is a certificate.
         let is_issuer = path.starts_with("/.well-known/acme-challenge/");
         match detours.to_https {
             HttpsRedirect::Never => false,
             _ if is_issuer => false,
+            HttpsRedirect::WithCertificate if policy.nginx.is_some() => {
+                self.server(authority).is_some_and(|server| self.certificates.lists(server))
+            }
             HttpsRedirect::WithCertificate => self.certificates.names(&host_of(authority)),
             HttpsRedirect::Always => true,
         }
+    }
+
+    /// The host or the wildcard whose routes a request gets, as nginx picks a `server`.
+    pub(crate) fn server(&self, authority: &str) -> Option<&Host> {
+        self.index.server(&host_of(authority))
     }
 
     #[inline]
@@ -189,6 +198,18 @@ impl Table {
             Handshake::PassThrough(_) => Reason::Misdirected,
             _ => reason,
         })
+    }
+
+    /// What the HTTPS listener does with a TLS connection for this name.
+    pub(crate) fn own_handshake(&self, server_name: &str) -> Handshake<'_> {
+        let passes_through = |found: &Found| {
+            matches!(found.matched.host, Host::Exact(_))
+                && found.rule.plan.load().policy.nginx.as_ref().is_some_and(|it| it.passes_through)
+                // A guard of the whole host's clients needs the handshake.
+                && self.clients_of(server_name, found.matched).is_none()
+        };
+        let found = self.find(server_name, "/").ok().filter(passes_through);
+        found.map_or(Handshake::Terminate, Handshake::PassThrough)
     }
 
     /// What a Gateway port does with a TLS connection for this name.

@@ -199,7 +199,7 @@ impl Match {
         Self {
             host: matched.host.to_string(),
             path: matched.path.written().to_owned(),
-            path_type: matched.path.kind,
+            path_type: matched.path.shown_kind(),
             gateway_port,
             conditions: method.into_iter().chain(others).collect(),
         }

@@ -10,17 +10,18 @@ use std::path::{Path, PathBuf};
 use clap::error::ErrorKind;
 use miette::bail;
 
-use super::output::{print, print_json};
+use super::output::{join, print, print_json};
 use super::overview;
 use crate::admin;
 use crate::inspect::{check, ties};
 use crate::k8s::destinations::Allowed;
-use crate::k8s::options::Scope;
+use crate::k8s::options::{NginxConfigMap, Scope};
+use crate::model::Key;
 use crate::source::file;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// One TOML file, or files of Kubernetes YAML or JSON [default: `-`, standard input]
+    /// One TOML file, or files and directories of Kubernetes YAML or JSON [default: `-`, standard input]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Read a TOML file as `run --kubernetes` would; no cluster is asked
@@ -38,6 +39,15 @@ pub(super) struct Args {
     /// As for `run`: ExternalName Services may be backends
     #[arg(long)]
     allow_external_names: bool,
+    /// As for `run`: any namespace may use these Secrets
+    #[arg(long, value_name = "NS/NAME[,NS/NAME]", value_delimiter = ',')]
+    allow_secret: Vec<Key>,
+    /// As for `run`: where ingress-nginx's ConfigMap is, or `none`
+    #[arg(long, value_name = "[CLASS=]NS/NAME", value_delimiter = ',')]
+    ingress_nginx_configmap: Vec<NginxConfigMap>,
+    /// As for `run`: the Service with the pages of custom-http-errors
+    #[arg(long, value_name = "NS/NAME")]
+    error_backend: Option<Key>,
 }
 
 pub(super) fn run(args: &Args) -> miette::Result<()> {
@@ -45,6 +55,9 @@ pub(super) fn run(args: &Args) -> miette::Result<()> {
         ignored_annotations: args.ignore_annotation.iter().map(|it| it.trim().to_owned()).collect(),
         allowed_destinations: args.allow_destination.clone(),
         external_names: args.allow_external_names,
+        shared_secrets: args.allow_secret.clone(),
+        nginx_config_maps: args.ingress_nginx_configmap.clone(),
+        error_backend: args.error_backend.clone(),
         ..Scope::default()
     };
     let has_flags = args.json || scope != Scope::default();
@@ -63,8 +76,14 @@ fn misuse(advice: &str) -> ! {
 }
 
 fn check_objects(files: &[PathBuf], scope: Scope, json: bool) -> miette::Result<()> {
-    let report = check::review(input::read(files)?, scope);
-    if json { print_json(&report) } else { print(&report::lines(&report)) }?;
+    let (manifests, refused) = input::read(files)?;
+    let report = check::Report { refused, ..check::review(manifests, scope) };
+    if report.refused.is_empty() || !report.objects.is_empty() {
+        if json { print_json(&report) } else { print(&report::lines(&report)) }?;
+    }
+    if !report.refused.is_empty() {
+        bail!("{}", join(&report.refused).trim_end());
+    }
     match report.summary.blocked {
         0 => Ok(()),
         1 => bail!("1 object is blocked"),

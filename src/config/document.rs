@@ -271,6 +271,7 @@ fn settings(file: &written::File, text: &Text) -> Result<Settings, Error> {
         trust: file.trust.clone(),
         shutdown,
         access_log: file.log.access,
+        nginx: None,
     })
 }
 

@@ -75,8 +75,10 @@ pub(super) fn update(
             (last_guards, are_guards_new) = (Some(guard_state.clone()), true);
             guard_state
         });
-        let answers_itself =
-            policy.redirect.is_some() || policy.detours.is_some() || guard_state.is_some();
+        let answers_itself = policy.redirect.is_some()
+            || policy.detours.is_some()
+            || policy.nginx.is_some()
+            || guard_state.is_some();
         let own_series = answers_itself.then(|| series.claim(&Name::none()));
         let counters =
             rule.divisions.iter().map(|it| counters(&it.rollout).zip(it.judged_by.clone()));

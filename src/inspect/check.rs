@@ -2,11 +2,14 @@
 
 mod annotations;
 mod classes;
+mod differences;
 mod gateway;
 mod ingresses;
 mod manifests;
+mod nginx_config;
 mod report;
 mod rollouts;
+mod strict;
 mod weights;
 mod workloads;
 mod yaml;
@@ -32,14 +35,14 @@ pub(crate) fn review(mut manifests: Manifests, flags: Scope) -> Report {
     let share_hosts = classes::assign(&mut manifests);
     let scope = Scope { ingress_nginx: true, workloads: true, share_hosts, ..flags };
     let mut control = Control::new(Arc::default());
-    let cluster = load(&manifests, scope, &mut control);
+    let (cluster, of_nginx) = load(&manifests, scope, &mut control);
     let ties = BTreeMap::from_iter(ties::warnings(&control.live().table.load()));
 
     let mut problems = BTreeMap::<_, Vec<&Fault>>::new();
     for problem in cluster.problems() {
         problems.entry(&problem.object).or_default().push(&problem.fault);
     }
-    let regex_hosts = ingresses::RegexHosts::of(&manifests);
+    let differences = differences::Differences::of(&manifests);
     let closed_hosts = ingresses::ClosedHosts::of(&cluster);
     let refusals = rollouts::Refusals::of(&cluster);
     let objects = manifests.places.iter().map(|((kind, key), places)| {
@@ -47,7 +50,7 @@ pub(crate) fn review(mut manifests: Manifests, flags: Scope) -> Report {
         let problems = problems.get(object).map_or(&[][..], Vec::as_slice);
         let findings = match kind {
             Kind::Ingress => {
-                ingresses::review(key, &manifests, problems, &regex_hosts, &closed_hosts)
+                ingresses::review(key, &manifests, problems, &differences, &closed_hosts)
             }
             Kind::ConfigMap => weights::review(key, &manifests, problems),
             _ if kind.is_workload() => workloads::review(object, &manifests, &cluster),
@@ -59,17 +62,28 @@ pub(crate) fn review(mut manifests: Manifests, flags: Scope) -> Report {
         findings.differs.extend(tie.map(|tie| Finding::default().saying(tie.clone())));
         Object::new(*kind, key, places, findings)
     });
-    Report::new(objects.collect())
+    Report::new(objects.chain(of_nginx.objects).collect(), of_nginx.notes)
 }
 
-fn load(manifests: &Manifests, scope: Scope, control: &mut Control) -> Cluster {
+fn load(
+    manifests: &Manifests,
+    scope: Scope,
+    control: &mut Control,
+) -> (Cluster, nginx_config::Found) {
     let Manifests { ingresses, weights, workloads, services, secrets, gateway_api, .. } = manifests;
     let changes = each(ingresses, Change::Ingress)
         .chain(gateway::changes(gateway_api))
         .chain(each(services, Change::Service))
         .chain(each(weights, Change::Weights))
         .chain(each(workloads, |id, manifest| Change::Workload(id, manifest.map(Box::new))));
-    let mut cluster = Cluster::for_review(scope);
+    let mut cluster = Cluster::for_review(scope.clone());
+    let class = |name: Arc<str>, class| Change::Class(Key::default().sibling(&name), class);
+    each(&manifests.classes, class).for_each(|change| cluster.apply(change));
+    let mut found = nginx_config::find(cluster.nginx_sources(), manifests, &scope);
+    found
+        .by_class
+        .drain(..)
+        .for_each(|(class, keys)| cluster.apply(Change::NginxConfig(class, Ok(keys))));
     changes.for_each(|change| cluster.apply(change));
 
     // Secrets and CAs come last, since the cluster ignores those that nothing has named yet.
@@ -82,7 +96,7 @@ fn load(manifests: &Manifests, scope: Scope, control: &mut Control) -> Cluster {
         give_secret(&mut cluster, key, secret.as_ref());
     }
     cluster.reconcile(control);
-    cluster
+    (cluster, found)
 }
 
 fn each<K: Clone, V: Clone>(

@@ -12,6 +12,7 @@ mod credentials;
 mod gateway;
 mod ingresses;
 mod multi_map;
+mod nginx;
 mod problems;
 mod queries;
 mod reconcile;
@@ -35,6 +36,7 @@ use self::credentials::Credentials;
 use self::gateway::Gateways;
 use self::ingresses::Entry;
 use self::multi_map::MultiMap;
+use self::nginx::Nginx;
 pub(crate) use self::problems::Problem;
 use self::problems::Problems;
 use self::rollouts::Rollouts;
@@ -53,6 +55,7 @@ pub(crate) struct Cluster {
     /// is broken.
     stored: HashMap<ObjectRef, LastGood>,
     classes: Classes,
+    nginx: Nginx,
     claims: Claims,
     backends: Backends,
     certificates: Certificates,
@@ -118,6 +121,7 @@ impl Cluster {
                 self.backends.set_slice(key, slice);
             }
             Change::Weights(key, map) => self.weights.set(&key, map, &mut self.stale),
+            Change::NginxConfig(class, keys) => self.set_nginx_config(class, keys),
             Change::Secret(key, secret) => {
                 self.certificates.set_secret(&key, secret, &mut self.stale)
             }

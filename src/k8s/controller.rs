@@ -3,6 +3,7 @@
 mod by_name;
 mod counts;
 mod lookups;
+mod nginx_config;
 mod report;
 mod task;
 
@@ -11,7 +12,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use miette::IntoDiagnostic;
+use miette::{IntoDiagnostic, bail};
 use tokio::sync::watch::{Receiver, Sender};
 use tokio::task::spawn_local;
 use tokio::time::timeout;
@@ -65,6 +66,11 @@ impl Controller {
         control: SharedControl,
         registry: &Collectors,
     ) -> miette::Result<Self> {
+        // Unwatched, a Secret would stay in force after its deletion, and a Service have no pods.
+        let needed = options.scope.shared_secrets.iter().chain(&options.scope.error_backend);
+        if let Some(key) = needed.into_iter().find(|key| !options.watches(key)) {
+            bail!("{key} is in a namespace that is not watched: add it to --watch-namespace");
+        }
         // This cannot wait for the first reconcile, which comes after the file's routes are set.
         if options.scope.workloads {
             control.borrow_mut().allow_workloads();

@@ -6,6 +6,7 @@ mod fault;
 pub(crate) mod gateway;
 mod ingress;
 mod last_good;
+pub(crate) mod nginx_config;
 mod owner;
 mod rollout;
 mod service;
@@ -14,6 +15,7 @@ mod weights;
 pub(crate) mod workloads;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 pub(crate) use self::annotations::{
     Annotations, ORDER_ANNOTATION, PREFIX, annotation_of, setting_key,
@@ -22,9 +24,10 @@ pub(crate) use self::convert::{key_of, secret, secret_data};
 pub(crate) use self::fault::{Cause, Fault, Outcome, Reason, one_line};
 use self::gateway::GatewayChange;
 pub(crate) use self::ingress::{
-    Class, DerivedPaths, Ingress, JoinKey, Path, ServiceBackend, Tls, covers,
+    Class, DerivedPaths, Dialect, Ingress, JoinKey, Path, ServiceBackend, Tls, covers,
 };
 pub(crate) use self::last_good::LastGood;
+pub(crate) use self::nginx_config::{Evidence, NginxKeys, NginxSource};
 pub(crate) use self::owner::{Claim, Owner, OwnerShard};
 pub(crate) use self::rollout::StoredRollout;
 pub(crate) use self::service::{PodRef, Readiness, Service, ServicePort, Slice};
@@ -50,6 +53,8 @@ pub(crate) enum Change {
     Service(Key, Option<Service>),
     Slice(Key, Option<Slice>),
     Weights(Key, Option<WeightsMap>),
+    /// The settings of one of ingress-nginx's classes, or why they cannot be read.
+    NginxConfig(Arc<str>, Result<NginxKeys, String>),
     /// A TLS Secret. It is ignored unless a served Ingress or Gateway names it.
     Secret(Key, Option<Result<Identity, String>>),
     /// A Secret of credentials. It is ignored unless a guard or a backend's `tls` names it.

@@ -5,6 +5,7 @@ pub(crate) mod installation;
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +37,12 @@ pub(crate) struct Scope {
     /// Of the IngressClasses that name Splitway's controller, serve only this one.
     pub(crate) class: Option<String>,
     pub(crate) ingress_nginx: bool,
+    /// The ConfigMaps of ingress-nginx that the operator has named.
+    pub(crate) nginx_config_maps: Vec<NginxConfigMap>,
+    /// The Service that shows the pages of `custom-http-errors`, where an Ingress names none.
+    pub(crate) error_backend: Option<Key>,
+    /// The Secrets that the guards and the TLS of routes in other namespaces may use.
+    pub(crate) shared_secrets: Vec<Key>,
     /// Namespaces may share a host.
     pub(crate) share_hosts: bool,
     pub(crate) external_names: bool,
@@ -56,6 +63,24 @@ pub(crate) struct Scope {
 impl Scope {
     pub(crate) fn gateway_controller(&self) -> &str {
         self.gateway_controller.as_deref().unwrap_or(super::objects::gateway::CONTROLLER)
+    }
+}
+
+/// `[CLASS=]NAMESPACE/NAME`, or `[CLASS=]none`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct NginxConfigMap {
+    /// Left out: every class of ingress-nginx that has no entry of its own.
+    pub(crate) class: Option<String>,
+    pub(crate) key: Option<Key>,
+}
+
+impl FromStr for NginxConfigMap {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (class, key) = text.split_once('=').map_or((None, text), |it| (Some(it.0), it.1));
+        let key = (!key.trim().eq_ignore_ascii_case("none")).then(|| key.parse()).transpose()?;
+        Ok(Self { class: class.map(|class| class.trim().to_ascii_lowercase()), key })
     }
 }
 

@@ -20,6 +20,7 @@
 
 pub(crate) mod experiments;
 pub(crate) mod history;
+pub(crate) mod nginx_config;
 pub(crate) mod owners;
 pub(crate) mod rollouts;
 

@@ -6,20 +6,23 @@ pub(crate) mod ingress;
 pub(crate) mod nginx;
 mod workloads;
 
+pub(crate) use self::annotations::destination::secret_key;
 pub(crate) use self::annotations::experiments::parse as parse_experiment;
 pub(crate) use self::annotations::guards::secret_names;
 pub(crate) use self::annotations::rollout::parse as parse_rollout;
 pub(crate) use self::annotations::splits::parse as parse_splits;
 pub(crate) use self::gateway::route::gateway_route;
-pub(crate) use self::ingress::path_options::PathOptions;
-pub(crate) use self::ingress::{ingress, is_guard, secrets_of};
+pub(crate) use self::ingress::{ingress, secrets_of};
 pub(crate) use self::nginx::{Canary, is_canary};
 pub(crate) use self::workloads::{
     WorkloadReading, cannot_judge, parse as parse_workload_rollout, read as read_workload,
 };
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::k8s::objects::{BackendUse, Cause, Fault, Ingress, SecretData, Service};
+use crate::k8s::options::Scope;
+use crate::model::snippet::Snippet;
 use crate::model::{Key, Match, Name, Port, Route};
 use crate::rollout::{Order, State};
 
@@ -50,8 +53,9 @@ pub(crate) trait ClusterLookup {
     fn assumes_secret(&self, key: &Key) -> bool;
     /// Fails for a TLS Secret that cannot be used, and a URL that the operator's policy refuses outright.
     fn check_use(&self, used: &BackendUse) -> Result<(), Cause>;
-    /// Whether the Ingress's class is ingress-nginx's, so that it gets that controller's defaults.
-    fn is_nginx_class(&self, ingress: &Ingress) -> bool;
+    /// The settings of an Ingress's class, which is ingress-nginx's.
+    fn nginx_config(&self, ingress: &Ingress) -> Result<&nginx::Config, Cause>;
+    fn scope(&self) -> &Scope;
     /// Whether the operator allows serving a route without this annotation, given by its full name.
     fn safe_to_ignore(&self, annotation: &str) -> bool;
     /// The canary Ingresses that join a path, the oldest first.
@@ -68,6 +72,10 @@ pub(crate) struct Translation {
     pub(crate) has_fallen_back: bool,
     /// A guard of the whole host is broken, so other Ingresses of its hosts answer 503 too.
     pub(crate) closes_hosts: bool,
+    /// Its backend gets TLS connections as they are.
+    pub(crate) passes_through: bool,
+    /// nginx's directives for the whole of each of its hosts.
+    pub(crate) server_snippet: Option<Arc<Snippet>>,
     pub(crate) faults: Vec<Fault>,
     /// A fault to report on the weights ConfigMap, and not on the route.
     pub(crate) fault_of_weights: Option<Fault>,

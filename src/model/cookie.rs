@@ -1,6 +1,5 @@
 //! The settings of the cookie that the proxy issues.
 
-use std::fmt::Write;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,6 +24,9 @@ pub(crate) struct CookieSettings {
     /// It is an experiment's.
     #[serde(skip)]
     follows_payments: bool,
+    /// Without a `same_site`, the attribute is left to the browser.
+    #[serde(skip)]
+    pub(crate) leaves_same_site: bool,
     /// The `Secure` attribute. Left out: over TLS, and with `same_site = "none"`.
     secure: Option<bool>,
     /// Hides the cookie from scripts.
@@ -34,7 +36,17 @@ pub(crate) struct CookieSettings {
 impl Default for CookieSettings {
     fn default() -> Self {
         let (domain, path, max_age, same_site, secure) = Default::default();
-        Self { domain, path, max_age, same_site, secure, http_only: true, follows_payments: false }
+        let (http_only, follows_payments, leaves_same_site) = (true, false, false);
+        Self {
+            domain,
+            path,
+            max_age,
+            same_site,
+            secure,
+            http_only,
+            follows_payments,
+            leaves_same_site,
+        }
     }
 }
 
@@ -74,12 +86,14 @@ impl CookieSettings {
     /// The value of a `Set-Cookie` header.
     pub(crate) fn render(&self, name: &str, value: &str, over_tls: bool) -> String {
         let path = self.path.as_ref().map_or("/", |path| &path.0);
-        let mut cookie = format!("{name}={value}; Path={path}");
+        let mut cookie = String::with_capacity(160);
+        cookie.extend([name, "=", value, "; Path=", path]);
         if let Some(Domain(domain)) = &self.domain {
-            let _ = write!(cookie, "; Domain={domain}");
+            cookie.extend(["; Domain=", domain]);
         }
         if let MaxAge(Some(age)) = self.max_age {
-            let _ = write!(cookie, "; Max-Age={}", age.as_millis().div_ceil(1000));
+            let seconds = age.as_secs() + u64::from(age.subsec_nanos() > 0);
+            cookie.extend(["; Max-Age=", itoa::Buffer::new().format(seconds)]);
         }
         if self.http_only {
             cookie.push_str("; HttpOnly");
@@ -87,7 +101,12 @@ impl CookieSettings {
         // Browsers drop a `SameSite=None` cookie that is not `Secure`.
         let is_secure = self.secure.unwrap_or(over_tls || self.same_site == Some(SameSite::None));
         let usual = if self.follows_payments && is_secure { SameSite::None } else { SameSite::Lax };
-        let _ = write!(cookie, "; SameSite={:?}", self.same_site.unwrap_or(usual));
+        cookie.push_str(match self.same_site.or((!self.leaves_same_site).then_some(usual)) {
+            Some(SameSite::Lax) => "; SameSite=Lax",
+            Some(SameSite::Strict) => "; SameSite=Strict",
+            Some(SameSite::None) => "; SameSite=None",
+            None => "",
+        });
         if is_secure {
             cookie.push_str("; Secure");
         }

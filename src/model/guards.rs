@@ -5,6 +5,7 @@
 mod auth;
 mod cors;
 
+use std::net::IpAddr;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
@@ -26,6 +27,25 @@ pub(crate) struct Guards {
     pub(crate) cors: Option<Cors>,
     pub(crate) basic_auth: Option<BasicAuth>,
     pub(crate) forward_auth: Option<ForwardAuth>,
+    /// A client passes by any one of `allow`, `basic_auth` and `forward_auth`.
+    pub(crate) is_one_enough: bool,
+}
+
+impl Guards {
+    /// Whether the ranges alone would let this client pass.
+    pub(crate) fn lists(&self, client: IpAddr) -> bool {
+        !Cidr::any_contains(&self.deny.0, client)
+            && self.allow.as_ref().is_none_or(|allowed| Cidr::any_contains(&allowed.0, client))
+    }
+
+    pub(crate) fn asks_who(&self) -> bool {
+        self.basic_auth.is_some() || self.forward_auth.is_some()
+    }
+
+    /// Whether the client is refused, whatever credentials it has.
+    pub(crate) fn bars(&self, client: IpAddr) -> bool {
+        !(self.lists(client) || self.is_one_enough && self.asks_who())
+    }
 }
 
 /// For each client address, on one replica.

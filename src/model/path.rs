@@ -85,8 +85,18 @@ pub(crate) struct PathMatch {
     /// A prefix has no final slash, so the prefix `/` is empty.
     text: Arc<str>,
     compiled: Compiled,
+    precedence: Precedence,
+}
+
+/// How a regular expression fares against the other paths that take a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Precedence {
+    /// The longer wins, and of two as long the first in the alphabet.
+    Usual,
     /// It beats only the prefix `/`, however long its text is.
-    is_weak: bool,
+    Weak,
+    /// As `Usual`, but of two such the last in the alphabet wins.
+    Nginx,
 }
 
 /// It follows from the text, so comparisons leave it out.
@@ -134,7 +144,28 @@ impl PathMatch {
             }
             PathType::Prefix => path.trim_end_matches('/').into(),
         };
-        Self { kind, text, compiled: Compiled::default(), is_weak: false }
+        Self { kind, text, compiled: Compiled::default(), precedence: Precedence::Usual }
+    }
+
+    /// Takes whatever starts with these characters, as a `location` of nginx does: `/api/v` takes
+    /// `/api/v1`. It competes as a regular expression, without the cost of compiling one.
+    pub(crate) fn by_characters(RoutePath(text): RoutePath) -> Self {
+        let (compiled, precedence) = (Compiled::default(), Precedence::Nginx);
+        Self { kind: PathType::Regex, text, compiled, precedence }
+    }
+
+    fn is_by_characters(&self) -> bool {
+        self.kind == PathType::Regex && self.compiled.0.is_none()
+    }
+
+    /// Whether nginx would redirect a request for this path, less its final slash, to it.
+    pub(crate) fn is_directory(&self) -> bool {
+        self.is_by_characters() && self.text.ends_with('/')
+    }
+
+    /// The kind as users know it, to whom a path that matches by characters is a prefix.
+    pub(crate) fn shown_kind(&self) -> PathType {
+        if self.is_by_characters() { PathType::Prefix } else { self.kind }
     }
 
     /// `(?i)` in front makes it ignore case.
@@ -146,11 +177,20 @@ impl PathMatch {
         let pattern = format!("^(?:{escaped})").parse()?;
         let compiled =
             Compiled(Some(Arc::new(Expression { pattern, ignoring_case: OnceLock::new() })));
-        Ok(Self { kind: PathType::Regex, text: text.into(), compiled, is_weak: false })
+        Ok(Self {
+            kind: PathType::Regex,
+            text: text.into(),
+            compiled,
+            precedence: Precedence::Usual,
+        })
     }
 
     pub(crate) fn weak(self) -> Self {
-        Self { is_weak: true, ..self }
+        Self { precedence: Precedence::Weak, ..self }
+    }
+
+    pub(crate) fn ordered_as_in_nginx(self) -> Self {
+        Self { precedence: Precedence::Nginx, ..self }
     }
 
     /// `path` is in its canonical spelling.
@@ -164,11 +204,27 @@ impl PathMatch {
 
     /// False for any kind but a regular expression.
     pub(crate) fn matches_by_regex(&self, path: &str) -> bool {
-        self.compiled.0.as_ref().is_some_and(|it| it.pattern.is_match(path.as_bytes()))
+        match &self.compiled.0 {
+            Some(expression) => expression.pattern.is_match(path.as_bytes()),
+            None => self.kind == PathType::Regex && path.starts_with(&*self.text),
+        }
+    }
+
+    /// Whether it is a regular expression that minds case.
+    pub(crate) fn minds_case(&self) -> bool {
+        self.is_by_characters() || self.regex_ignoring_case().is_some()
+    }
+
+    /// Whether such an expression would match if case did not count.
+    pub(crate) fn matches_ignoring_case(&self, path: &str) -> bool {
+        match self.regex_ignoring_case() {
+            Some(twin) => twin.is_match(path.as_bytes()),
+            None => spelling::without_case(path).starts_with(&*spelling::without_case(&self.text)),
+        }
     }
 
     /// A regular expression's twin that ignores case. `None` if it does so itself, or is none.
-    pub(crate) fn regex_ignoring_case(&self) -> Option<&Pattern> {
+    fn regex_ignoring_case(&self) -> Option<&Pattern> {
         let Expression { pattern, ignoring_case } = self.compiled.0.as_deref()?;
         // A twin that is too large to compile leaves the original, which still fits lower case.
         let compile = || {
@@ -190,7 +246,7 @@ impl PathMatch {
 
     /// Puts what a regular expression captured of `path` in place of `$1` to `$9`. The expression
     /// reads the canonical spelling, and each capture is then cut from `path` as it is spelled.
-    pub(super) fn expand(&self, target: &str, path: &str) -> String {
+    pub(crate) fn expand(&self, target: &str, path: &str) -> String {
         let Some(expression) = &self.compiled.0 else { return target.to_owned() };
         let settled =
             if spelling::is_plain(path) { None } else { spelling::canonical_with_offsets(path) };
@@ -216,7 +272,19 @@ impl PathMatch {
 
     /// The length that decides between a regular expression and a prefix.
     pub(crate) fn rank(&self) -> usize {
-        if self.is_weak { 1 } else { self.literal().len() }
+        if self.precedence == Precedence::Weak { 1 } else { self.literal().len() }
+    }
+
+    /// The precedence between two prefixes or regular expressions that both take a request.
+    pub(crate) fn outranks(&self, other: &Self) -> bool {
+        let tie = || match (self.kind, other.kind) {
+            (PathType::Regex, PathType::Regex) => match (self.precedence, other.precedence) {
+                (Precedence::Nginx, Precedence::Nginx) => self.literal().cmp(other.literal()),
+                _ => other.text.cmp(&self.text),
+            },
+            (own, other) => other.cmp(&own),
+        };
+        self.rank().cmp(&other.rank()).then_with(tie).is_gt()
     }
 
     /// As written, but for `(?i)`.
@@ -229,7 +297,12 @@ impl PathMatch {
         let literal = Some(self.literal()).filter(|_| self.kind == PathType::Regex);
         let prefix =
             literal.and_then(|text| text.parse().ok()).map(|it| Self::new(PathType::Prefix, it));
-        prefix.filter(|prefix| prefix.written() == self.literal()).unwrap_or_else(|| self.clone())
+        let precedence = match self.precedence {
+            Precedence::Nginx => Precedence::Usual,
+            other => other,
+        };
+        let itself = || Self { precedence, ..self.clone() };
+        prefix.filter(|prefix| prefix.written() == self.literal()).unwrap_or_else(itself)
     }
 
     /// It takes no request.

@@ -13,7 +13,7 @@ impl Pattern {
         self.0.is_match(value)
     }
 
-    pub(super) fn regex(&self) -> &Regex {
+    pub(crate) fn regex(&self) -> &Regex {
         &self.0
     }
 }

@@ -5,8 +5,8 @@ use serde::Deserialize;
 
 use super::{
     Audience, Balancing, CookieSettings, Detours, Guards, HeaderEdits, Host, Hsts, Membership,
-    Mirror, Name, Narrowing, ObjectRef, Override, PathMatch, PathType, Percent, Redirect, Release,
-    Rewrite, Rollout, RouteTimeouts, Size, Sticky,
+    Mirror, Name, Narrowing, NginxPolicy, ObjectRef, Override, PathMatch, PathType, Percent,
+    Redirect, Release, Rewrite, Rollout, RouteTimeouts, Size, Sticky,
 };
 
 /// What users name, watch and steer. Its counters are per variant, across its rules.
@@ -154,6 +154,8 @@ pub(crate) struct Treatment {
     pub(crate) response_headers: Option<Box<HeaderEdits>>,
     /// Its backend is invalid, and its share gets 500.
     pub(crate) is_refused: bool,
+    /// Another controller judges it by its metrics, so a request that fails over counts there as failed.
+    pub(crate) is_judged_outside: bool,
 }
 
 /// How a rule treats its requests, wherever they go.
@@ -178,6 +180,8 @@ pub(crate) struct Policy {
     pub(crate) hsts: Option<Arc<Hsts>>,
     pub(crate) balancing: Option<Box<Balancing>>,
     pub(crate) guards: Option<Arc<Guards>>,
+    /// Present on an Ingress of ingress-nginx's class.
+    pub(crate) nginx: Option<Arc<NginxPolicy>>,
 }
 
 /// A switch that is on unless it is turned off.
@@ -211,7 +215,7 @@ impl Match {
 impl fmt::Display for Match {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}{}", self.host, self.path.written())?;
-        match self.path.kind {
+        match self.path.shown_kind() {
             PathType::Exact => f.write_str(" (exact)"),
             PathType::Prefix => Ok(()),
             PathType::Regex => f.write_str(" (regex)"),

@@ -3,11 +3,12 @@
 use std::net::IpAddr;
 use std::num::{NonZeroU16, NonZeroU32};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
-use super::{Cidr, OneOrMany, Period, Size};
+use super::{Cidr, NginxServer, OneOrMany, Period, Size};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Settings {
@@ -17,6 +18,8 @@ pub(crate) struct Settings {
     pub(crate) shutdown: Shutdown,
     pub(crate) access_log: bool,
     pub(crate) exposure_log: Option<ExposureLog>,
+    /// Present while ingress-nginx's class is served. It comes from the cluster, not from the file.
+    pub(crate) nginx: Option<Arc<NginxServer>>,
 }
 
 /// Where a line is written for each visitor of an experiment.
@@ -72,6 +75,30 @@ pub(crate) struct Trust {
     pub(crate) proxies: OneOrMany<Cidr>,
     /// Their connections start with a PROXY header.
     pub(crate) proxy_protocol: bool,
+    #[serde(skip)]
+    pub(crate) client: ClientSource,
+}
+
+/// Where the client's address is, in a request from a trusted proxy.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) enum ClientSource {
+    /// The first of `X-Forwarded-For`, `Forwarded` and `X-Real-IP` that is there.
+    #[default]
+    UsualHeaders,
+    Header(http::HeaderName),
+    /// In no header: it is the connection's, which a PROXY header has named.
+    Peer,
+}
+
+impl Settings {
+    /// Whether this peer's connections start with a PROXY header. A `[trust]` in the file beats
+    /// ingress-nginx's ConfigMap, which says nothing of Gateways.
+    pub(crate) fn is_balancer(&self, peer: IpAddr, is_at_gateway: bool) -> bool {
+        match self.nginx.as_ref().filter(|_| !is_at_gateway && self.trust.proxies.0.is_empty()) {
+            Some(nginx) => Cidr::any_contains(&nginx.balancers, peer),
+            None => self.trust.proxy_protocol && self.trust.includes(peer),
+        }
+    }
 }
 
 impl Trust {

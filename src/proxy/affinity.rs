@@ -62,7 +62,11 @@ impl Attachment {
             (Some(name), _) => name.to_owned(),
             (None, Why::NewVisitor(id)) => id.as_str().to_owned(),
             (None, _) => {
-                preset.and_then(|it| it.id).unwrap_or_else(RandomId::random).as_str().to_owned()
+                let own = || match choice.why {
+                    Why::Override(_) => plan.splitter.id_for(choice.variant),
+                    _ => RandomId::random(),
+                };
+                preset.and_then(|it| it.id).unwrap_or_else(own).as_str().to_owned()
             }
         };
         // Beside an experiment's cookie for the whole domain, the host's own is the later one.

@@ -20,7 +20,7 @@ pub(super) struct AnswerBody {
 
 pub(super) enum Content {
     Backend(Download),
-    Own(&'static str),
+    Own(Bytes),
 }
 
 impl Drop for AnswerBody {
@@ -47,7 +47,7 @@ impl Body for AnswerBody {
             return Poll::Pending;
         }
         if let Some(Poll::Ready(last)) = this.record.stream.as_mut().map(|it| it.poll_end(cx)) {
-            (this.content, this.record.stream) = (Content::Own(""), None);
+            (this.content, this.record.stream) = (Content::Own(Bytes::new()), None);
             return Poll::Ready(last.map(Ok));
         }
         let mut next = match &mut this.content {
@@ -58,8 +58,8 @@ impl Body for AnswerBody {
                     Some(spliced) => spliced,
                 }
             }
-            Content::Own("") => Poll::Ready(None),
-            Content::Own(text) => Poll::Ready(Some(Ok(Frame::data(std::mem::take(text).into())))),
+            Content::Own(text) if text.is_empty() => Poll::Ready(None),
+            Content::Own(text) => Poll::Ready(Some(Ok(Frame::data(std::mem::take(text))))),
         };
         match &mut next {
             Poll::Ready(Some(Ok(frame))) => {

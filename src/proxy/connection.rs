@@ -167,8 +167,8 @@ async fn open(
     let mut addresses = [peer, stream.local_addr()?];
     let mut tcp = Rewind::new(Tcp::new(TcpStream::from_std(stream)?, descriptor));
 
-    let Settings { timeouts, trust, .. } = &*settings;
-    let behind_balancer = trust.proxy_protocol && trust.includes(peer.ip().to_canonical());
+    let timeouts = &settings.timeouts;
+    let behind_balancer = settings.is_balancer(peer.ip().to_canonical(), gateway_port.is_some());
     let patience = |handshake| match (over_limit, handshake) {
         (true, _) => PATIENCE_OVER_LIMIT,
         (_, true) => timeouts.handshake.0,
@@ -184,12 +184,21 @@ async fn open(
     if !tcp.first_bytes(patience(tls), &worker.drain).await {
         return Err(None);
     }
-    if let Some(port) = gateway_port.as_ref().filter(|it| !it.declared.passthrough.is_empty()) {
+    let may_pass_through = match &gateway_port {
+        Some(port) => !port.declared.passthrough.is_empty(),
+        None => tls && settings.nginx.as_ref().is_some_and(|nginx| nginx.has_passthrough),
+    };
+    if may_pass_through {
         // Boxed, so that other connections do not carry the room for its parser.
         let named =
             timeout_at(accepted + patience(tls), Box::pin(passthrough::server_name(&mut tcp)));
         let server_name = named.await.map_err(io::Error::from)??;
-        match worker.table().handshake(port.declared.id, &server_name) {
+        let table = worker.table();
+        let handshake = match &gateway_port {
+            Some(port) => table.handshake(port.declared.id, &server_name),
+            None => table.own_handshake(&server_name),
+        };
+        match handshake {
             Handshake::Terminate => {}
             Handshake::PassThrough(found) => {
                 let (client, plan) =

@@ -76,6 +76,7 @@ pub(super) async fn forward<'a>(
             routed.upload.abandon();
             return Err(failure);
         };
+        record.failed_over(routed.plan.variant(routed.choice.variant), failure.reason);
         record.recorder.follow(&routed.plan, &choice, worker, (&routed.request, routed.view()));
         record.assign(&routed.plan, Some(&choice));
         (routed.choice, others) = (choice, others - 1);

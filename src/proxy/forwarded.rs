@@ -13,7 +13,7 @@ pub(super) use self::claims::Claim;
 use crate::model::{HeaderEdits, Trust, hop, split_port};
 use crate::split::RandomId;
 
-const FOR: &str = "x-forwarded-for";
+pub(super) const FOR: &str = "x-forwarded-for";
 const HOST: &str = "x-forwarded-host";
 const PORT: &str = "x-forwarded-port";
 const PROTO: &str = "x-forwarded-proto";
@@ -40,9 +40,17 @@ pub(super) struct Origin {
     pub(super) request_id: RandomId,
 }
 
+impl Origin {
+    /// For a request on which the proxy itself has set forwarding headers, so that none is sent twice.
+    pub(super) fn keep_headers(&mut self) {
+        self.trusted = true;
+    }
+}
+
 impl Peer {
     pub(super) fn new(peer: SocketAddr, local: SocketAddr, tls: bool) -> Self {
         let ip = peer.ip().to_canonical();
+        let local = SocketAddr::new(local.ip().to_canonical(), local.port());
         Self { ip, local, tls, ip_text: ip.to_string().into() }
     }
 

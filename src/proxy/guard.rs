@@ -5,8 +5,6 @@ mod certificate;
 mod cors;
 mod forward;
 
-use std::net::IpAddr;
-
 use http::header::{AUTHORIZATION, RETRY_AFTER, SET_COOKIE, VARY};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
@@ -19,7 +17,7 @@ use super::own::Own;
 use super::record::Record;
 use super::route::Located;
 use crate::guard::Permit;
-use crate::model::{Cidr, Editable, Guards, hop};
+use crate::model::{Editable, hop};
 use crate::table::GuardState;
 use crate::telemetry::Reason;
 
@@ -60,7 +58,7 @@ pub(super) fn admit(
     record: &mut Record,
 ) -> Result<(), Own> {
     let guards = &*guard_state.guards;
-    if !is_listed(guards, origin.client) {
+    if guards.bars(origin.client) {
         return Err(Reason::Forbidden.into());
     }
     if let Some(clients) = &guard_state.clients {
@@ -83,51 +81,49 @@ pub(super) fn admit(
     Ok(())
 }
 
-pub(super) fn is_listed(guards: &Guards, client: IpAddr) -> bool {
-    !Cidr::any_contains(&guards.deny.0, client)
-        && guards.allow.as_ref().is_none_or(|allowed| Cidr::any_contains(&allowed.0, client))
-}
-
-pub(super) fn asks_who(guards: &Guards) -> bool {
-    guards.basic_auth.is_some() || guards.forward_auth.is_some()
-}
-
-/// Each of the two must agree.
+/// Each of the two must agree, unless one guard is enough.
 pub(super) async fn authenticate(
     connection: &Connection,
     located: &mut Located,
     record: &mut Record,
 ) -> Result<(), Own> {
     let Some(guard_state) = located.plan.guard_state.clone() else { return Ok(()) };
-    if let Some(auth) = &guard_state.guards.basic_auth {
-        basic::check(auth, guard_state.passwords.as_ref(), &located.request.headers).await?;
-    }
-    let vouched = match &guard_state.guards.forward_auth {
-        Some(auth) => {
-            Some((auth, forward::ask(connection, &guard_state, auth, located, record).await?))
+    let guards = &*guard_state.guards;
+    let mut has_passed =
+        guards.is_one_enough && guards.allow.is_some() && guards.lists(located.origin.client);
+    let mut challenge = None;
+    if let Some(auth) = guards.basic_auth.as_ref().filter(|_| !has_passed) {
+        match basic::check(auth, guard_state.passwords.as_ref(), &located.request.headers).await {
+            Ok(()) => has_passed = guards.is_one_enough,
+            Err(refusal) if guards.is_one_enough && guards.forward_auth.is_some() => {
+                challenge = Some(refusal);
+            }
+            Err(refusal) => return Err(refusal),
         }
-        None => None,
-    };
+    }
+    let mut answer = HeaderMap::new();
+    if let Some(auth) = guards.forward_auth.as_ref().filter(|_| !has_passed) {
+        let asked = forward::ask(connection, &guard_state, auth, located, record).await;
+        // A client that the service refuses may still have a password.
+        answer = asked.map_err(|own| challenge.filter(|_| own.reason.is_some()).unwrap_or(own))?;
+    }
     // The password was for the proxy.
-    if guard_state.guards.basic_auth.is_some() {
+    if guards.basic_auth.is_some() {
         located.request.headers.remove(AUTHORIZATION);
     }
-    if let Some((auth, answer)) = vouched {
-        for Editable(name) in &auth.response_headers.0 {
-            remove_with_lookalikes(&mut located.request.headers, name.as_str());
-            // From here on it is the service's word, and no longer the client's.
-            located.request.claims.retain(|claim| claim != name);
-            located
-                .request
-                .headers
-                .extend(answer.get_all(name).iter().map(|it| (name.clone(), it.clone())));
-        }
+    // A client that has passed in another way may not speak for the service either.
+    for Editable(name) in guards.forward_auth.iter().flat_map(|auth| &auth.response_headers.0) {
+        remove_with_lookalikes(&mut located.request.headers, name.as_str());
+        // From here on it is the service's word, and no longer the client's.
+        located.request.claims.retain(|claim| claim != name);
+        let values = answer.get_all(name).iter().map(|it| (name.clone(), it.clone()));
+        located.request.headers.extend(values);
     }
     Ok(())
 }
 
 /// CGI, PHP and WSGI servers read `x_user` as `x-user`.
-fn remove_with_lookalikes(headers: &mut HeaderMap, name: &str) {
+pub(super) fn remove_with_lookalikes(headers: &mut HeaderMap, name: &str) {
     let same = |other: &&HeaderName| hop::look_alike(other.as_str(), name);
     for other in headers.keys().filter(same).cloned().collect::<Vec<_>>() {
         headers.remove(other);

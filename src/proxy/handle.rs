@@ -4,7 +4,8 @@ use std::convert::Infallible;
 use std::mem::replace;
 use std::rc::Rc;
 
-use http::header::{CONNECTION, STRICT_TRANSPORT_SECURITY};
+use bytes::Bytes;
+use http::header::{CONNECTION, SERVER, STRICT_TRANSPORT_SECURITY};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Version};
 use http_body::Body;
 
@@ -17,7 +18,7 @@ use super::request_body::Received;
 use super::route::{Routed, Unrouted, resume, route};
 use super::stream::Stream;
 use super::tunnel::Tunnel;
-use super::{detours, experiments, privacy};
+use super::{detours, experiments, nginx, privacy};
 use crate::telemetry::Reason;
 use crate::upstream::{Download, Failure};
 
@@ -38,6 +39,14 @@ pub(super) fn handle(
             routed =
                 Box::pin(resume(&connection, *held, &mut record)).await.map_err(Unrouted::Answered);
         }
+        if let Ok(ready) = &mut routed
+            && nginx::must_spool(ready)
+        {
+            let spooled = Box::pin(nginx::spool(ready)).await;
+            if let Err(reason) = spooled {
+                routed = Err(reason.into());
+            }
+        }
         let mut served_by = None;
         let mut response = match &mut routed {
             Ok(routed) => {
@@ -51,12 +60,16 @@ pub(super) fn handle(
                 if routed.attachment.is_some() {
                     served_by = outcome.as_ref().ok().map(|answer| answer.body().endpoint());
                 }
-                answer(&connection, routed, outcome, &mut record)
+                let mut response = answer(&connection, routed, outcome, &mut record);
+                if nginx::wants_error_page(routed, response.status()) {
+                    Box::pin(nginx::show_error_page(routed, &mut response, &mut record)).await;
+                }
+                response
             }
             Err(Unrouted::Answered(own)) => own.response(None, &mut record),
             Err(Unrouted::Held(_)) => Own::from(Reason::AuthFailed).response(None, &mut record),
         };
-        decorate(&mut record, response.headers_mut());
+        decorate(&mut record, response.status(), response.headers_mut());
         if let Ok(routed) = &mut routed {
             // After the route's edits, which must not make such an answer public again.
             privacy::keep_users_apart(
@@ -69,7 +82,7 @@ pub(super) fn handle(
             connection.worker.client.recycle(std::mem::take(&mut routed.request.headers));
         }
         if is_head && let Content::Own(text) = response.body_mut() {
-            *text = "";
+            text.clear();
         }
         if connection.closes_after(&response) {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
@@ -103,6 +116,9 @@ fn answer(
         visit.note(record, status.as_u16(), Some(&routed.choice));
         reports.inspect(|reports| visit.report(record, reports));
     }
+    if let Some(edits) = &record.edits {
+        edits.make_on_backends_answer(response.headers_mut());
+    }
     let treatment = routed.plan.variant(routed.choice.variant).treatment.as_ref();
     if let Some(edits) = treatment.and_then(|treatment| treatment.response_headers.as_ref()) {
         edits.apply(response.headers_mut());
@@ -124,19 +140,26 @@ fn answer(
     };
     connection.tunnel.set(Some(tunnel));
     head.headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
-    Response::from_parts(head, Content::Own(""))
+    Response::from_parts(head, Content::Own(Bytes::new()))
 }
 
 /// Adds what the route adds to every answer. Its own edits have the last word.
-fn decorate(record: &mut Record, headers: &mut HeaderMap) {
+fn decorate(record: &mut Record, status: StatusCode, headers: &mut HeaderMap) {
     if let Some(clearance) = &mut record.clearance {
         clearance.stamp(headers);
     }
-    let Some(policy) = record.plan().map(|plan| &*plan.policy) else { return };
-    if let Some(hsts) = policy.hsts.as_ref().filter(|_| record.https) {
+    let plan = record.plan();
+    // Kubernetes' conformance suite for Ingresses expects the header on every answer.
+    if plan.is_some_and(|plan| plan.namespace.is_some()) {
+        headers.entry(SERVER).or_insert(HeaderValue::from_static("splitway"));
+    }
+    if let Some(hsts) = plan.and_then(|plan| plan.policy.hsts.as_ref()).filter(|_| record.https) {
         headers.insert(STRICT_TRANSPORT_SECURITY, hsts.0.clone());
     }
-    if let Some(edits) = &policy.response_headers {
+    if let Some(edits) = &record.edits {
+        edits.make_on_answer(status, headers);
+    }
+    if let Some(edits) = plan.and_then(|plan| plan.policy.response_headers.as_ref()) {
         edits.apply(headers);
     }
 }

@@ -16,7 +16,8 @@ use tokio::time::{Instant, timeout};
 use super::connection::Connection;
 use super::route::Routed;
 use super::shares::{Share, Shares};
-use crate::model::Name;
+use super::template::Subject;
+use crate::model::{MirrorTarget, Name};
 use crate::telemetry::Reason;
 use crate::upstream::{Backend, Failure, Outbound, PrivatePool, Upload, signs_in};
 
@@ -60,10 +61,11 @@ fn start(
         return None;
     };
     let (frames, queue) = mpsc::unbounded_channel();
+    let has_body = target_of(routed, backend).is_none_or(|target| target.has_body);
     let upload = Upload::new(Copy {
         queue,
         length: original.size_hint().exact(),
-        ended: original.is_end_stream(),
+        ended: original.is_end_stream() || !has_body,
     });
     let tee = Tee { frames, backend: backend.name.clone(), bytes: worker.mirrors.bytes.clone() };
     let (connection, backend, mut copy) =
@@ -91,7 +93,12 @@ fn start(
         }
         drop(slot);
     });
-    Some(tee)
+    has_body.then_some(tee)
+}
+
+/// Present if the backend is that of ingress-nginx's `mirror-target`.
+fn target_of<'a>(routed: &'a Routed, backend: &Backend) -> Option<&'a MirrorTarget> {
+    routed.plan.policy.nginx.as_ref()?.mirror.as_deref().filter(|it| it.backend == backend.name)
 }
 
 async fn send(
@@ -103,7 +110,13 @@ async fn send(
     added.push(HEADER, b"true");
     let own = signs_in(&copy.request.headers).then(PrivatePool::default);
     let (private, original) = (own.as_ref(), copy.outbound(&added, backend));
-    let request = Outbound { expects_continue: false, retries: None, private, ..original };
+    let mut request = Outbound { expects_continue: false, retries: None, private, ..original };
+    let (client, https) = (copy.origin.client, copy.origin.https);
+    let subject = Subject { request: &copy.request, client, https };
+    let elsewhere = target_of(copy, backend).map(|it| (&it.host, subject.fill(&it.target)));
+    if let Some((host, target)) = &elsewhere {
+        (request.host, request.target, request.raw_target) = (host, target, None);
+    }
     let (head, mut answer) = connection.worker.client.send(backend, &request).await?.into_parts();
     // Reading it keeps the connection for the next copy. An endless one must not keep its slot.
     let discard = async { while let Some(Ok(_)) = answer.frame().await {} };

@@ -1,5 +1,6 @@
 //! The answers that the proxy gives itself.
 
+use bytes::Bytes;
 use http::header::{ALLOW, CONNECTION, CONTENT_TYPE, LOCATION, RETRY_AFTER};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 
@@ -13,12 +14,17 @@ pub(super) struct Own {
     /// `None` where nothing is wrong, as in a redirect.
     pub(super) reason: Option<Reason>,
     pub(super) headers: Vec<(HeaderName, HeaderValue)>,
+    pub(super) body: Bytes,
 }
 
 impl From<Reason> for Own {
     #[cold]
     fn from(reason: Reason) -> Self {
-        let own = Self { reason: Some(reason), ..Self::empty(reason.status()) };
+        let own = Self {
+            reason: Some(reason),
+            body: reason.text().into(),
+            ..Self::empty(reason.status())
+        };
         let (name, value) = match reason {
             Reason::MethodNotAllowed => (ALLOW, "GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS"),
             // A proxy in front may disagree about where the next request begins. And a misdirected
@@ -38,7 +44,7 @@ impl From<Reason> for Own {
 
 impl Own {
     pub(super) fn empty(status: StatusCode) -> Self {
-        Self { status, reason: None, headers: Vec::new() }
+        Self { status, reason: None, headers: Vec::new(), body: Bytes::new() }
     }
 
     pub(super) fn redirect(status: StatusCode, location: HeaderValue) -> Self {
@@ -56,7 +62,7 @@ impl Own {
         failure: Option<&Failure>,
         record: &mut Record,
     ) -> Response<Content> {
-        let mut response = Response::new(Content::Own(self.reason.map_or("", Reason::text)));
+        let mut response = Response::new(Content::Own(self.body.clone()));
         *response.status_mut() = self.status;
         if let Some(reason) = self.reason {
             record.failed(reason, failure);

@@ -19,10 +19,10 @@ use tokio::time::Instant;
 use tokio_util::io::InspectReader;
 
 pub(super) use self::hello::server_name;
+use super::admission;
 use super::rewind::Rewind;
 use super::tunnel::BUFFER;
 use super::worker::Worker;
-use super::{admission, guard};
 use crate::alarm::Alarm;
 use crate::model::Settings;
 use crate::net::Tcp;
@@ -80,7 +80,7 @@ impl Passthrough {
         if self.over_limit {
             return Err(refusal(Reason::TooManyConnections));
         }
-        if plan.policy.guards.as_ref().is_some_and(|it| !guard::is_listed(it, *client)) {
+        if plan.policy.guards.as_ref().is_some_and(|it| !it.lists(*client)) {
             return Err(refusal(Reason::Forbidden));
         }
         let view = RequestView { headers: &HeaderMap::new(), query: None, client: *client };

@@ -11,12 +11,13 @@ use super::admission::ReserveSlot;
 use super::connection::Connection;
 use super::experiments::Visit;
 use super::guard::Clearance;
+use super::nginx;
 use super::outcome::OutcomeRecorder;
 use super::plans::HeldPlan;
 use super::stream::Stream;
 use crate::split::Choice;
-use crate::table::{Plan, Series};
-use crate::telemetry::Reason;
+use crate::table::{Plan, Series, Variant};
+use crate::telemetry::{Detour, Reason};
 use crate::upstream::{Download, Failure};
 
 /// nginx's code for a client that left before the answer, which dashboards know.
@@ -34,6 +35,8 @@ pub(super) struct Record {
     pub(super) stream: Option<Box<Stream>>,
     pub(super) visit: Option<Rc<Visit>>,
     pub(super) clearance: Option<Box<Clearance>>,
+    /// Present if nginx's directives have headers to change.
+    pub(super) edits: Option<Box<nginx::Edits>>,
     pub(super) reserve_slot: Option<ReserveSlot>,
     pub(super) https: bool,
     pub(super) started: Instant,
@@ -56,6 +59,7 @@ impl Record {
             stream: None,
             visit: None,
             clearance: None,
+            edits: None,
             reserve_slot: None,
             https: false,
             started,
@@ -92,6 +96,18 @@ impl Record {
         let (worker, Some(series)) = (self.connection.worker.id, self.series()) else { return };
         series.stats.count(worker, status, self.started.elapsed());
         failure.inspect(|failure| series.stats.errors(worker).count(failure.reason));
+    }
+
+    /// Counts a request that fails over against the variant that it leaves, if another controller
+    /// judges that one by its metrics.
+    pub(super) fn failed_over(&self, left: &Variant, reason: Reason) {
+        if left.treatment.as_ref().is_some_and(|it| it.is_judged_outside) {
+            let (worker, stats) = (self.connection.worker.id, &left.series.stats);
+            stats.count(worker, reason.status().as_u16(), self.started.elapsed());
+            stats.errors(worker).count(reason);
+            // The errors that users saw are all errors less the rescues.
+            stats.count_detour(worker, Detour::Rescue);
+        }
     }
 
     pub(super) fn plan(&self) -> Option<&Plan> {

@@ -25,8 +25,10 @@ pub(super) fn check(
         location.map_or(Ok(()), |location| Err(Own::redirect(redirect.status, location)))
     };
     if let Some(detours) = &policy.detours {
-        if !https && table.sends_to_https(detours, request.host(), path) {
-            follow(&Redirect::TO_HTTPS)?;
+        if !https && table.sends_to_https(policy, request.host(), path) {
+            let usual = Redirect::TO_HTTPS;
+            let status = policy.nginx.as_ref().map_or(usual.status, |it| it.redirect_status);
+            follow(&Redirect { status, ..usual })?;
         }
         if let Some(root) =
             detours.root.as_ref().filter(|_| path == "/").and_then(|root| subject.location(root))

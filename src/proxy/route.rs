@@ -19,7 +19,7 @@ use super::plans::HeldPlan;
 use super::record::Record;
 use super::request_body::{Received, RequestBody};
 use super::template::Subject;
-use super::{admission, detours, guard, mirror, redirect};
+use super::{admission, detours, guard, mirror, nginx, redirect};
 use crate::model::{Limits, Match, PathMatch, PathType, Waits, spelling};
 use crate::split::{Choice, RequestView, Why};
 use crate::table::{self, Found, Series, Table};
@@ -88,20 +88,32 @@ pub(super) fn route(
     admit(connection, &settings.limits)?;
 
     let trusted_by = Some(&settings.trust).filter(|trust| trust.includes(peer.ip));
+    let is_of_nginx = settings.nginx.is_some() && connection.gateway_port.is_none();
+    let sent = is_of_nginx.then(|| nginx::forwarding(&head.headers));
     let mut request = Inbound::new(head, trusted_by.is_some(), peer.local)?;
     if request.headers.len() > settings.limits.header_count.get().into() {
         return Err(Reason::HeadersTooLarge.into());
     }
-    let origin = peer.origin(trusted_by, &mut request.headers);
+    let mut origin = peer.origin(trusted_by, &mut request.headers);
     if let Some(entry) = &mut record.entry {
         entry.identify(&request, &origin);
     }
 
-    let Found { rule, matched, respelled } =
-        find(&table, connection, &request, origin.client, request.path())?;
+    let found = find(&table, connection, &request, origin.client, request.path());
+    let Found { rule, matched, respelled } = match (found, &sent) {
+        (Err(Reason::NoRoute), Some(sent)) => {
+            nginx::arrive(connection, &table, None, (&mut request, &mut origin, sent), record)?;
+            return Err(Reason::NoRoute.into());
+        }
+        (found, _) => found?,
+    };
+    let plan = worker.plans.hold(&rule.plan.load());
     record.https = origin.https;
-    let mut located =
-        Located { request, origin, plan: worker.plans.hold(&rule.plan.load()), body, respelled };
+    if let Some(sent) = &sent {
+        let request = (&mut request, &mut origin, &**sent);
+        nginx::arrive(connection, &table, Some((&plan, matched)), request, record)?;
+    }
+    let mut located = Located { request, origin, plan, body, respelled };
     if located.plan.own_series.is_some()
         || table.ever_asks_for_certificates()
             && table.clients_of(located.request.host(), matched).is_some()
@@ -111,7 +123,7 @@ pub(super) fn route(
             .plan
             .guard_state
             .as_ref()
-            .is_some_and(|guard_state| guard::asks_who(&guard_state.guards))
+            .is_some_and(|guard_state| guard_state.guards.asks_who())
         {
             return Err(Unrouted::Held(Box::new((located, matched.path.clone()))));
         }
@@ -195,6 +207,7 @@ fn assign(
     let drawn = connection.sign_ins.keep_variant(&plan, origin.client, drawn);
     let choice = match plan.fail_over(&drawn) {
         Some(other) => {
+            record.failed_over(&plan.variants[drawn.variant], Reason::NoEndpoint);
             record.recorder.follow(&plan, &drawn, worker, (&request, view));
             other
         }
@@ -240,6 +253,13 @@ fn assign(
     count_this_hop(&mut request)?;
     if !request.claims.is_empty() {
         claims::remove(&request.claims, &mut request.headers);
+    }
+    if let Some(edits) = &record.edits {
+        let auth = policy.guards.as_ref().and_then(|guards| guards.forward_auth.as_ref());
+        edits.make_on_request(&mut request.headers, auth.map_or(&[], |it| &it.response_headers.0));
+    }
+    if policy.nginx.is_some() && plan.splitter.fallback() == Some(choice.variant) {
+        nginx::describe_error(&mut request, &plan, StatusCode::SERVICE_UNAVAILABLE);
     }
     let treatment = plan.variants[choice.variant].treatment.as_ref();
     if let Some(edits) = treatment.and_then(|it| it.request_headers.as_ref()) {

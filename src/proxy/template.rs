@@ -9,7 +9,8 @@ use super::inbound::Inbound;
 use crate::model::{Location, Piece, Template, split_port};
 use crate::split::RequestView;
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+pub(super) const RESERVED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub(super) struct Subject<'a> {
     pub(super) request: &'a Inbound,

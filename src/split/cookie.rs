@@ -6,6 +6,8 @@
 
 use std::fmt;
 
+use xxhash_rust::xxh3::xxh3_64;
+
 /// Keeps a visitor on one endpoint of one backend. Both are hashes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Pin {
@@ -32,6 +34,13 @@ impl fmt::Display for Pin {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, ".{:06x}-{:08x}", self.backend, self.endpoint)
     }
+}
+
+/// The first digits of an id that keeps its visitor on this variant. Clients keep it in cookies, so
+/// it must not change between releases.
+pub(super) fn mark(variant: &str) -> [u8; 8] {
+    let hash = xxh3_64(variant.as_bytes());
+    std::array::from_fn(|digit| b"0123456789abcdef"[(hash >> (4 * digit)) as usize & 0xf])
 }
 
 pub(crate) fn id(value: &[u8]) -> &[u8] {

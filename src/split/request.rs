@@ -116,6 +116,12 @@ impl RandomId {
         Self(digits)
     }
 
+    pub(super) fn starting_with(digits: [u8; 8]) -> Self {
+        let mut id = Self::random();
+        id.0[..8].copy_from_slice(&digits);
+        id
+    }
+
     pub(crate) fn as_bytes(&self) -> &[u8] {
         &self.0
     }

@@ -27,7 +27,7 @@ impl GuardedPaths {
                 continue;
             }
             if path.kind == PathType::Regex {
-                all.expressions.extend(path.regex_ignoring_case().map(|_| index));
+                all.expressions.extend(path.minds_case().then_some(index));
             } else {
                 let text = spelling::without_case(path.text());
                 all.has_capitals |= text != path.text();
@@ -65,8 +65,7 @@ impl GuardedPaths {
             }
         }
         for entry in self.expressions.iter().map(|&index| &entries[index]).filter(|it| wins(it)) {
-            let twin = entry.matched.path.regex_ignoring_case();
-            let takes = |path: &str| twin.is_some_and(|twin| twin.is_match(path.as_bytes()));
+            let takes = |path: &str| entry.matched.path.matches_ignoring_case(path);
             if takes(path) || lower != path && takes(&lower) {
                 each(entry);
             }
@@ -81,8 +80,6 @@ fn beats(entry: &Entry, found: &Entry) -> bool {
     match (path.kind, found.kind) {
         (_, PathType::Exact) => false,
         (PathType::Exact, _) => true,
-        _ if path.rank() != found.rank() => path.rank() > found.rank(),
-        (PathType::Regex, PathType::Regex) => path.text() < found.text(),
-        (kind, found) => kind < found,
+        _ => path.outranks(found),
     }
 }

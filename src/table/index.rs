@@ -112,6 +112,12 @@ impl Index {
         self.exact.get(host).map(|paths| paths.owner.as_deref())
     }
 
+    /// The host or the wildcard by which routes name this host, if any does.
+    pub(super) fn server(&self, host: &str) -> Option<&Host> {
+        let wildcard = || self.wildcard.get(host.split_once('.')?.1);
+        Some(&self.exact.get(host).or_else(wildcard)?.entries.first()?.matched.host)
+    }
+
     /// What a host's own paths leave goes to its wildcard, to routes of any host, and then to default
     /// backends. On a host that a route names, only its owner's and the file's routes count.
     fn find_wider<'a>(
@@ -125,7 +131,17 @@ impl Index {
         let wildcard = parent.and_then(|(_, parent)| self.wildcard.get(parent));
         let named = exact.or(wildcard);
         let allowed = |entry: &&Entry| {
-            entry.tenant.is_none() || named.is_none_or(|paths| paths.owner == entry.tenant)
+            let is_wider = match entry.matched.host {
+                Host::Exact(_) => false,
+                Host::Wildcard(_) => exact.is_some(),
+                Host::Any => named.is_some(),
+            };
+            // In nginx a request stays within the one `server` that its host picks.
+            let is_of_other_server = is_wider
+                && entry.is_of_nginx()
+                && named.is_some_and(|paths| paths.entries.iter().any(Entry::is_of_nginx));
+            !is_of_other_server
+                && (entry.tenant.is_none() || named.is_none_or(|it| it.owner == entry.tenant))
         };
         let by_path = [wildcard, Some(&self.any)]
             .into_iter()
@@ -203,15 +219,26 @@ impl Paths {
         prefix: Option<&'a Entry>,
         allowed: impl Fn(&&Entry) -> bool,
     ) -> Option<&'a Entry> {
-        self.entries.iter().filter(allowed).fold(prefix, |best, entry| {
-            let is_longer =
-                best.is_none_or(|best| entry.matched.path.rank() > best.matched.path.rank());
+        let mut entries = self.entries.iter().filter(&allowed);
+        let best = entries.clone().fold(prefix, |best, entry| {
+            let is_longer = best.is_none_or(|best| entry.matched.path.outranks(&best.matched.path));
             if is_longer && entry.matched.path.matches_by_regex(path) { Some(entry) } else { best }
-        })
+        });
+        // nginx gives `/app` to `/app/`, to be redirected there, unless `/app` has a rule of its own.
+        let is_spelled_out = best.is_some_and(|best| best.matched.path.text() == path);
+        let lacks_slash = |entry: &&Entry| {
+            let own = &entry.matched.path;
+            !is_spelled_out && own.is_directory() && own.text().strip_suffix('/') == Some(path)
+        };
+        entries.find(lacks_slash).or(best)
     }
 }
 
 impl Entry {
+    fn is_of_nginx(&self) -> bool {
+        self.rule.plan.load().policy.nginx.is_some()
+    }
+
     fn key(&self) -> (PathType, &str) {
         (self.matched.path.kind, self.matched.path.text())
     }

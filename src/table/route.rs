@@ -174,8 +174,10 @@ impl Plan {
                 cors: _,
                 basic_auth,
                 forward_auth,
+                is_one_enough,
             } = guards;
-            lacks(&own.allow, allow)
+            own.is_one_enough && !is_one_enough
+                || lacks(&own.allow, allow)
                 || deny.0.iter().any(|range| !own.deny.0.contains(range))
                 || lacks(&own.client_certificate, client_certificate)
                 || lacks(&own.client_limits, client_limits)

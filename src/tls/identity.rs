@@ -53,6 +53,12 @@ impl Identity {
         }
     }
 
+    /// One that no client trusts, with a key that is kept only in memory.
+    pub(crate) fn self_signed(host: &str) -> Option<Self> {
+        let made = rcgen::generate_simple_self_signed([host.to_owned()]).ok()?;
+        Self::from_pem(made.cert.pem().as_bytes(), made.signing_key.serialize_pem().as_bytes()).ok()
+    }
+
     /// The DNS names that the certificate is valid for.
     pub(crate) fn hosts(&self) -> Vec<Host> {
         let leaf = self.0.cert.first().and_then(|leaf| webpki::EndEntityCert::try_from(leaf).ok());

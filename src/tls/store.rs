@@ -1,6 +1,6 @@
 //! Which certificate a client is shown.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use rustls::server::ClientHello;
@@ -26,6 +26,8 @@ pub(crate) struct CertificateStore {
     exact: HashMap<Arc<str>, Vec<Held>>,
     wildcard: HashMap<Arc<str>, Vec<Held>>,
     default: Vec<Held>,
+    /// The hosts that ingress-nginx would redirect to HTTPS, whether or not their certificate is there.
+    expected: HashSet<Host>,
 }
 
 impl CertificateStore {
@@ -43,6 +45,16 @@ impl CertificateStore {
             }
         }
         store
+    }
+
+    pub(crate) fn expecting(self, hosts: &[Host]) -> Self {
+        Self { expected: hosts.iter().cloned().collect(), ..self }
+    }
+
+    /// Whether a certificate is expected for this very host or wildcard, or is there by its name.
+    pub(crate) fn lists(&self, host: &Host) -> bool {
+        self.expected.contains(host)
+            || matches!(host, Host::Exact(name) if self.exact.contains_key(name))
     }
 
     /// Whether one is for this host, and not merely the default.

@@ -77,6 +77,19 @@ impl Upload {
         self.can_restart() && !self.is_unfinished()
     }
 
+    /// Whether it is known how long the body is, before it has been read.
+    pub(crate) fn has_length(&self) -> bool {
+        self.0.as_ref().is_none_or(|shared| match &shared.borrow().state {
+            State::Reading(source) => source.size_hint().exact().is_some(),
+            _ => true,
+        })
+    }
+
+    /// The body, for the proxy itself to read in place of a backend.
+    pub(crate) fn read(&self) -> impl Body<Data = Bytes, Error = Failure> + Unpin + use<> {
+        self.start()
+    }
+
     /// The body for one attempt. It takes over from that of the attempt before.
     pub(super) fn start(&self) -> Outgoing {
         let Some(shared) = &self.0 else { return Outgoing::default() };

@@ -2,6 +2,7 @@
 
 mod gateway;
 mod input;
+mod nginx;
 mod objects;
 
 use std::fs;

@@ -48,6 +48,13 @@ gateways:
 
 # Also serve ingress-nginx's IngressClass, and export the metrics that Flagger queries.
 ingressNginx: false
+# Where ingress-nginx's ConfigMaps are, each as [CLASS=]NAMESPACE/NAME, or `none`. Left empty, each is
+# found by its IngressClass.
+ingressNginxConfigMaps: []
+# NAMESPACE/NAME of the Service with the pages of custom-http-errors.
+errorBackend: ""
+# Secrets that the guards and the backends' TLS of every namespace may use, each as NAMESPACE/NAME.
+allowSecrets: []
 # Unsupported annotations that an Ingress may be served without, such as configuration-snippet.
 ignoreAnnotations: []
 # Let namespaces share a host: true or false. Left null, it follows ingressNginx.

@@ -1,14 +1,15 @@
 //! What keeps a request from its variant, in words.
 
 use super::Question;
-use crate::model::{Cidr, PathMatch, PathType, Policy, spelling};
+use crate::model::{PathMatch, PathType, Policy, spelling};
 use crate::table::Table;
 
 impl Question {
     pub(super) fn is_sent_to_https(&self, table: &Table, policy: &Policy, path: &str) -> bool {
-        let wanted =
-            policy.detours.as_ref().is_some_and(|it| table.sends_to_https(it, self.host(), path));
-        let is_trusted = table.settings.trust.includes(self.client);
+        let wanted = table.sends_to_https(policy, self.host(), path);
+        let of_nginx = policy.nginx.as_ref().and_then(|nginx| nginx.trust.as_deref());
+        let is_trusted =
+            of_nginx.into_iter().chain([&table.settings.trust]).any(|it| it.includes(self.client));
         let reported = self.headers.get("x-forwarded-proto").filter(|_| is_trusted);
         let scheme =
             reported.and_then(|it| it.to_str().ok()?.split(',').next()).or(self.url.scheme_str());
@@ -34,10 +35,7 @@ impl Question {
 
     /// The address is all that can be judged without sending the request.
     pub(super) fn of_guards(&self, policy: &Policy, keys: &[String]) -> Option<String> {
-        let has_client = |ranges: &[Cidr]| Cidr::any_contains(ranges, self.client);
-        let is_refused = policy.guards.as_ref().is_some_and(|guards| {
-            has_client(&guards.deny.0) || guards.allow.as_ref().is_some_and(|it| !has_client(&it.0))
-        });
+        let is_refused = policy.guards.as_ref().is_some_and(|guards| guards.bars(self.client));
         let verdict = match is_refused {
             true => format!(", and the address {} gets 403", self.client),
             false => String::new(),

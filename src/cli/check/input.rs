@@ -1,12 +1,11 @@
 //! Tells the configuration file from Kubernetes objects, and reads the latter.
 
-use std::fs::File;
+use std::fs::{self, DirEntry, File};
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use miette::{bail, miette};
 
-use crate::cli::output::join;
 use crate::inspect::check::Manifests;
 
 pub(super) const STDIN: &str = "-";
@@ -19,7 +18,7 @@ pub(super) fn is_toml(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     match extension.to_str() {
         Some("toml") => true,
-        Some("yaml" | "yml" | "json") => false,
+        _ if has_manifest_extension(path) => false,
         // A pipe can be read only once, and is never the configuration file.
         _ if path == Path::new(STDIN) || !path.is_file() => false,
         _ => File::open(path).is_ok_and(|file| !starts_like_yaml(file)),
@@ -36,10 +35,15 @@ fn starts_like_yaml(file: File) -> bool {
     verdict.unwrap_or(false)
 }
 
-pub(super) fn read(files: &[PathBuf]) -> miette::Result<Manifests> {
+/// The objects, and a line for each that Kubernetes would refuse.
+pub(super) fn read(paths: &[PathBuf]) -> miette::Result<(Manifests, Vec<String>)> {
+    let mut files = Vec::new();
+    for path in paths {
+        add_files(path, &mut files).map_err(|error| miette!("{}: {error}", path.display()))?;
+    }
     // All are read before any is parsed, so that too much is refused at once.
     let (mut texts, mut room) = (Vec::new(), MOST_MIB << 20);
-    for path in files {
+    for path in &files {
         let name = if path == Path::new(STDIN) { "<stdin>".into() } else { path.to_string_lossy() };
         let text = text_of(path, &mut room).map_err(|error| miette!("{name}: {error}"))?;
         texts.push((name, text));
@@ -52,14 +56,35 @@ pub(super) fn read(files: &[PathBuf]) -> miette::Result<Manifests> {
         let rest = faults.drain(MOST_FAULTS..).count();
         faults.push(format!("and {rest} more"));
     }
-    if !faults.is_empty() {
-        bail!("{}", join(&faults).trim_end());
-    }
     // It is what a pipe brings when `kubectl` or `helm` has failed.
-    if manifests.is_empty() {
+    if manifests.is_empty() && faults.is_empty() {
         bail!("the input holds no Kubernetes object");
     }
-    Ok(manifests)
+    Ok((manifests, faults))
+}
+
+/// A directory stands for the manifests below it, by name. Hidden entries and links to directories
+/// are left out.
+fn add_files(path: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
+    if path == Path::new(STDIN) || !path.is_dir() {
+        files.push(path.to_owned());
+        return Ok(());
+    }
+    let mut entries = fs::read_dir(path)?.collect::<io::Result<Vec<_>>>()?;
+    entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    entries.sort_by_key(DirEntry::file_name);
+    for entry in entries {
+        let path = entry.path();
+        if entry.file_type()?.is_dir() || path.is_file() && has_manifest_extension(&path) {
+            add_files(&path, files)?;
+        }
+    }
+    Ok(())
+}
+
+fn has_manifest_extension(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    ["yaml", "yml", "json"].iter().any(|own| extension.eq_ignore_ascii_case(own))
 }
 
 fn text_of(path: &Path, room: &mut u64) -> io::Result<String> {

@@ -16,6 +16,7 @@ pub(super) fn lines(report: &Report) -> Vec<String> {
         }
         lines.push(String::new());
     }
+    lines.extend(report.notes.iter().flat_map(|note| [format!("Note: {note}."), String::new()]));
     let Summary { ready, differs, blocked } = report.summary;
     lines.push(match report.objects.len() {
         0 => {

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use ipnet::IpNet;
 
 use crate::k8s::destinations::Allowed;
-use crate::k8s::options::{GatewayOptions, Options, Scope, ServiceNetwork};
+use crate::k8s::options::{GatewayOptions, NginxConfigMap, Options, Scope, ServiceNetwork};
 use crate::model::{Host, Key};
 
 #[derive(Debug, clap::Args)]
@@ -31,6 +31,15 @@ pub(super) struct Args {
     /// Also serve ingress-nginx's class, and export the metrics that Flagger queries
     #[arg(long, requires = "kubernetes")]
     ingress_nginx: bool,
+    /// Where ingress-nginx's ConfigMap is, or `none` [default: beside its IngressClass's Helm release, or ingress-nginx/ingress-nginx-controller]
+    #[arg(long, value_name = "[CLASS=]NS/NAME", value_delimiter = ',', requires = "ingress_nginx")]
+    ingress_nginx_configmap: Vec<NginxConfigMap>,
+    /// The Service with the pages of custom-http-errors, for Ingresses without a default-backend
+    #[arg(long, value_name = "NS/NAME", requires = "ingress_nginx")]
+    error_backend: Option<Key>,
+    /// Let the guards and the backends' TLS of any namespace use these Secrets
+    #[arg(long, value_name = "NS/NAME[,NS/NAME]", value_delimiter = ',', requires = "kubernetes")]
+    allow_secret: Vec<Key>,
     /// Let namespaces share a host [default: only with --ingress-nginx]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "true", requires = "kubernetes")]
@@ -122,6 +131,9 @@ impl Args {
             scope: Scope {
                 class: self.ingress_class,
                 ingress_nginx: self.ingress_nginx,
+                nginx_config_maps: self.ingress_nginx_configmap,
+                error_backend: self.error_backend,
+                shared_secrets: self.allow_secret,
                 share_hosts: self.share_hosts.unwrap_or(self.ingress_nginx),
                 external_names: self.allow_external_names,
                 workloads: self.workloads,

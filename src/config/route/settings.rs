@@ -238,6 +238,7 @@ impl RouteSettings {
             cors: self.cors.take().map(|it| *it),
             basic_auth: self.basic_auth.take(),
             forward_auth: self.forward_auth.take().map(|it| *it),
+            is_one_enough: false,
         };
         Policy {
             keeps_shares: false,
@@ -256,6 +257,7 @@ impl RouteSettings {
             hsts: self.hsts.take().and_then(|Switch(hsts)| hsts).map(Arc::new),
             balancing: unless_default(balancing).map(Box::new),
             guards: unless_default(guards).map(Arc::new),
+            nginx: None,
         }
     }
 

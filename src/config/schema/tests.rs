@@ -33,11 +33,12 @@ fn refused_of(files: &[String]) -> BTreeSet<&str> {
         let path = dir.path().join(format!("{index}.toml"));
         fs::write(path, format!("#:schema ./schema.json\n{file}")).unwrap();
     }
+    // Its log and its diagnostics are written by two threads, which now and then lose a line of the log.
     let mut taplo = Command::new("taplo");
+    taplo.env("RUST_LOG", "off");
     let output = taplo.args(["check", "--colors=never"]).current_dir(&dir).output().unwrap();
     let log = String::from_utf8_lossy(&output.stderr);
-    let name =
-        regex::Regex::new(r"invalid file.*schema validation failed.*/([0-9]+)\.toml").unwrap();
+    let name = regex::Regex::new(r"/([0-9]+)\.toml:").unwrap();
     let refused = name.captures_iter(&log).map(|it| &*files[it[1].parse::<usize>().unwrap()]);
     let refused = BTreeSet::from_iter(refused);
     assert_eq!(refused.is_empty(), output.status.success(), "{log}");

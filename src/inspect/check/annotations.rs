@@ -9,7 +9,11 @@ pub(super) fn is_meaningless(annotation: &str) -> bool {
     table::lookup(annotation).is_some_and(|it| it.support == Support::Meaningless)
 }
 
-pub(super) fn describe(annotation: &str, is_on_canary: bool, findings: &mut Findings) {
+pub(super) fn describe(
+    annotation: &str,
+    (is_on_canary, is_of_nginx): (bool, bool),
+    findings: &mut Findings,
+) {
     let finding = Finding::about(annotation);
     let short = annotation.strip_prefix(PREFIX).unwrap_or_default();
     if is_on_canary && !short.starts_with("canary") {
@@ -24,6 +28,7 @@ pub(super) fn describe(annotation: &str, is_on_canary: bool, findings: &mut Find
     let Some(row) = table::lookup(annotation) else { return findings.works.push(finding) };
     let finding = Finding { setting: row.setting.map(Setting::key), ..finding };
     match row.support {
+        _ if is_of_nginx && row.for_class.is_some() => findings.works.push(finding),
         Support::Same => findings.works.push(finding),
         Support::Differs => findings.differs.push(finding.saying(row.note)),
         Support::Meaningless => {

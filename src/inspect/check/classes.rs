@@ -1,21 +1,28 @@
-//! Every Ingress is taken to be served, so its class says only whether it gets nginx's defaults.
+//! Every Ingress is taken to be served, so its class says only whether it is ingress-nginx's.
 
 use super::Manifests;
+use crate::k8s::objects::Class;
 use crate::k8s::translate::nginx;
 
-/// Gives each Ingress one of the two classes that need no object. True if any is ingress-nginx's.
+/// Leaves only the classes of ingress-nginx, each with an object, and gives every other Ingress
+/// Splitway's own. True if any Ingress is ingress-nginx's.
 pub(super) fn assign(Manifests { ingresses, classes, .. }: &mut Manifests) -> bool {
-    let default = classes.iter().find(|(_, class)| class.is_default).map(|(name, _)| name);
-    let mut has_nginx = false;
+    let given = std::mem::take(classes);
+    let default = given.iter().find(|(_, class)| class.is_default).map(|(name, _)| name);
+    let assumed =
+        Class { controller: nginx::CONTROLLER.into(), is_default: false, config_map: None };
     for ingress in ingresses.values_mut() {
-        let is_nginx = match ingress.class.as_ref().or(default) {
-            Some(name) => classes
-                .get(name)
-                .map_or(name.contains("nginx"), |class| *class.controller == *nginx::CONTROLLER),
-            None => ingress.annotations.iter().any(|(name, _)| name.starts_with(nginx::PREFIX)),
-        };
-        ingress.class = Some(if is_nginx { "nginx" } else { "splitway" }.into());
-        has_nginx |= is_nginx;
+        let has_annotations = ingress.annotations.iter().any(|it| it.0.starts_with(nginx::PREFIX));
+        let name = ingress.class.as_ref().or(default).cloned();
+        let name = name.or_else(|| has_annotations.then(|| "nginx".into()));
+        let of_nginx = name.and_then(|name| {
+            let class = given.get(&name).or(name.contains("nginx").then_some(&assumed))?;
+            (class.controller == assumed.controller).then(|| (name, class.clone()))
+        });
+        ingress.class = Some(of_nginx.as_ref().map_or("splitway".into(), |it| it.0.clone()));
+        classes.extend(of_nginx);
     }
+    let has_nginx = !classes.is_empty();
+    classes.extend(given.into_iter().filter(|(_, class)| class.controller == assumed.controller));
     has_nginx
 }

@@ -1,22 +1,23 @@
 //! Sorts an Ingress's problems and annotations into what blocks, what differs and what works.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
+use super::differences::{Differences, is_of_nginx};
 use super::{Finding, Findings, Manifests, annotations};
 use crate::k8s::cluster::Cluster;
 use crate::k8s::objects::{Fault, Ingress, Reason};
-use crate::k8s::translate::{self, PathOptions, is_canary};
+use crate::k8s::translate::is_canary;
 use crate::model::{Host, Key};
 
 pub(super) fn review(
     key: &Key,
     manifests: &Manifests,
     faults: &[&Fault],
-    regex_hosts: &RegexHosts,
+    differences: &Differences,
     closed_hosts: &ClosedHosts,
 ) -> Option<Findings> {
     let ingress = manifests.ingresses.get(key)?;
-    let is_canary = is_canary(ingress);
+    let (is_canary, is_of_nginx) = (is_canary(ingress), is_of_nginx(ingress, manifests));
     let (mut findings, mut reported) = (Findings::default(), Vec::new());
     for &fault in faults {
         let finding = Finding::of(fault);
@@ -38,13 +39,12 @@ pub(super) fn review(
     for (name, text) in ingress.annotations.iter() {
         let is_reported = reported.iter().any(|fault| fault.is_about(name));
         if !is_reported && !text.trim().is_empty() {
-            annotations::describe(name, is_canary, &mut findings);
+            annotations::describe(name, (is_canary, is_of_nginx), &mut findings);
         }
     }
-    // A guard would cover fewer paths in Splitway than it does in ingress-nginx.
-    let is_guarded = ingress.annotations.iter().any(|(name, text)| translate::is_guard(name, text));
-    let list = if is_guarded { &mut findings.blocks } else { &mut findings.differs };
-    list.extend(regex_hosts.differences(ingress));
+    if is_of_nginx {
+        findings.differs.extend(differences.on(key, ingress));
+    }
     findings.blocks.extend(closed_hosts.blocking(key, ingress));
     Some(findings)
 }
@@ -79,34 +79,4 @@ fn has_main_on_its_hosts(canary: &Ingress, manifests: &Manifests) -> bool {
 fn hosts(ingress: &Ingress) -> BTreeSet<&Host> {
     let paths = ingress.paths.iter().filter(|path| !path.matched.is_last_resort());
     paths.map(|path| &path.matched.host).collect()
-}
-
-/// The hosts on which ingress-nginx takes every path for an expression, and an Ingress that asks for it.
-pub(super) struct RegexHosts<'a>(BTreeMap<&'a Host, &'a Key>);
-
-impl<'a> RegexHosts<'a> {
-    pub(super) fn of(manifests: &'a Manifests) -> Self {
-        let asking = manifests.ingresses.iter().filter(|(_, it)| asks_for_regex(it) == Some(true));
-        Self(
-            asking
-                .flat_map(|(key, it)| hosts(it).into_iter().map(move |host| (host, key)))
-                .collect(),
-        )
-    }
-
-    fn differences(&self, ingress: &Ingress) -> Vec<Finding> {
-        let mixed = hosts(ingress).into_iter().filter_map(|host| self.0.get_key_value(host));
-        let describe = |(host, other)| {
-            Finding::default().saying(format!(
-                "{other} uses regular expressions on {host}, so ingress-nginx takes these paths \
-                 for expressions too. Here they are literal, unless you add `use-regex`"
-            ))
-        };
-        mixed.filter(|_| asks_for_regex(ingress) == Some(false)).map(describe).collect()
-    }
-}
-
-/// `None` for a canary, which follows its main Ingress.
-fn asks_for_regex(ingress: &Ingress) -> Option<bool> {
-    (!is_canary(ingress)).then(|| PathOptions::of(&ingress.annotations).regex.is_some())
 }

@@ -8,9 +8,10 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::networking::v1 as networking;
 use serde::de::DeserializeOwned;
 
-use super::Place;
 use super::gateway::GatewayManifests;
+use super::nginx_config::ConfigMap;
 use super::yaml::{self, Content, Fault, Node};
+use super::{Place, strict};
 use crate::k8s::objects::workloads::{Manifest, wire};
 use crate::k8s::objects::{
     Annotations, Class, Ingress, PREFIX, Service, WEIGHTS_LABEL, WeightsMap,
@@ -31,6 +32,8 @@ pub(crate) struct Manifests {
     /// Where each of the above is written, and where its earlier versions are.
     pub(super) places: BTreeMap<(Kind, Key), Vec<Place>>,
     pub(super) classes: BTreeMap<Arc<str>, Class>,
+    /// The ConfigMaps that are not for weights, since any may be ingress-nginx's or hold its headers.
+    pub(super) config_maps: BTreeMap<Key, ConfigMap>,
     pub(super) services: BTreeMap<Key, Service>,
     /// `None` for a Secret that cannot be decoded.
     pub(super) secrets: BTreeMap<Key, Option<core::Secret>>,
@@ -84,6 +87,7 @@ impl Reading<'_> {
     }
 
     fn add(&mut self, node: &Node, version: &str, kind: &str) -> Result<(), Fault> {
+        strict::check_spelling(version, kind).map_err(|fault| (node.line, fault))?;
         self.into.gateway_api.observe(node, version, kind);
         let wanted = match kind {
             "Ingress" | "IngressClass" => "networking.k8s.io/v1",
@@ -91,6 +95,10 @@ impl Reading<'_> {
             "Service" | "Secret" => "v1",
             _ if GatewayManifests::reads(version, kind) => version,
             "ConfigMap" if is_for_weights(node) => "v1",
+            "ConfigMap" if version == "v1" => {
+                self.add_config_map(node);
+                return Ok(());
+            }
             _ => return Ok(()),
         };
         if version != wanted {
@@ -113,7 +121,9 @@ impl Reading<'_> {
         let reviewed = match kind {
             "Ingress" => {
                 check_path_types(node)?;
-                let mut ingress = Ingress::from(typed::<networking::Ingress>(node, kind)?);
+                let written = typed::<networking::Ingress>(node, kind)?;
+                strict::check_fields(node, &written)?;
+                let mut ingress = Ingress::from(written);
                 ingress.created = created(ingress.created);
                 into.ingresses.insert(key.clone(), ingress);
                 Kind::Ingress
@@ -159,6 +169,22 @@ impl Reading<'_> {
         let place = Place { file: self.file.clone(), line: node.line };
         into.places.entry((reviewed, key)).or_default().push(place);
         Ok(())
+    }
+
+    fn add_config_map(&mut self, node: &Node) {
+        let label = |name| node.text(&["metadata", "labels", &format!("app.kubernetes.io/{name}")]);
+        let name = node.text(&["metadata", "name"]).unwrap_or_default();
+        let is_labelled = label("name").is_some_and(|it| it.ends_with("ingress-nginx"))
+            && name.ends_with("-controller");
+        if is_labelled && !self.has_only_texts(node) {
+            return;
+        }
+        let namespace = node.text(&["metadata", "namespace"]).unwrap_or("default");
+        let entries = node.get(&["data"]).map_or(&[][..], Node::entries).iter();
+        let data = entries.map(|(key, it)| (key.clone(), it.text(&[]).unwrap_or("").to_owned()));
+        let place = Place { file: self.file.clone(), line: node.line };
+        let key = Key { namespace: namespace.into(), name: name.into() };
+        self.into.config_maps.insert(key, ConfigMap { data: data.collect(), is_labelled, place });
     }
 
     /// Notes every value that YAML reads as something else than the text that the API wants.

@@ -12,6 +12,10 @@ use crate::model::{Key, Kind};
 pub(crate) struct Report {
     pub(crate) objects: Vec<Object>,
     pub(crate) summary: Summary,
+    /// What could not be checked, for lack of an object in the input.
+    pub(crate) notes: Vec<String>,
+    /// What Kubernetes would refuse, each with its file and line. These objects are not among the others.
+    pub(crate) refused: Vec<String>,
 }
 
 /// How many objects have each verdict.
@@ -108,10 +112,10 @@ impl Object {
 }
 
 impl Report {
-    pub(super) fn new(objects: Vec<Object>) -> Self {
+    pub(super) fn new(objects: Vec<Object>, notes: Vec<String>) -> Self {
         let [ready, differs, blocked] = [Verdict::Ready, Verdict::Differs, Verdict::Blocked]
             .map(|verdict| objects.iter().filter(|it| it.verdict == verdict).count());
-        Self { objects, summary: Summary { ready, differs, blocked } }
+        Self { objects, summary: Summary { ready, differs, blocked }, notes, refused: Vec::new() }
     }
 }
 

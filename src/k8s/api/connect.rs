@@ -81,7 +81,7 @@ async fn from_kubeconfig() -> Result<(Config, Option<String>), KubeconfigError> 
 /// Says in one line why a request failed, and for a 403 what RBAC must allow.
 pub(crate) fn describe(error: &kube::Error, verb: &str, resource: &str) -> String {
     let why = match error {
-        kube::Error::Api(status) if status.code == 403 => {
+        kube::Error::Api(status) if status.code == 403 && !is_terminating(status) => {
             format!("RBAC must allow the verb `{verb}` on `{resource}` ({})", status.message)
         }
         kube::Error::Api(status) if status.code == 0 => "the answer cannot be read".to_owned(),
@@ -94,6 +94,12 @@ pub(crate) fn describe(error: &kube::Error, verb: &str, resource: &str) -> Strin
         other => with_cause(other),
     };
     format!("cannot {verb} {resource}: {why}")
+}
+
+/// Whether a 403 is for a namespace that is being deleted, and so no fault of RBAC.
+fn is_terminating(status: &kube::core::Status) -> bool {
+    let mut causes = status.details.iter().flat_map(|details| &details.causes);
+    causes.any(|cause| cause.reason == "NamespaceTerminating")
 }
 
 pub(crate) fn patch_params() -> PatchParams {

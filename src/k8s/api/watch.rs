@@ -21,7 +21,7 @@ use kube::{Api, Client};
 use miette::miette;
 use tokio::sync::mpsc;
 
-pub(crate) use self::feed::{Object, Sink, feed};
+pub(crate) use self::feed::{Object, Sink, feed, is_forbidden};
 pub(crate) use self::gateway::service;
 pub(crate) use self::health::{Health, Monitor};
 pub(crate) use self::poll::{get, list_one, poll};
@@ -30,7 +30,7 @@ use self::state::State;
 use super::connect::describe;
 use crate::k8s::objects::{Change, StoredRollout, WEIGHTS_LABEL};
 use crate::k8s::options::Options;
-use crate::k8s::store::{self, rollouts};
+use crate::k8s::store::{self, nginx_config, rollouts};
 
 /// Objects in a page of a list. A page is in memory twice, as text and as objects.
 const PAGE: u32 = 100;
@@ -40,6 +40,7 @@ const SMALL_PAGE: u32 = 20;
 const STATE_PAGE: u32 = 2;
 
 /// What a watch tells the controller.
+#[expect(clippy::large_enum_variant, reason = "nearly every message is a change")]
 pub(crate) enum Message {
     Change(Change),
     /// The watch's first list is complete, or is not worth waiting for. Each watch says so once.
@@ -115,6 +116,19 @@ fn of_weights(client: &Client, namespace: Option<&str>) -> Box<dyn Watch> {
     feed(api::<ConfigMap>(client, namespace), &labelled, Reflector::new(Change::Weights))
 }
 
+/// What the replicas have read of ingress-nginx's ConfigMaps, which a command may not be allowed to read.
+fn of_nginx_copies(client: &Client, options: &Options) -> Box<dyn Watch> {
+    let own = Api::<ConfigMap>::namespaced(client.clone(), &options.own_namespace(client));
+    let selector = format!("{}={}", nginx_config::LABEL, options.name);
+    let copy = |_, map: Option<ConfigMap>| {
+        let map = map.unwrap_or_default();
+        let class = map.metadata.annotations.as_ref();
+        let class = class.and_then(|all| all.get(nginx_config::CLASS_ANNOTATION));
+        Change::NginxConfig(class.map_or("", String::as_str).into(), nginx_config::decode(&map))
+    };
+    feed(own, &ListParams::default().limit(SMALL_PAGE).labels(&selector), Reflector::new(copy))
+}
+
 /// Lists one namespace's weights ConfigMaps once, and nothing else.
 pub(crate) async fn weights(client: &Client, namespace: &str) -> Option<Vec<Change>> {
     of_weights(client, Some(namespace)).snapshot().await.ok()
@@ -130,7 +144,9 @@ pub(crate) async fn snapshot(client: &Client, options: &Options) -> miette::Resu
         }
     };
     let of_gateways = list(gateway::all(client, options, None));
-    let lists = try_join3(list(of_routes(client, options, None)), of_workloads, of_gateways).await;
+    let mut of_routes = of_routes(client, options, None);
+    of_routes.extend(options.scope.ingress_nginx.then(|| of_nginx_copies(client, options)));
+    let lists = try_join3(list(of_routes), of_workloads, of_gateways).await;
     let (of_routes, of_workloads, of_gateways) =
         lists.map_err(|error| miette!("{}", error.message))?;
     Ok(of_routes.into_iter().chain(of_workloads).chain(of_gateways).flatten().collect())

@@ -15,17 +15,26 @@ pub(super) struct Certificates {
     pub(super) secrets: Wanted<Secret>,
     /// For each Ingress, the hosts of each Secret that it may serve.
     granted: HashMap<Key, Grant>,
+    /// Shown to a client for which there is no other, as ingress-nginx does. A balancer that encrypts
+    /// again sends no server name, and checks no certificate.
+    self_signed: Option<Identity>,
     changed: bool,
 }
+
+/// A Secret, and the hosts that it is shown for.
+type Section = (Key, Vec<Host>);
 
 #[derive(PartialEq)]
 struct Grant {
     rank: Rank,
-    sections: Box<[(Key, Vec<Host>)]>,
+    sections: Box<[Section]>,
     /// The sections for shared hosts on which another namespace was first, whose own certificates win.
-    guest_sections: Box<[(Key, Vec<Host>)]>,
+    guest_sections: Box<[Section]>,
     /// The `www` twins that the Ingress redirects. They get any of its certificates that is valid for them.
     twins: Box<[Host]>,
+    /// For ingress-nginx's class, the hosts of its rules. They too get any of its certificates that is
+    /// valid for them, get no other, and redirect to HTTPS even without one.
+    expected: Option<Box<[Host]>>,
 }
 
 #[derive(Default)]
@@ -83,12 +92,19 @@ impl Certificates {
         let mut faults = Vec::new();
         let ingress = ingress.filter(|ingress| !ingress.tls.is_empty() && !is_canary(ingress));
         let (mut sections, mut guest_sections) = (Vec::new(), Vec::new());
+        // In that dialect the last section, which names no Secret, has the hosts of all its rules.
+        let expected =
+            ingress.filter(|it| it.is_of_nginx()).and_then(|it| it.tls.last()).map(|tls| {
+                let is_allowed = |host: &&Host| claims.check_host(&key.namespace, host).is_ok();
+                tls.hosts.iter().filter(is_allowed).cloned().collect()
+            });
         for tls in ingress.iter().flat_map(|ingress| &ingress.tls) {
             let own = (!tls.secret.is_empty()).then(|| key.sibling(&tls.secret));
             let fault = own.as_ref().and_then(|secret| self.fault(secret));
             faults.extend(fault.map(|fault| Fault::new(Reason::InvalidSecret, fault)));
             // With the default certificate, the hosts count as having one, and so redirect to HTTPS.
-            let Some(secret) = own.or_else(|| self.default.clone()) else { continue };
+            let default = || self.default.clone().filter(|_| expected.is_none());
+            let Some(secret) = own.or_else(default) else { continue };
             let (mut hosts, mut as_guest) = (Vec::with_capacity(tls.hosts.len()), Vec::new());
             for host in tls.hosts.iter().filter(|host| **host != Host::Any) {
                 match claims.check_host(&key.namespace, host) {
@@ -101,8 +117,13 @@ impl Certificates {
             sections.push((secret, hosts));
         }
         let (sections, guest_sections) = (sections.into(), guest_sections.into());
-        let grant =
-            ingress.map(|it| Grant { rank: Rank::of(key, it), sections, guest_sections, twins });
+        let grant = ingress.map(|it| Grant {
+            rank: Rank::of(key, it),
+            sections,
+            guest_sections,
+            twins,
+            expected,
+        });
         if self.granted.get(key) != grant.as_ref() {
             self.changed = true;
             match grant {
@@ -130,12 +151,42 @@ impl Certificates {
         self.fault(self.default.as_ref()?)
     }
 
-    fn of_twins(&self, grant: &Grant) -> impl Iterator<Item = (Key, Vec<Host>)> {
-        grant.sections.iter().filter(|_| !grant.twins.is_empty()).filter_map(|(secret, _)| {
-            let valid = self.secrets.read.get(secret)?.last_good.as_ref()?.hosts();
-            let twins = grant.twins.iter().filter(|twin| covers(&valid, twin));
-            Some((secret.clone(), twins.cloned().collect()))
-        })
+    pub(super) fn show_any_client_one(&mut self, is_wanted: bool) {
+        if is_wanted != self.self_signed.is_some() {
+            self.self_signed = is_wanted.then(|| Identity::self_signed("ingress.local")).flatten();
+            self.changed = true;
+        }
+    }
+
+    pub(super) fn expected_hosts(&self) -> Vec<Host> {
+        self.granted.values().flat_map(|it| it.expected.iter().flatten()).cloned().collect()
+    }
+
+    fn valid_names(&self, secret: &Key) -> Option<Vec<Host>> {
+        Some(self.secrets.read.get(secret)?.last_good.as_ref()?.hosts())
+    }
+
+    /// The hosts that get one of the grant's certificates by the names in that, and not by a section.
+    fn by_names(&self, grant: &Grant) -> impl Iterator<Item = Section> {
+        let hosts = || grant.twins.iter().chain(grant.expected.iter().flatten());
+        grant.sections.iter().filter(move |_| hosts().next().is_some()).filter_map(
+            move |(secret, _)| {
+                let valid = self.valid_names(secret)?;
+                Some((
+                    secret.clone(),
+                    hosts().filter(|host| covers(&valid, host)).cloned().collect(),
+                ))
+            },
+        )
+    }
+
+    /// A section of the grant. In ingress-nginx's class it loses the hosts that its certificate is not
+    /// valid for, so that a default certificate which is valid can serve them.
+    fn by_section(&self, grant: &Grant, (secret, hosts): &Section) -> Section {
+        let valid = grant.expected.as_ref().and_then(|_| self.valid_names(secret));
+        let valid = valid.filter(|names| !names.is_empty());
+        let fits = |host: &&Host| valid.as_ref().is_none_or(|valid| covers(valid, host));
+        (secret.clone(), hosts.iter().filter(fits).cloned().collect())
     }
 
     /// Every certificate, the oldest Ingress's first, or `None` if none has changed.
@@ -144,18 +195,23 @@ impl Certificates {
             let mut grants: Vec<_> = self.granted.values().collect();
             grants.sort_by_key(|grant| &grant.rank);
             let default = self.default.clone().map(|secret| (secret, vec![Host::Any]));
-            let of_twins: Vec<_> = grants.iter().flat_map(|grant| self.of_twins(grant)).collect();
-            let sections = grants.iter().flat_map(|grant| &grant.sections);
-            let of_guests = grants.iter().flat_map(|grant| &grant.guest_sections);
-            let sections = sections.chain(of_guests).chain(&of_twins).chain(&default);
-            let certificate = |(secret, hosts): &(Key, Vec<Host>)| {
+            let listed = |of: fn(&Grant) -> &[Section]| {
+                let sections =
+                    grants.iter().flat_map(|grant| of(grant).iter().map(|it| (*grant, it)));
+                Vec::from_iter(sections.map(|(grant, section)| self.by_section(grant, section)))
+            };
+            let sections = [listed(|it| &it.sections), listed(|it| &it.guest_sections)].concat();
+            let by_names = grants.iter().flat_map(|grant| self.by_names(grant));
+            let certificate = |(secret, hosts): Section| {
                 Some(Certificate {
-                    identity: self.secrets.read.get(secret)?.last_good.clone()?,
-                    hosts: hosts.clone(),
-                    tenant: (!share_hosts).then(|| secret.namespace.clone()),
+                    identity: self.secrets.read.get(&secret)?.last_good.clone()?,
+                    hosts,
+                    tenant: (!share_hosts).then_some(secret.namespace),
                 })
             };
-            sections.filter_map(certificate).collect()
+            let last = |identity| Certificate { identity, hosts: vec![Host::Any], tenant: None };
+            let all = sections.into_iter().chain(by_names).chain(default).filter_map(certificate);
+            all.chain(self.self_signed.clone().map(last)).collect()
         })
     }
 }

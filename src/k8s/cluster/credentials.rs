@@ -54,7 +54,7 @@ impl Credentials {
     }
 
     pub(super) fn get(&self, key: &Key) -> Result<&SecretData, Cause> {
-        let data = self.secrets.read.get(key).ok_or(Cause::SecretUnread)?;
+        let data = self.secrets.read.get(key).ok_or(Cause::Unread)?;
         data.as_ref().map_err(|why| format!("the Secret {:?} {why}", key.name).into())
     }
 }

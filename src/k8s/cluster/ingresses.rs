@@ -10,6 +10,7 @@ use super::translated::Translated;
 use super::view::View;
 use crate::control::Control;
 use crate::k8s::objects::{Class, Ingress};
+use crate::k8s::options::Scope;
 use crate::k8s::translate::{self, Canary, Translation};
 use crate::model::{Host, Key, Kind, Match, Name, ObjectRef, Policy, Route, Rule, Variant};
 
@@ -40,6 +41,7 @@ impl Cluster {
     }
 
     pub(super) fn set_ingress(&mut self, key: &Key, new: Option<Ingress>) {
+        let new = new.map(|ingress| self.in_its_dialect(key, ingress));
         let served =
             new.as_ref().is_some_and(|new| self.classes.is_ours(new.class.as_deref(), &self.scope));
         let entry = self.ingresses.entry(key.clone()).or_default();
@@ -52,8 +54,8 @@ impl Cluster {
             (old.as_ref().filter(|_| was_served), entry.ingress.as_ref().filter(|_| served));
         match (old, new) {
             (Some(old), Some(new)) if claims_the_same(old, new) => {
-                if (&old.class, &old.annotations, &old.faults)
-                    == (&new.class, &new.annotations, &new.faults)
+                if (&old.class, &old.annotations, &old.faults, &old.dialect)
+                    == (&new.class, &new.annotations, &new.faults, &new.dialect)
                 {
                     return;
                 }
@@ -61,12 +63,27 @@ impl Cluster {
             _ => {
                 self.claims.replace(key, old, new, &mut self.stale);
                 self.certificates.replace(key, old, new);
+                self.nginx.replace(key, old, new);
             }
         }
         // Secrets are asked for before the translation, so that a replica reads them before it turns ready.
         let object = ObjectRef::ingress(key);
-        secrets_of(key, new).for_each(|secret| self.credentials.add(&object, &secret));
+        secrets_of(key, new, &self.scope).for_each(|secret| self.credentials.add(&object, &secret));
         self.stale.insert(object);
+    }
+
+    /// Reads the Ingress as its class and its hosts' other Ingresses have it.
+    fn in_its_dialect(&self, key: &Key, mut ingress: Ingress) -> Ingress {
+        let dialect = self.dialect(key, &ingress);
+        if dialect != ingress.dialect {
+            let (id, unknown) = (ObjectRef::ingress(key), Translated::default());
+            let own = self.ingresses.get(key).map_or(&unknown, |entry| &entry.translated);
+            ingress = ingress.read_again(dialect, self.memory(&id, &ingress.uid, own));
+        }
+        if !self.scope.ingress_nginx && !ingress.has_broken_path_options() {
+            ingress.spec = None;
+        }
+        ingress
     }
 
     /// Gives each stale Ingress with a broken `aliases`, `path_type` or `www_redirect` the hosts
@@ -74,9 +91,10 @@ impl Cluster {
     pub(super) fn restore_path_options(&mut self) {
         let restored = self.stale.iter().filter(|it| it.kind == Kind::Ingress).filter_map(|id| {
             let entry = self.ingresses.get(&id.key).filter(|entry| entry.served)?;
-            let ingress = entry.ingress.as_ref().filter(|ingress| ingress.spec.is_some())?;
+            let ingress =
+                entry.ingress.as_ref().filter(|ingress| ingress.has_broken_path_options())?;
             let memory = self.memory(id, &ingress.uid, &entry.translated);
-            Some((id.key.clone(), ingress.with_last_good_paths(memory)?))
+            Some((id.key.clone(), ingress.read_again(ingress.dialect.clone(), memory)))
         });
         for (key, ingress) in Vec::from_iter(restored) {
             self.set_ingress(&key, Some(ingress));
@@ -133,7 +151,7 @@ impl Cluster {
             translate::ingress(object, ingress, weights, memory, &view)
         });
         let mut asked = view.finish();
-        asked.secrets.extend(secrets_of(key, served));
+        asked.secrets.extend(secrets_of(key, served, &self.scope));
         let twins = served.iter().flat_map(|it| &it.www_hosts).filter_map(Host::www_twin);
         let twins = twins.filter(|twin| self.check_twin(key, twin).is_ok()).collect();
         new.faults.extend(self.certificates.grant(key, served, twins, &self.claims));
@@ -143,6 +161,8 @@ impl Cluster {
         }
 
         let (uid, exists) = (served.map(|it| it.uid.clone()), entry.ingress.is_some());
+        self.set_server_snippet(key, new.server_snippet.take());
+        self.nginx.set_passthrough(key, new.passes_through);
         if let Some(entry) = self.ingresses.get_mut(key) {
             (entry.canary, entry.closes_hosts) = (new.canary.take(), new.closes_hosts);
         }
@@ -154,8 +174,9 @@ impl Cluster {
     }
 }
 
-fn secrets_of(key: &Key, ingress: Option<&Ingress>) -> impl Iterator<Item = Key> {
-    ingress.into_iter().flat_map(translate::secrets_of).map(|name| key.sibling(&name))
+fn secrets_of(key: &Key, ingress: Option<&Ingress>, scope: &Scope) -> impl Iterator<Item = Key> {
+    let written = ingress.into_iter().flat_map(translate::secrets_of);
+    written.filter_map(|written| translate::secret_key(key, &written, &scope.shared_secrets).ok())
 }
 
 fn claims_the_same(old: &Ingress, new: &Ingress) -> bool {

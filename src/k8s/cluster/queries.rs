@@ -63,7 +63,7 @@ impl Cluster {
 
     /// Fails for a tenant's URL that the destination policy refuses without looking its host up.
     pub(crate) fn check_url(&self, namespace: &str, url: &Url) -> Result<(), String> {
-        self.backends.check_url(namespace, url)
+        self.backends.check_url(Some(namespace), url)
     }
 
     pub(crate) fn service(&self, key: &Key) -> Option<&Service> {

@@ -27,6 +27,7 @@ impl Cluster {
             self.stale.extend(self.readers.get(&key).iter().cloned());
         }
         self.restore_path_options();
+        self.follow_regex_hosts();
         self.claims.reconcile(&mut self.stale);
         // Backends are released last, so one that a route drops and another takes up keeps its connections.
         let mut released = self.reconcile_gateways(control);
@@ -34,8 +35,9 @@ impl Cluster {
         for key in canaries.iter().chain(&others) {
             released.extend(self.reconcile_ingress(key, control));
         }
+        self.publish_nginx(control);
         if let Some(certificates) = self.certificates.take_changed(self.scope.share_hosts) {
-            control.set_cluster_certificates(certificates);
+            control.set_cluster_certificates(certificates, self.certificates.expected_hosts());
         }
         // A route may have begun to use a workload's Service. After the release below, one may have
         // stopped.

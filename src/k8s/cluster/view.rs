@@ -8,6 +8,8 @@ use super::Cluster;
 use super::backends::Backends;
 use super::gateway::Dependency;
 use crate::k8s::objects::{BackendUse, Cause, Ingress, SecretData, Service};
+use crate::k8s::options::Scope;
+use crate::k8s::translate::nginx::Config;
 use crate::k8s::translate::{Canary, ClusterLookup};
 use crate::model::{Host, Key, Match, Name, Port};
 use crate::rollout::State;
@@ -89,9 +91,12 @@ impl ClusterLookup for View<'_> {
         self.cluster.claims.winner(matched).map(|rank| &rank.key)
     }
 
-    fn is_nginx_class(&self, ingress: &Ingress) -> bool {
-        let Cluster { scope, classes, .. } = self.cluster;
-        scope.ingress_nginx && classes.is_of_nginx(ingress.class.as_deref())
+    fn nginx_config(&self, ingress: &Ingress) -> Result<&Config, Cause> {
+        self.cluster.nginx_config(ingress)
+    }
+
+    fn scope(&self) -> &Scope {
+        &self.cluster.scope
     }
 
     fn safe_to_ignore(&self, annotation: &str) -> bool {

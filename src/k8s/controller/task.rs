@@ -7,8 +7,8 @@ use kube::Client;
 use tokio::sync::{Notify, mpsc};
 use tokio::task::spawn_local;
 
-use super::Shared;
 use super::by_name::ByName;
+use super::{Shared, nginx_config};
 use crate::k8s::api::watch::{self, Message, Monitor, Watch};
 use crate::k8s::leader::{Context, Leader};
 use crate::k8s::objects::Change;
@@ -85,6 +85,10 @@ impl Task {
         // Only now is it known which Secrets are wanted, and the watch must precede their reading.
         self.follow(self.secrets.watches(&self.client, &self.options)).await;
         self.poll_unwatched().await;
+        if self.options.scope.ingress_nginx {
+            let (shared, applied) = (self.shared.clone(), self.applied.clone());
+            nginx_config::follow(&self.client, &self.options, &self.monitor, shared, applied).await;
+        }
         let health = self.monitor.health::<Secret>("reading of secrets".to_owned());
         spawn_local(self.secrets.clone().read_unread(self.client.clone(), health));
         self.read_ca_bundles();

@@ -8,9 +8,12 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::discovery::v1 as discovery;
 use k8s_openapi::api::networking::v1 as networking;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
-use super::{Class, PodRef, Readiness, SecretData, Service, ServicePort, Slice, WeightsMap};
-use crate::model::Key;
+use super::{
+    Class, PodRef, Readiness, SecretData, Service, ServicePort, Slice, WeightsMap, nginx_config,
+};
+use crate::model::{Key, Port};
 use crate::tls::Identity;
 
 /// The limit for a Secret of credentials, which is kept whole in memory.
@@ -46,7 +49,9 @@ pub(crate) fn boxed(text: String) -> Box<str> {
 impl From<networking::IngressClass> for Class {
     fn from(class: networking::IngressClass) -> Self {
         let annotations = class.metadata.annotations.unwrap_or_default();
+        let labels = class.metadata.labels.unwrap_or_default();
         Self {
+            config_map: nginx_config::of_class(&labels, &annotations),
             controller: boxed(class.spec.and_then(|spec| spec.controller).unwrap_or_default()),
             is_default: annotations
                 .get("ingressclass.kubernetes.io/is-default-class")
@@ -68,6 +73,10 @@ impl From<core::Service> for Service {
             Some(ServicePort {
                 name: boxed(port.name.unwrap_or_default()),
                 number: port.port.try_into().ok()?,
+                target: port.target_port.and_then(|target| match target {
+                    IntOrString::Int(number) => number.try_into().ok().map(Port::Number),
+                    IntOrString::String(name) => Some(Port::Name(name.into())),
+                }),
                 http2: matches!(&*protocol, "kubernetes.io/h2c" | "h2c" | "http2" | "grpc"),
                 tls: matches!(&*protocol, "kubernetes.io/wss" | "wss" | "https"),
             })

@@ -108,6 +108,11 @@ impl Fault {
         Self { outcome: Some(outcome), ..self }
     }
 
+    /// Says in front of the cause where the setting at fault is written.
+    pub(crate) fn inherited_from(self, place: &str) -> Self {
+        Self { cause: format!("{place}: {}", self.cause), ..self }
+    }
+
     /// For a command that has refused an edit, so that no replica will ever act on the fault.
     pub(crate) fn without_outcome(&self) -> Self {
         Self { outcome: None, ..self.clone() }
@@ -165,8 +170,8 @@ pub(crate) fn one_line(mut message: String) -> String {
 /// Why a setting cannot be served.
 #[derive(Clone, Debug)]
 pub(crate) enum Cause {
-    /// A Secret that it names is still being read. That is nobody's fault, so it is not reported.
-    SecretUnread,
+    /// A Secret or a ConfigMap that it needs is still being read. That is nobody's fault, so it is not reported.
+    Unread,
     Invalid(String),
 }
 
@@ -174,7 +179,7 @@ impl Cause {
     /// What to tell the user, if anything.
     pub(crate) fn message(&self) -> Option<&str> {
         match self {
-            Self::SecretUnread => None,
+            Self::Unread => None,
             Self::Invalid(message) => Some(message),
         }
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use k8s_openapi::api::networking::v1::IngressSpec;
 
-use super::{Annotations, Fault};
-use crate::model::{Aliases, Host, Match, Port};
+use super::{Annotations, Evidence, Fault};
+use crate::model::{Aliases, Host, Key, Match, Port};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Ingress {
@@ -22,8 +22,10 @@ pub(crate) struct Ingress {
     /// The hosts whose twins, with or without `www.`, are to redirect to them.
     pub(crate) www_hosts: Box<[Host]>,
     pub(crate) derived: Option<Box<DerivedPaths>>,
-    /// Kept only while `aliases`, `path_type` or `www_redirect` is broken, to make the paths again
-    /// from its last good value.
+    /// How the paths and the certificates above were read from the spec.
+    pub(crate) dialect: Dialect,
+    /// Kept only where the paths may have to be read again: in another dialect, or with the last good
+    /// value of a broken `aliases`, `path_type` or `www_redirect`.
     pub(crate) spec: Option<Box<IngressSpec>>,
     /// The parts of the spec that could not be used, and why.
     pub(crate) faults: Box<[Fault]>,
@@ -31,12 +33,38 @@ pub(crate) struct Ingress {
     pub(crate) addresses: Box<[Box<str>]>,
 }
 
+/// Whose rules an Ingress is read by, which its class decides.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) enum Dialect {
+    #[default]
+    Splitway,
+    Nginx {
+        /// The hosts on which another Ingress makes every path a regular expression.
+        regex_hosts: Box<[Host]>,
+    },
+}
+
 impl Ingress {
-    /// The hosts that it has a path or a certificate for, some more than once.
+    pub(crate) fn is_of_nginx(&self) -> bool {
+        self.dialect != Dialect::Splitway
+    }
+
+    /// The hosts on which it makes every path a regular expression, for ingress-nginx's class.
+    pub(crate) fn regex_hosts(&self) -> &[Host] {
+        self.derived.as_ref().map_or(&[], |derived| &derived.regex_hosts)
+    }
+
+    /// The hosts of its rules that have no paths, for ingress-nginx's class.
+    pub(crate) fn bare_hosts(&self) -> &[Host] {
+        self.derived.as_ref().map_or(&[], |derived| &derived.bare_hosts)
+    }
+
+    /// The hosts that it claims, some more than once.
     pub(crate) fn hosts(&self) -> impl Iterator<Item = &Host> {
         let of_paths = self.paths.iter().map(|path| &path.matched.host);
         of_paths
             .chain(self.tls.iter().flat_map(|tls| &tls.hosts))
+            .chain(self.bare_hosts())
             .filter(|host| **host != Host::Any)
     }
 }
@@ -51,6 +79,10 @@ pub(crate) struct DerivedPaths {
     pub(crate) aliases: Option<Arc<Aliases>>,
     /// The hosts and aliases that the Ingress names, but has no usable path for.
     pub(crate) pathless_hosts: Vec<Host>,
+    pub(crate) regex_hosts: Vec<Host>,
+    pub(crate) bare_hosts: Vec<Host>,
+    /// The paths `/` that are claimed only for `app-root`, which nginx applies to whole hosts.
+    pub(crate) roots: Vec<Match>,
 }
 
 impl DerivedPaths {
@@ -101,4 +133,6 @@ pub(crate) struct Tls {
 pub(crate) struct Class {
     pub(crate) controller: Box<str>,
     pub(crate) is_default: bool,
+    /// The ConfigMap of the ingress-nginx that has installed it, if its labels tell.
+    pub(crate) config_map: Option<(Key, Evidence)>,
 }

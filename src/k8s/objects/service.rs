@@ -34,6 +34,8 @@ impl Service {
 pub(crate) struct ServicePort {
     pub(crate) name: Box<str>,
     pub(crate) number: u16,
+    /// The pods' port, by which an Ingress of ingress-nginx's class may name this one.
+    pub(crate) target: Option<Port>,
     pub(crate) http2: bool,
     pub(crate) tls: bool,
 }

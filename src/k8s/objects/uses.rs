@@ -11,9 +11,9 @@ use crate::tls::Client;
 #[derive(Clone, Debug)]
 pub(crate) enum BackendUse {
     Service(Key, Port, Option<Box<BackendOptions>>),
-    /// What a tenant's guard calls, under the destination policy.
+    /// What a guard calls. A tenant's is under the destination policy, and the operator's has no `tenant`.
     Url {
-        tenant: Arc<str>,
+        tenant: Option<Arc<str>>,
         url: Url,
     },
 }
@@ -49,6 +49,7 @@ impl BackendUse {
             },
             Self::Url { tenant, url } => {
                 let scheme = if url.https { "https" } else { "http" };
+                let tenant = tenant.as_deref().unwrap_or_default();
                 Name::of_object(format_args!("{tenant}/{scheme}://{}", url.address))
             }
         }
@@ -69,11 +70,17 @@ impl BackendUse {
 
     pub(crate) fn secret(&self) -> Option<Key> {
         let Self::Service(service, _, Some(options)) = self else { return None };
-        Some(service.sibling(options.tls.as_ref()?.secret.as_ref()?))
+        options.secret(service)
     }
 }
 
 impl BackendOptions {
+    /// The Secret of its TLS, which is `name` in the Service's namespace or else `namespace/name`.
+    pub(crate) fn secret(&self, service: &Key) -> Option<Key> {
+        let written = self.tls.as_ref()?.secret.as_ref()?;
+        Some(written.parse().unwrap_or_else(|_| service.sibling(written)))
+    }
+
     /// A hash of the options, which is the same on every replica and in the commands. It leaves
     /// certificates out, so that a backend keeps its name when they are renewed.
     fn id(&self) -> u64 {

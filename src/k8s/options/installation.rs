@@ -25,6 +25,10 @@ pub(crate) struct Installation {
     ignored_annotations: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     gateway_controller: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error_backend: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    shared_secrets: Vec<String>,
 }
 
 impl Installation {
@@ -34,6 +38,10 @@ impl Installation {
         let scope = Scope {
             class: self.class,
             ingress_nginx: self.ingress_nginx,
+            // The commands read the replicas' copies of those.
+            nginx_config_maps: Vec::new(),
+            error_backend: self.error_backend.and_then(|text| text.parse().ok()),
+            shared_secrets: self.shared_secrets.iter().filter_map(|it| it.parse().ok()).collect(),
             share_hosts: self.share_hosts,
             external_names: self.external_names,
             workloads: self.workloads,
@@ -66,6 +74,9 @@ impl From<&Options> for Installation {
             external_names,
             workloads,
             default_certificate: _,
+            nginx_config_maps: _,
+            error_backend,
+            shared_secrets,
             allowed_destinations,
             ignored_annotations,
             gateway_listen: _,
@@ -77,6 +88,8 @@ impl From<&Options> for Installation {
             share_hosts,
             external_names,
             workloads,
+            error_backend: error_backend.as_ref().map(ToString::to_string),
+            shared_secrets: shared_secrets.iter().map(ToString::to_string).collect(),
             watch_namespaces: options.watch_namespaces.clone(),
             allowed_destinations: allowed_destinations.iter().map(ToString::to_string).collect(),
             ignored_annotations,

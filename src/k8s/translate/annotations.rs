@@ -140,7 +140,9 @@ fn resolve(
         }
         (Setting::Tls, RouteSettings { tls: Some(Switch(Some(tls))), .. }) => {
             if let Some(secret) = &mut tls.secret {
-                *secret = (*reader.secret_key(secret)?.name).into();
+                let key = reader.secret_key(secret)?;
+                let is_own = key.namespace == reader.key.namespace;
+                *secret = if is_own { (*key.name).into() } else { key.to_string().into() };
             }
             if let Some(ServiceBackend { service, port }) = backends.next() {
                 let options = BackendOptions { tls: Some(tls.clone()), ..Default::default() };

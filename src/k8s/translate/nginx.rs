@@ -1,29 +1,30 @@
 //! ingress-nginx's annotations. Each becomes a part of a general setting, and is read as that.
 
 mod canary;
+mod class;
 mod compile;
+mod config;
 mod idle;
+mod snippet;
 pub(crate) mod table;
 mod unserved;
 mod values;
 mod variables;
 
-use http::HeaderValue;
 use serde_json::Value;
 
 pub(crate) use self::canary::{Canary, Pin, is_canary};
+pub(super) use self::class::{Exemptions, Extras, with_service_ports};
 use self::compile::Parts;
+pub(crate) use self::config::{CONFIG_MAP, Config, Fate};
 use self::table::ROWS;
 pub(super) use self::unserved::{is_switched_off, may_guard, starts_like_a_guard};
-pub(super) use self::values::{aliases, boolean};
+pub(crate) use self::values::{aliases, boolean};
 use super::annotations;
 use super::annotations::reader::{Reader, Strictness};
 use crate::config::annotation::Written;
-use crate::config::{Role, RouteSettings, Setting, Switch};
-use crate::k8s::objects::{
-    Annotations, Fault, Outcome, Path, Reason, ServiceBackend, annotation_of,
-};
-use crate::model::{Hsts, HttpsRedirect, PathType, Size};
+use crate::config::{Role, RouteSettings, Setting};
+use crate::k8s::objects::{Annotations, Fault, Outcome, Reason, ServiceBackend, annotation_of};
 
 pub(crate) const CONTROLLER: &str = "k8s.io/ingress-nginx";
 pub(crate) const PREFIX: &str = "nginx.ingress.kubernetes.io/";
@@ -33,13 +34,19 @@ fn own(annotations: &Annotations) -> impl Iterator<Item = (&str, &str)> {
     annotations.iter().filter_map(|(name, text)| Some((name.strip_prefix(PREFIX)?, text.trim())))
 }
 
-fn in_full(name: &str) -> String {
+pub(super) fn in_full(name: &str) -> String {
     format!("{PREFIX}{name}")
 }
 
 /// The text of one annotation, by its short name. A blank annotation counts as none.
-pub(super) fn text<'a>(annotations: &'a Annotations, name: &str) -> Option<&'a str> {
+pub(crate) fn text<'a>(annotations: &'a Annotations, name: &str) -> Option<&'a str> {
     own(annotations).find(|(own, text)| *own == name && !text.is_empty()).map(|(_, text)| text)
+}
+
+/// Whether the annotation is there, with a value that can be served.
+pub(super) fn is_valid(annotations: &Annotations, name: &str) -> bool {
+    let parse = table::named(name).and_then(|row| row.parse);
+    parse.zip(text(annotations, name)).is_some_and(|(parse, text)| parse(text).is_ok())
 }
 
 /// The full name and the text of each annotation for a setting of this role that cannot be parsed.
@@ -53,33 +60,21 @@ pub(super) fn broken(
     })
 }
 
-/// The paths that a `rewrite-target` leaves alone.
-#[derive(Default)]
-pub(super) struct Unrewritten(Option<Box<str>>);
-
-impl Unrewritten {
-    /// nginx skips a path that equals the target: the common `/` to `/` would drop every path.
-    pub(super) fn contains(&self, path: &Path) -> bool {
-        let path = &path.matched.path;
-        self.0.as_deref().is_some_and(|target| {
-            path.kind == PathType::Fallback || path.written().trim_start_matches("(?i)") == target
-        })
-    }
-}
-
-/// Fills in the settings that `splitway.io/*` has left out.
+/// Fills in the settings that `splitway.io/*` has left out, and returns what no setting can say.
 pub(super) fn apply(
     reader: &mut Reader,
     settings: &mut RouteSettings,
     backends: &[&ServiceBackend],
-) -> Unrewritten {
-    let mut unrewritten = Unrewritten::default();
+) -> Extras {
+    let mut extras = Extras::default();
+    let [has_own_cookie, has_own_limits, has_own_rewrite] =
+        [Setting::Cookie, Setting::ClientLimits, Setting::Rewrite].map(|it| settings.has(it));
     if own(reader.annotations).next().is_some() {
         canary::report_stray_settings(reader);
         unserved::report(reader);
         let parts = read(reader, settings);
         if parts.get("rewrite-target").is_some() {
-            unrewritten.0 = reader.served(&format!("{PREFIX}rewrite-target"));
+            extras.rewrite_target = reader.served(&in_full("rewrite-target"));
         }
         for setting in Setting::annotations() {
             if !settings.has(setting) && setting.role() != Role::Paths {
@@ -87,8 +82,16 @@ pub(super) fn apply(
             }
         }
     }
-
-    unrewritten
+    if let Some(config) = reader.nginx {
+        if let Some(cookie) = settings.cookie.as_mut().filter(|_| !has_own_cookie) {
+            cookie.leaves_same_site = true;
+        }
+        if let Some(limits) = settings.client_limits.as_mut().filter(|_| !has_own_limits) {
+            limits.status = config.limit_status;
+        }
+        extras.add_class(reader, config, settings, (backends, has_own_rewrite));
+    }
+    extras
 }
 
 fn read(reader: &mut Reader, settings: &RouteSettings) -> Parts {
@@ -105,7 +108,7 @@ fn read(reader: &mut Reader, settings: &RouteSettings) -> Parts {
             idle.push((row.name, format!("beside `{}`", annotation_of(setting))));
         } else if let Some(why) = idle::why(row, reader.annotations) {
             idle.push((row.name, why));
-        } else {
+        } else if !(reader.nginx.is_some() && class::is_redirect(row.name, text)) {
             let name = in_full(row.name);
             let value = if row.guards() {
                 let parsed = reader.guard(&name, text, |_, text| parse(text));
@@ -121,12 +124,23 @@ fn read(reader: &mut Reader, settings: &RouteSettings) -> Parts {
             } else {
                 reader.annotation(&name, |_, text, _| parse(text.trim()))
             };
+            if row.name == "cors-allow-origin" && value.is_some() {
+                report_skipped_origins(reader, &name, text);
+            }
             parts.add(row, value.unwrap_or(Value::Null));
         }
     }
     let list = Vec::from_iter(idle.iter().map(|(name, why)| format!("{name} ({why})"))).join(", ");
     report_ignored(reader, "these annotations have no effect", &list, idle.iter().map(|it| it.0));
     parts
+}
+
+fn report_skipped_origins(reader: &mut Reader, name: &str, text: &str) {
+    let skipped = Vec::from_iter(values::split_origins(text).filter(|it| !values::is_origin(it)));
+    if !skipped.is_empty() {
+        let why = format!("as in ingress-nginx, what lacks a scheme allows nobody: {skipped:?}");
+        reader.report(Fault::of(name, Reason::IgnoredAnnotation, why));
+    }
 }
 
 /// Reports the annotations with these short `names` in one notice, unless their `list` is empty.
@@ -169,12 +183,4 @@ fn set(
     } else if let Some(error) = cause.message() {
         reader.report(Fault::of(&name, Reason::InvalidSetting, error).with(Outcome::Ignored));
     }
-}
-
-/// ingress-nginx's defaults, for an Ingress of its class.
-pub(super) fn add_defaults(settings: &mut RouteSettings) {
-    let hsts = Hsts(HeaderValue::from_static("max-age=31536000; includeSubDomains"));
-    settings.https_redirect.get_or_insert(HttpsRedirect::WithCertificate);
-    settings.hsts.get_or_insert(Switch(Some(hsts)));
-    settings.max_body_size.get_or_insert(Size(1 << 20));
 }

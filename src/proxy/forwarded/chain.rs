@@ -6,13 +6,18 @@ use http::HeaderMap;
 use http::header::FORWARDED;
 
 use super::{FOR, REAL_IP};
-use crate::model::Trust;
+use crate::model::{ClientSource, Trust};
 
 /// The nearest address that is not a trusted proxy. What lies beyond it is the client's own claim.
 pub(super) fn client(headers: &HeaderMap, peer: IpAddr, trust: &Trust) -> IpAddr {
     // One header only: a balancer that writes one of them passes on what a client put in the others.
-    let name =
-        [FOR, FORWARDED.as_str(), REAL_IP].into_iter().find(|name| headers.contains_key(*name));
+    let name = match &trust.client {
+        ClientSource::UsualHeaders => {
+            [FOR, FORWARDED.as_str(), REAL_IP].into_iter().find(|name| headers.contains_key(*name))
+        }
+        ClientSource::Header(name) => Some(name.as_str()),
+        ClientSource::Peer => None,
+    };
     let Some(name) = name else { return peer };
     let mut client = peer;
     for hop in nearest_first(headers, name) {
@@ -73,7 +78,7 @@ mod tests {
 
         #[test]
         fn nothing_a_client_claims_panics_or_counts(claim in "([,;=\" \\[\\]:]|for=|10\\.0\\.0\\.9|::1|[!-~]){0,16}") {
-            let trust = Trust { proxies: "10.0.0.0/8".parse().unwrap(), proxy_protocol: false };
+            let trust = Trust { proxies: "10.0.0.0/8".parse().unwrap(), ..Trust::default() };
             for (name, appended) in [
                 (FOR, "[2001:db8::1]:80, 10.0.0.2"),
                 ("forwarded", "proto=https;For=\"[2001:db8::1]\", for=10.0.0.2"),

@@ -8,11 +8,12 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use http_body_util::BodyExt;
 use tokio::time::timeout;
 
-use super::{asks_who, is_listed, remove_with_lookalikes};
+use super::remove_with_lookalikes;
 use crate::model::{AuthUrl, ForwardAuth, Period, Waits, spelling};
 use crate::proxy::admission;
 use crate::proxy::connection::Connection;
 use crate::proxy::forwarded::{Added, claims};
+use crate::proxy::nginx;
 use crate::proxy::own::Own;
 use crate::proxy::record::Record;
 use crate::proxy::route::{Located, find};
@@ -35,14 +36,15 @@ pub(super) async fn ask(
 ) -> Result<HeaderMap, Own> {
     let Located { request, origin, .. } = located;
     let subject = Subject { request, client: origin.client, https: origin.https };
-    let (status, headers) =
-        exchange(connection, guard_state, auth, located, &subject).await.map_err(|failure| {
-            if failure.is_overload() {
-                return failure.reason.into();
-            }
-            record.failed(Reason::AuthFailed, Some(&failure));
-            Own::empty(Reason::AuthFailed.status())
-        })?;
+    let edits = record.edits.as_deref();
+    let answer = exchange(connection, guard_state, auth, (located, edits), &subject).await;
+    let (status, headers) = answer.map_err(|failure| {
+        if failure.is_overload() {
+            return failure.reason.into();
+        }
+        record.failed(Reason::AuthFailed, Some(&failure));
+        Own::empty(Reason::AuthFailed.status())
+    })?;
     // It may have renewed or ended the session.
     let cookies = headers.get_all(SET_COOKIE).iter().map(|cookie| (SET_COOKIE, cookie.clone()));
     record.clearance.get_or_insert_default().headers.extend(cookies);
@@ -63,7 +65,7 @@ async fn exchange(
     connection: &Connection,
     guard_state: &GuardState,
     auth: &ForwardAuth,
-    located: &Located,
+    (located, edits): (&Located, Option<&nginx::Edits>),
     subject: &Subject<'_>,
 ) -> Result<(StatusCode, HeaderMap), Failure> {
     let Located { request, origin, plan, .. } = located;
@@ -109,6 +111,9 @@ async fn exchange(
         let value = HeaderValue::from_bytes(value.as_bytes())
             .map_err(|_| fail("the request's target cannot be a header"))?;
         headers.insert(HeaderName::from_static(name), value);
+    }
+    if let Some(edits) = edits {
+        edits.make_on_auth_request(&mut headers);
     }
     let waits = plan.policy.timeouts.resolve(&connection.worker.table().settings.timeouts, false);
     let waits = auth.timeout.map_or(waits, |Period(limit)| Waits {
@@ -160,13 +165,13 @@ fn own_backend(
     let plan = found.rule.plan.load();
     // Or else the guarded application would be asked, and its 200 would let everyone in.
     if !found.matched.path.is_specific()
-        || plan.guard_state.as_ref().is_some_and(|guard_state| asks_who(&guard_state.guards))
+        || plan.guard_state.as_ref().is_some_and(|guard_state| guard_state.guards.asks_who())
     {
         return Err(NO_ROUTE);
     }
     // The question goes straight to the backend, so it must be one that the client could ask.
     let bars = |guard_state: &Arc<GuardState>| {
-        guard_state.clients.is_some() || !is_listed(&guard_state.guards, subject.client)
+        guard_state.clients.is_some() || guard_state.guards.bars(subject.client)
     };
     if plan.guard_state.as_ref().is_some_and(bars) {
         return Err("the route of its path is closed to this client");

@@ -113,10 +113,32 @@ async fn what_kubernetes_would_refuse_is_located() {
         ("kind: Ingress\n", "", "shop.yaml:2: an object needs"),
         ("k8s.io/v1", "k8s.io/v1beta1", "convert it to `networking.k8s.io/v1`"),
         ("Prefix", "prefix", "shop.yaml:13: a path needs a `pathType`"),
+        ("  rules:", "  rule:", "the field `spec.rule` is unknown"),
+        ("number:", "numbr:", "`spec.rules.http.paths.backend.service.port.numbr`"),
+        ("kind: Ingress", "kind: ingress", "shop.yaml:2: Kubernetes has no kind \"ingress\""),
+        ("networking.k8s.io/v1", "v1", "did you mean `networking.k8s.io/v1`"),
         ("80", "http", "shop.yaml:2: the API server would refuse"),
     ] {
         assert_refused(&check(&ingress("a", &[]).replacen(from, to, 1), &[]).await, phrase);
     }
+}
+
+#[tokio::test]
+async fn a_directory_is_read_and_one_refused_object_hides_no_other() {
+    let dir = Dir::new();
+    ["apps/shop", ".git"].iter().for_each(|path| fs::create_dir_all(dir.path(path)).unwrap());
+    dir.write("apps/shop/a.YAML", &ingress("a", &[]));
+    dir.write("apps/b.json", &as_json("b").to_string());
+    dir.write("apps/README.md", "{{ not: YAML");
+    dir.write(".git/c.yaml", "{{ not: YAML");
+    std::os::unix::fs::symlink("..", dir.path("apps/loop")).unwrap();
+    assert_checked(shell(&dir, "\"$0\" check .").await, 2);
+
+    let old = ingress("old", &[]).replace("k8s.io/v1", "k8s.io/v1beta1");
+    dir.write("apps/more.yml", &(old + &ingress("c", &[])));
+    let output = shell(&dir, "\"$0\" check apps").await;
+    assert!(output.stdout.contains("3 checked: 3 ready"), "{output:?}");
+    assert!(output.code == Some(1) && output.stderr.contains("apps/more.yml:2: "), "{output:?}");
 }
 
 #[tokio::test]

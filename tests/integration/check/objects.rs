@@ -35,7 +35,7 @@ metadata:
     )
 }
 
-fn object(version: &str, kind: &str, name: &str, metadata: &str, rest: &str) -> String {
+pub(super) fn object(version: &str, kind: &str, name: &str, metadata: &str, rest: &str) -> String {
     format!(
         "---\napiVersion: {version}\nkind: {kind}\nmetadata: {{name: {name}, {metadata}}}\n{rest}\n"
     )
@@ -112,13 +112,6 @@ async fn a_path_that_cannot_be_served_blocks() {
     assert_says(&check(&look_ahead, &[]).await, "blocks", &["(?!a)"]);
     let rivals = ingress("shop", &[]) + &ingress("late", &[]).replace("late.test", "shop.test");
     assert_says(&check(&rivals, &[]).await, "blocks", &["older Ingress default/shop"]);
-}
-
-#[tokio::test]
-async fn a_host_with_and_without_regular_expressions_differs() {
-    let api = ingress("api", &[("use-regex", "true")]).replace("path: /", "path: /v[12]");
-    let yaml = ingress("shop", &[]) + &api.replace("api.test", "shop.test");
-    assert_says(&check(&yaml, &[]).await, "differs", &["default/api", "regular expressions"]);
 }
 
 #[tokio::test]

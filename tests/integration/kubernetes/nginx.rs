@@ -5,9 +5,12 @@
 
 mod access;
 mod affinity;
+mod against_nginx;
 mod backends;
+mod class;
 mod client_certificates;
 mod closing;
+mod config_map;
 mod forward_auth;
 mod inheritance;
 mod neighbours;
@@ -16,6 +19,7 @@ mod paths;
 mod redirects;
 mod retries;
 mod served;
+mod snippets;
 pub(super) mod tls;
 
 use serde_json::{Value, json};

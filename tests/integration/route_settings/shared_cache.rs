@@ -1,9 +1,5 @@
 //! Splits behind nginx's cache, which stands for a CDN.
 
-use std::process::Command;
-
-use tokio::net::UnixStream;
-
 use crate::support::*;
 
 const PAGE: &[(&str, &str)] = &[("cache-control", "public, max-age=600, s-maxage=600")];
@@ -14,7 +10,7 @@ struct Site {
     backends: Pair,
     proxy: Proxy,
     visitor: Client,
-    _cache: (Process, Dir),
+    _cache: Nginx,
 }
 
 impl Site {
@@ -22,33 +18,20 @@ impl Site {
         let v1 = Backend::with_headers("v1", headers).await;
         let backends = Pair { v1, v2: Backend::with_headers("v2", headers).await };
         let proxy = Proxy::start(&backends.split(1, 1, settings)).await;
-        let dir = Dir::new();
-        let (root, origin) = (dir.root().display(), proxy.address("http"));
-        let temporary = ["client_body", "proxy", "fastcgi", "scgi", "uwsgi"]
-            .map(|name| format!("{name}_temp_path {root}/{name};"))
-            .concat();
-        // One process, so that killing it leaves nothing behind. It ignores `Set-Cookie` as some
-        // CDNs do, so that only what the proxy says keeps an answer out. `user` only stops
-        // nginx, when run as root, from giving its files to an account that may not exist.
-        let config = format!(
-            "daemon off; master_process off; user root root; pid {root}/pid; events {{}}
-             http {{
-               access_log off; {temporary}
-               proxy_cache_path {root}/cache keys_zone=pages:1m;
-               server {{
-                 listen unix:{root}/socket;
-                 location / {{
-                   proxy_pass http://{origin}; proxy_cache pages; proxy_ignore_headers Set-Cookie;
-                 }}
+        // It ignores `Set-Cookie` as some CDNs do, so that only what the proxy says keeps an answer out.
+        let cache = Nginx::start(&format!(
+            "proxy_cache_path {{root}}/cache keys_zone=pages:1m;
+             server {{
+               {{listen}}
+               location / {{
+                 proxy_pass http://{}; proxy_cache pages; proxy_ignore_headers Set-Cookie;
                }}
-             }}"
-        );
-        let file = dir.write("nginx.conf", &config);
-        let nginx = Process::spawn(Command::new("nginx").args(["-e", "stderr", "-c"]).arg(file));
-        let socket =
-            eventually("nginx", async || UnixStream::connect(dir.path("socket")).await.ok()).await;
-        let visitor = Client::over(socket, Protocol::Http1, "http", "shop.test").await;
-        Self { backends, proxy, visitor, _cache: (nginx, dir) }
+             }}",
+            proxy.address("http")
+        ));
+        let visitor =
+            Client::over(cache.connect().await, Protocol::Http1, "http", "shop.test").await;
+        Self { backends, proxy, visitor, _cache: cache }
     }
 
     async fn forty_users(&mut self) -> Vec<String> {

@@ -115,3 +115,17 @@
   resourceNames: [{{ . | quote }}]
   verbs: [get]
 {{- end }}
+
+{{/* By name in any namespace, since a Role would fail once ingress-nginx's namespace is gone. */}}
+{{- define "splitway.rules.nginx" }}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames:
+    - ingress-nginx-controller
+    {{- range .Values.ingressNginxConfigMaps }}
+    {{- if contains "/" . }}
+    - {{ base . | quote }}
+    {{- end }}
+    {{- end }}
+  verbs: [list]
+{{- end }}

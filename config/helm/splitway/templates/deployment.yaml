@@ -97,6 +97,15 @@ spec:
             {{- end }}
             {{- if .Values.ingressNginx }}
             - --ingress-nginx
+            {{- with .Values.ingressNginxConfigMaps }}
+            - {{ print "--ingress-nginx-configmap=" (join "," .) | quote }}
+            {{- end }}
+            {{- with .Values.errorBackend }}
+            - {{ print "--error-backend=" . | quote }}
+            {{- end }}
+            {{- end }}
+            {{- with .Values.allowSecrets }}
+            - {{ print "--allow-secret=" (join "," .) | quote }}
             {{- end }}
             {{- if kindIs "bool" .Values.shareHosts }}
             - --share-hosts={{ .Values.shareHosts }}
@@ -170,24 +179,37 @@ spec:
             {{- include "splitway.securityContext" . | nindent 12 }}
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
-          {{- if .Values.config }}
-          # The whole directory: Kubernetes never updates a subPath mount.
+          {{- if or .Values.config .Values.ingressNginx }}
           volumeMounts:
+            {{- if .Values.config }}
+            # The whole directory: Kubernetes never updates a subPath mount.
             - name: config
               mountPath: /etc/splitway
               readOnly: true
-            {{- if .Values.configSecret }}
+            {{- end }}
+            {{- if and .Values.config .Values.configSecret }}
             - name: config-secret
               mountPath: /etc/splitway-secret
               readOnly: true
             {{- end }}
+            {{- if .Values.ingressNginx }}
+            # Large request bodies of unknown length wait here.
+            - name: tmp
+              mountPath: /tmp
+            {{- end }}
       volumes:
+        {{- if .Values.config }}
         - name: config
           configMap:
             name: {{ .Release.Name }}-config
-        {{- with .Values.configSecret }}
+        {{- end }}
+        {{- if and .Values.config .Values.configSecret }}
         - name: config-secret
           secret:
-            secretName: {{ . | quote }}
+            secretName: {{ .Values.configSecret | quote }}
+        {{- end }}
+        {{- if .Values.ingressNginx }}
+        - name: tmp
+          emptyDir: {}
         {{- end }}
           {{- end }}

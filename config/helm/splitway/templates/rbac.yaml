@@ -3,6 +3,8 @@
 {{- $watched := include "splitway.rules.watched" . }}
 {{- if not .Values.watchNamespaces }}
 {{- $cluster = print $cluster $watched }}
+{{- else if .Values.ingressNginx }}
+{{- $cluster = print $cluster (include "splitway.rules.nginx" .) }}
 {{- end }}
 {{ include "splitway.grant" (dict "root" . "name" $name "rules" $cluster) }}
 

@@ -301,7 +301,7 @@ fn code_of(error: &kube::Error) -> Option<u16> {
     }
 }
 
-pub(super) fn is_forbidden(error: &kube::Error) -> bool {
+pub(crate) fn is_forbidden(error: &kube::Error) -> bool {
     code_of(error) == Some(403)
 }
 

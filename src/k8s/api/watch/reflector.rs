@@ -49,7 +49,8 @@ mod tests {
     #[test]
     fn a_new_list_deletes_what_it_lacks_even_after_one_that_failed() {
         let key = |name| Key::default().sibling(name);
-        let class = || Some(Class { controller: "any".into(), is_default: false });
+        let class =
+            || Some(Class { controller: "any".into(), is_default: false, config_map: None });
         let sink: &mut dyn Sink<Class> = &mut Reflector::new(Change::Class);
         for listed in [&["kept", "gone"][..], &["gone"], &["kept"]] {
             sink.begin_list();

@@ -32,7 +32,7 @@ pub(super) fn of_service(
             _ => format!("{}.{}.svc", key.name, key.namespace),
         };
         let name = server_name(&name)?;
-        let client = match tls.secret.as_ref().map(|secret| key.sibling(secret)) {
+        let client = match options.secret(key) {
             Some(secret) if credentials.assumes(&secret) => client(false, None, name, None),
             Some(secret) => with_secret(credentials.get(&secret)?, tls.verify, name)
                 .map_err(|error| format!("the Secret {:?}: {error}", secret.name)),

@@ -111,12 +111,16 @@ impl Backends {
             BackendUse::Service(key, ..) => used.options().map_or(Ok(()), |options| {
                 transport::of_service(key, None, None, options, credentials).map(drop)
             }),
-            BackendUse::Url { tenant, url } => Ok(self.check_url(tenant, url)?),
+            BackendUse::Url { tenant, url } => Ok(self.check_url(tenant.as_deref(), url)?),
         }
     }
 
     /// Fails for a URL that the destination policy refuses without looking its host up.
-    pub(in crate::k8s::cluster) fn check_url(&self, tenant: &str, url: &Url) -> Result<(), String> {
+    pub(in crate::k8s::cluster) fn check_url(
+        &self,
+        tenant: Option<&str>,
+        url: &Url,
+    ) -> Result<(), String> {
         match self.resolve(tenant, url)? {
             Resolution::Pods(service, port) => self.check(&service, &Port::Number(port)),
             Resolution::Host(host @ Address::Ip(address), trust) => {
@@ -131,7 +135,7 @@ impl Backends {
         match used {
             BackendUse::Service(key, ..) => Some(key.clone()),
             BackendUse::Url { tenant, url } => {
-                service_named(url.address.dns_name()?, Some(tenant)).map(|(key, _)| key)
+                service_named(url.address.dns_name()?, tenant.as_deref()).map(|(key, _)| key)
             }
         }
     }
@@ -149,11 +153,13 @@ impl Backends {
                 let options = options.as_deref().unwrap_or(&plain);
                 self.refresh(name, key, port, Some(options), sources, control);
             }
-            BackendUse::Url { tenant, url } => self.refresh_url(name, tenant, url, control),
+            BackendUse::Url { tenant, url } => {
+                self.refresh_url(name, tenant.as_deref(), url, control)
+            }
         }
     }
 
-    fn refresh_url(&mut self, name: &Name, tenant: &str, url: &Url, control: &mut Control) {
+    fn refresh_url(&mut self, name: &Name, tenant: Option<&str>, url: &Url, control: &mut Control) {
         let before = self.specials.lookups.remove(name);
         let transport = transport::of_url(url).map(|it| control.set_transport(name, it));
         let addresses = match transport.clone().and_then(|()| self.resolve(tenant, url)) {
@@ -176,12 +182,12 @@ impl Backends {
         control.set_endpoints(name, &addresses.unwrap_or_default());
     }
 
-    fn resolve(&self, tenant: &str, url: &Url) -> Result<Resolution, String> {
+    fn resolve(&self, tenant: Option<&str>, url: &Url) -> Result<Resolution, String> {
         // An ExternalName Service has no pods.
         let has_pods = |key: &Key| {
-            let is_assumed = self.are_assumed && *key.namespace == *tenant;
+            let is_assumed = self.are_assumed && Some(&*key.namespace) == tenant;
             self.service(key).map_or(is_assumed, |it| it.external_name.is_none())
         };
-        self.policy.resolve(Some(tenant), &url.address, has_pods)
+        self.policy.resolve(tenant, &url.address, has_pods)
     }
 }

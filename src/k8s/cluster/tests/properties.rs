@@ -44,7 +44,8 @@ impl Edit {
             Self::Service(Some(port)) => return service(key, *port),
             Self::Service(None) => return Change::Service(own, None),
             Self::Class(controller) => {
-                let class = |it: &str| Class { controller: it.into(), is_default: false };
+                let class =
+                    |it: &str| Class { controller: it.into(), is_default: false, config_map: None };
                 return Change::Class(own, controller.map(class));
             }
             Self::GatewayClass(spec) => GatewayChange::Class(own, object(spec)),

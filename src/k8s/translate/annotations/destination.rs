@@ -21,22 +21,29 @@ impl From<&Path> for Destination {
     }
 }
 
+/// Reads `name` or `namespace/name`, which must be of the `route`'s own namespace or be `shared`.
+pub(crate) fn secret_key(route: &Key, written: &str, shared: &[Key]) -> Result<Key, String> {
+    let own = &route.namespace;
+    let key = match written.contains('/') {
+        true => written.parse::<Key>()?,
+        false => format!("{own}/{}", written.trim()).parse()?,
+    };
+    if key.namespace != *own && !shared.contains(&key) {
+        return Err(format!(
+            "the Secret {key} is of another namespace: copy it to {own}, or the operator can add \
+             `--allow-secret {key}`"
+        ));
+    }
+    Ok(key)
+}
+
 impl<'a> Reader<'a> {
     pub(crate) fn service(&self, name: &str) -> Option<&'a Service> {
         self.cluster.service(&self.key.sibling(name))
     }
 
-    /// Reads `name`, or `namespace/name` in the Ingress's own namespace.
     pub(crate) fn secret_key(&self, written: &str) -> Result<Key, String> {
-        let own = &self.key.namespace;
-        let key = match written.contains('/') {
-            true => written.parse::<Key>()?,
-            false => format!("{own}/{}", written.trim()).parse()?,
-        };
-        if key.namespace != *own {
-            return Err(format!("the Secret {key} is of another namespace: copy it to {own}"));
-        }
-        Ok(key)
+        secret_key(self.key, written, &self.cluster.scope().shared_secrets)
     }
 
     /// Reads `service` or `service:port`. Without a port it is the path's, or else the Service's only one.

@@ -42,7 +42,7 @@ pub(crate) fn may_guard(annotation: &str) -> bool {
     })
 }
 
-/// The Secrets of its own namespace that a route's settings may read, and those in `more`. It is
+/// The Secrets that a route's settings may read, and those in `more`, as they are written. It is
 /// asked before the translation, so that a replica has read them when it turns ready.
 pub(crate) fn secret_names<'a>(
     annotations: &Annotations,
@@ -56,8 +56,7 @@ pub(crate) fn secret_names<'a>(
     let texts = [Setting::BasicAuth, Setting::ClientCertificate, Setting::Tls]
         .map(|it| annotations.setting(it));
     let written = texts.into_iter().filter_map(|text| Some(yaml::<Naming>(text?).ok()?.secret));
-    let name = |written: String| written.trim().rsplit('/').next().map(str::to_ascii_lowercase);
-    written.chain(more.into_iter().map(str::to_owned)).filter_map(name).collect()
+    written.chain(more.into_iter().map(str::to_owned)).collect()
 }
 
 /// Whether a guard that cannot be served may have been meant for its whole host, which is then closed.
@@ -163,7 +162,8 @@ pub(crate) fn use_backend(policy: &Policy, reader: &mut Reader) {
 
 fn service_of(auth: &ForwardAuth, reader: &Reader) -> Option<BackendUse> {
     let AuthUrl::Elsewhere(url, _) = &auth.url else { return None };
-    Some(BackendUse::Url { tenant: reader.key.namespace.clone(), url: url.clone() })
+    let tenant = (!reader.has_operators_auth).then(|| reader.key.namespace.clone());
+    Some(BackendUse::Url { tenant, url: url.clone() })
 }
 
 #[cfg(test)]

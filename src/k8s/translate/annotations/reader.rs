@@ -9,7 +9,7 @@ use crate::k8s::objects::{
     Annotations, BackendOptions, Cause, Fault, LastGood, Outcome, Reason, annotation_of,
     weights_key,
 };
-use crate::k8s::translate::{ClusterLookup, Translation};
+use crate::k8s::translate::{ClusterLookup, Translation, nginx};
 use crate::model::{Key, Name, ObjectRef, Release, Route, Rule};
 
 const LONGEST_SETTING: usize = 16 << 10;
@@ -28,6 +28,10 @@ pub(crate) struct Reader<'a> {
     pub(crate) is_closed: bool,
     /// The route's `protocol`, `tls` and `cluster_ip`, or `None` if all are defaults.
     pub(crate) options: Option<Box<BackendOptions>>,
+    /// The settings of its class, if that is ingress-nginx's.
+    pub(crate) nginx: Option<&'a nginx::Config>,
+    /// The auth service is the one that ingress-nginx's ConfigMap names, and no tenant's choice.
+    pub(crate) has_operators_auth: bool,
     memory: [Option<&'a LastGood>; 2],
 }
 
@@ -64,6 +68,8 @@ impl<'a> Reader<'a> {
             out: Translation::default(),
             is_closed: false,
             options: None,
+            nginx: None,
+            has_operators_auth: false,
             memory,
         }
     }
@@ -163,7 +169,7 @@ impl<'a> Reader<'a> {
     pub(crate) fn close_for(&mut self, name: &str, cause: &Cause) -> bool {
         match cause {
             Cause::Invalid(why) => self.close(name, why),
-            Cause::SecretUnread => {
+            Cause::Unread => {
                 self.is_closed = true;
                 true
             }

@@ -130,6 +130,7 @@ impl Drafter<'_> {
                 request_headers: own.request_headers,
                 response_headers: own.response_headers,
                 is_refused: service.is_none(),
+                is_judged_outside: false,
             },
             service,
         })

@@ -22,7 +22,11 @@ pub(super) fn report(reader: &mut Reader) {
     for (annotation, text) in reader.annotations.iter() {
         match short(annotation).filter(|name| !is_switched_off(name, text.trim())) {
             None | Some(SERVED) => {}
-            Some(name) if starts_like_a_guard(name) => {
+            // ingress-nginx can be set to read the older prefix, but never reads Traefik's.
+            Some(name)
+                if starts_like_a_guard(name)
+                    && !(reader.nginx.is_some() && annotation.starts_with(PREFIXES[0])) =>
+            {
                 reader.close(annotation, "this guard of another controller is not supported");
             }
             Some(name) => ignored.push((name, annotation)),

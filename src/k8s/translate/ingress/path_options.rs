@@ -12,15 +12,20 @@ use crate::k8s::translate::nginx;
 use crate::model::{Host, PathType};
 
 #[derive(Default)]
-pub(crate) struct PathOptions {
-    pub(crate) regex: Option<RegexPaths>,
+pub(super) struct PathOptions {
+    pub(super) regex: Option<RegexPaths>,
+    /// `splitway.io/path_type` says how the paths match, whatever the Ingress's class.
+    pub(super) is_stated: bool,
+    /// A `rewrite-target` without `use-regex`. nginx makes no expression of a path that equals it.
+    pub(super) plain_target: Option<Box<str>>,
+    pub(super) has_app_root: bool,
     pub(super) aliases: Vec<Host>,
     pub(super) www_redirect: bool,
 }
 
 /// Whose rules apply to paths that are regular expressions.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum RegexPaths {
+pub(super) enum RegexPaths {
     Splitway,
     /// They ignore case, and `Exact` paths are expressions too.
     Nginx,
@@ -28,7 +33,7 @@ pub(crate) enum RegexPaths {
 
 impl PathOptions {
     /// A broken setting counts as absent.
-    pub(crate) fn of(annotations: &Annotations) -> Self {
+    pub(super) fn of(annotations: &Annotations) -> Self {
         let mut ours = RouteSettings::default();
         for setting in settings() {
             annotations.setting(setting).map(|text| parse(&mut ours, setting, text));
@@ -43,6 +48,9 @@ impl PathOptions {
         let aliases = ours.aliases.or_else(|| nginx::aliases(theirs("server-alias")?).ok()?);
         Self {
             regex,
+            is_stated: ours.path_type.is_some(),
+            plain_target: theirs("rewrite-target").filter(|_| !is_on("use-regex")).map(Into::into),
+            has_app_root: nginx::is_valid(annotations, "app-root"),
             aliases: aliases.unwrap_or_default().0,
             www_redirect: ours.www_redirect.unwrap_or_else(|| is_on("from-to-www-redirect")),
         }

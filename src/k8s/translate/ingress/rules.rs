@@ -35,9 +35,9 @@ pub(super) fn build(
     foreign::report(reader);
     let backends = Vec::from_iter(paths.iter().map(|path| &path.backend));
     let mut settings = annotations::read(reader, &backends, |_| false);
-    let unrewritten = nginx::apply(reader, &mut settings, &backends);
-    if reader.cluster.is_nginx_class(ingress) {
-        nginx::add_defaults(&mut settings);
+    let extras = nginx::apply(reader, &mut settings, &backends);
+    if reader.out.passes_through && !paths.iter().any(|path| path.matched.path.matches("/")) {
+        reader.close(&nginx::in_full("ssl-passthrough"), "it needs the path `/`");
     }
     let open = !reader.is_closed;
     let splits = splits::read(reader, weights, |reader, text, strictness| {
@@ -55,7 +55,7 @@ pub(super) fn build(
     );
     let from_traefik = traefik::read(reader, &groups);
     let mut builder =
-        Builder::new(reader, ingress, settings, (splits, joined), unrewritten, one_service);
+        Builder::new(reader, ingress, settings, (splits, joined), extras, one_service);
 
     groups.retain(|group| is_ours(reader, &group[0].matched));
     for group in &groups {
@@ -70,6 +70,7 @@ pub(super) fn build(
     if open && !builder.rules.is_empty() {
         guards::use_backend(&builder.policy, reader);
     }
+    builder.name_bare_hosts(reader, ingress);
     builder.guard_hosts(reader, ingress);
     let mut twins = Rule::www_redirects(&ingress.www_hosts, &builder.policy);
     twins.retain(|rule| rule.matches.iter().all(|matched| is_ours(reader, matched)));

@@ -11,7 +11,7 @@ use self::paths::{MOST_PATHS, Paths};
 use super::path_options;
 use crate::k8s::objects::convert::{boxed, created, shared};
 use crate::k8s::objects::{
-    Annotations, DerivedPaths, Fault, Ingress, LastGood, Reason, Tls, covers,
+    Annotations, DerivedPaths, Dialect, Fault, Ingress, LastGood, Reason, Tls, covers,
 };
 use crate::k8s::translate::nginx::is_canary;
 use crate::model::{Aliases, Host};
@@ -48,33 +48,45 @@ impl From<networking::Ingress> for Ingress {
             ..Self::default()
         };
         let is_canary = is_canary(&ingress);
-        let is_broken = !is_canary && path_options::broken(&ingress.annotations).next().is_some();
-        ingress.spec = is_broken.then(|| Box::new(spec.clone()));
-        ingress.read_spec(spec, Paths::new(&ingress.annotations, is_canary));
+        ingress.read_spec(&spec, Paths::new(&ingress.annotations, is_canary));
+        // A canary follows its main Ingress, and so is never read again.
+        ingress.spec = (!is_canary).then(|| Box::new(spec));
         ingress
     }
 }
 
 impl Ingress {
-    /// The Ingress with the hosts and paths that its last good settings give. `None` unless one of
-    /// the settings that decide those is broken.
-    pub(crate) fn with_last_good_paths(&self, memory: [Option<&LastGood>; 2]) -> Option<Self> {
-        let spec = self.spec.as_deref()?.clone();
-        let mut ingress = Self { www_hosts: Box::default(), ..self.clone() };
-        let annotations = path_options::with_last_good(&self.annotations, memory);
-        ingress.read_spec(spec, Paths::new(&annotations, false));
-        Some(ingress)
+    pub(crate) fn host_of(rule: &networking::IngressRule) -> Result<Host, String> {
+        rule.host.as_ref().filter(|host| !host.is_empty()).map_or(Ok(Host::Any), |it| it.parse())
     }
 
-    fn read_spec(&mut self, spec: networking::IngressSpec, mut paths: Paths) {
-        let mut hosts = Vec::new();
-        for rule in spec.rules.into_iter().flatten() {
-            let host = rule.host.filter(|host| !host.is_empty());
-            let host = host.map_or(Ok(Host::Any), |host| host.parse());
+    /// Whether one of the settings that decide its hosts and paths is broken.
+    pub(crate) fn has_broken_path_options(&self) -> bool {
+        self.spec.is_some() && path_options::broken(&self.annotations).next().is_some()
+    }
+
+    /// The Ingress with the hosts and paths that it has in this dialect, and by its last good settings.
+    pub(crate) fn read_again(&self, dialect: Dialect, memory: [Option<&LastGood>; 2]) -> Self {
+        let mut ingress = Self { dialect, ..self.clone() };
+        if let Some(spec) = &self.spec {
+            ingress.www_hosts = Box::default();
+            let annotations = path_options::with_last_good(&self.annotations, memory);
+            ingress.read_spec(spec, Paths::new(&annotations, false));
+        }
+        ingress
+    }
+
+    fn read_spec(&mut self, spec: &networking::IngressSpec, mut paths: Paths) {
+        let (rules, mut hosts) = (spec.rules.as_deref().unwrap_or_default(), Vec::new());
+        if let Dialect::Nginx { regex_hosts } = &self.dialect {
+            paths.follow_nginx(regex_hosts, rules);
+        }
+        for rule in rules {
+            let host = Self::host_of(rule);
             hosts.extend(host.iter().filter(|host| **host != Host::Any).cloned());
-            for written in rule.http.into_iter().flat_map(|http| http.paths) {
+            for written in rule.http.iter().flat_map(|http| &http.paths) {
                 match &host {
-                    Ok(host) => paths.add(host, &written),
+                    Ok(host) => paths.add(host, written),
                     Err(why) => paths.faults.push(Fault::new(Reason::InvalidPath, why)),
                 }
             }
@@ -83,11 +95,16 @@ impl Ingress {
         hosts.sort();
         hosts.dedup();
         if let Some(backend) = &spec.default_backend {
-            hosts.iter().chain([&Host::Any]).for_each(|host| paths.add_default(host, backend));
+            // Beside rules, ingress-nginx gives a default backend only the hosts of those.
+            let others = (rules.is_empty() || !self.is_of_nginx()).then_some(&Host::Any);
+            hosts.iter().chain(others).for_each(|host| paths.add_default(host, backend));
+        }
+        if self.is_of_nginx() {
+            paths.add_roots();
         }
         hosts.truncate(MOST_PATHS);
 
-        let written = spec.tls.unwrap_or_default();
+        let written = spec.tls.as_deref().unwrap_or_default();
         let has_too_many_certificates = written.len() > MOST_CERTIFICATES;
         let mut tls = certificates(written, &hosts);
 
@@ -101,6 +118,10 @@ impl Ingress {
             lend(&mut tls, &first, &aliases);
             paths.derived.aliases = Some(Arc::new(Aliases { of: first, names: aliases.clone() }));
         }
+        if self.is_of_nginx() && !tls.is_empty() {
+            // With any `tls`, ingress-nginx gives each host of the rules a certificate, or the default.
+            tls.push(Tls { hosts: [&hosts[..], &aliases].concat(), secret: Box::default() });
+        }
         if paths.options.www_redirect {
             let is_free = |twin: Host| !hosts.contains(&twin) && !aliases.contains(&twin);
             let with_twin = hosts.iter().filter(|host| host.www_twin().is_some_and(is_free));
@@ -108,6 +129,13 @@ impl Ingress {
         }
 
         let Paths { paths, mut faults, mut derived, are_too_many, .. } = paths;
+        if self.is_of_nginx() {
+            let served = BTreeSet::from_iter(paths.iter().map(|path| &path.matched.host));
+            let bare =
+                rules.iter().filter(|it| it.http.is_none()).filter_map(|it| Self::host_of(it).ok());
+            let bare = bare.filter(|host| *host != Host::Any && !served.contains(host));
+            derived.bare_hosts = BTreeSet::from_iter(bare).into_iter().take(MOST_PATHS).collect();
+        }
         if !faults.is_empty() {
             let served = BTreeSet::from_iter(paths.iter().map(|path| &path.matched.host));
             let named = hosts.into_iter().chain(aliases);
@@ -125,14 +153,14 @@ impl Ingress {
     }
 }
 
-fn certificates(written: Vec<networking::IngressTLS>, hosts: &[Host]) -> Vec<Tls> {
-    let certificate = |tls: networking::IngressTLS| {
+fn certificates(written: &[networking::IngressTLS], hosts: &[Host]) -> Vec<Tls> {
+    let certificate = |tls: &networking::IngressTLS| {
         let named: Vec<_> =
             tls.hosts.iter().flatten().filter_map(|host| host.parse().ok()).collect();
-        let secret = boxed(tls.secret_name.unwrap_or_default());
+        let secret = tls.secret_name.as_deref().unwrap_or_default().into();
         Tls { hosts: if named.is_empty() { hosts.to_vec() } else { named }, secret }
     };
-    written.into_iter().take(MOST_CERTIFICATES).map(certificate).collect()
+    written.iter().take(MOST_CERTIFICATES).map(certificate).collect()
 }
 
 /// The certificate of `host` serves those of its aliases that have none.

@@ -99,6 +99,7 @@ impl Parts {
             {
                 over(json!({ "status": 503 }))
             }
+            (Cors, _) if self.get("cors-allow-origin") == Some(&json!([])) => return Ok(None),
             (Cors, _) if self.get("enable-cors") == Some(&json!(true)) => over(json!({
                 "origins": "*",
                 "methods": CORS_METHODS,

@@ -28,6 +28,8 @@ pub(crate) struct Row {
     pub(super) parse: Option<Parse>,
     /// The value that asks for nothing but what Splitway does anyway.
     harmless: &'static str,
+    /// If it is served all the same on an Ingress of ingress-nginx's class, the note for that.
+    pub(crate) for_class: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,6 +13,7 @@ pub(super) fn report(reader: &mut Reader) {
     for (name, text) in own(reader.annotations).filter(|(_, text)| !text.is_empty()) {
         match table::named(name) {
             Some(row) if row.is_harmless(text) => {}
+            Some(row) if row.for_class.is_some() && reader.nginx.is_some() => {}
             Some(row) => match row.support {
                 Support::Same | Support::Differs => {}
                 Support::Meaningless => meaningless.push(name),
@@ -33,7 +34,7 @@ pub(super) fn report(reader: &mut Reader) {
     report_ignored(reader, why, &meaningless.join(", "), meaningless.into_iter());
 }
 
-fn warn(reader: &mut Reader, name: &str, why: &str) {
+pub(super) fn warn(reader: &mut Reader, name: &str, why: &str) {
     let reason = if reader.cluster.safe_to_ignore(name) {
         Reason::IgnoredAnnotation
     } else {
@@ -47,7 +48,8 @@ fn unknown(reader: &mut Reader, name: &str) {
     let advice = meant.map(|row| format!(": did you mean `{}`?", row.name)).unwrap_or_default();
     let why = format!("it is unknown{advice}");
     if !unknown_may_guard(name) {
-        return warn(reader, &full_name, &why);
+        let why = format!("{full_name} has no effect, here or in ingress-nginx: {why}");
+        return reader.report(Fault::new(Reason::IgnoredAnnotation, why).about([full_name]));
     }
     let is_of_host = name.starts_with("auth-tls")
         || meant.is_some_and(|row| row.setting == Some(Setting::ClientCertificate));

@@ -264,8 +264,21 @@ pub(super) fn multiplier(text: &str) -> Parsed {
     Ok(json!(Some(number::<u16>(text)?).filter(|times| *times > 0)))
 }
 
+pub(super) fn split_origins(text: &str) -> impl Iterator<Item = &str> {
+    text.split(',').map(str::trim).filter(|origin| !origin.is_empty())
+}
+
+/// ingress-nginx skips a bare host among the origins.
+pub(super) fn is_origin(text: &str) -> bool {
+    text.contains("://") || text == "*" || text.eq_ignore_ascii_case("null")
+}
+
 pub(super) fn origins(text: &str) -> Parsed {
-    part::<Cors>(json!({}), "origins", text)
+    part::<Cors>(
+        json!({}),
+        "origins",
+        Vec::from_iter(split_origins(text).filter(|it| is_origin(it))),
+    )
 }
 
 pub(super) fn tokens(text: &str) -> Parsed {

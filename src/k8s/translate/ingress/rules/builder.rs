@@ -1,6 +1,6 @@
 //! Makes a rule of each path.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::draft::Draft;
@@ -11,19 +11,21 @@ use crate::k8s::translate::annotations::destination::Destination;
 use crate::k8s::translate::annotations::experiments::{self, Joined};
 use crate::k8s::translate::annotations::reader::{Reader, Strictness};
 use crate::k8s::translate::annotations::splits::Splits;
-use crate::k8s::translate::nginx::Unrewritten;
+use crate::k8s::translate::nginx::{self, Exemptions, Extras};
 use crate::k8s::translate::{MOST_VARIANTS, annotations};
-use crate::model::{Guards, Join, Match, Mirror, Name, Override, PathMatch, Policy, Rule, Variant};
+use crate::model::{
+    Guards, Join, Match, Mirror, Name, Override, PathMatch, Policy, Rule, Treatment, Variant,
+};
 
 pub(super) struct Builder {
     pub(super) settings: RouteSettings,
     splits: Splits,
     joined: Joined,
     pub(super) policy: Arc<Policy>,
-    /// Copies of the policy, made when first needed, by whether a rule is not sticky and whether it
-    /// skips the rewrite.
-    variations: [[Option<Arc<Policy>>; 2]; 2],
-    unrewritten: Unrewritten,
+    /// Copies of the policy, made when first needed, by whether a rule is not sticky and by what its
+    /// path is exempt from.
+    variations: BTreeMap<(bool, Exemptions), Arc<Policy>>,
+    extras: Extras,
     one_service: bool,
     pub(super) overrides_used: Vec<bool>,
 
@@ -36,30 +38,50 @@ impl Builder {
         ingress: &Ingress,
         mut settings: RouteSettings,
         (splits, joined): (Splits, Joined),
-        unrewritten: Unrewritten,
+        extras: Extras,
         one_service: bool,
     ) -> Self {
-        let policy = annotations::finish(reader, &mut settings);
+        let policy = extras.complete(annotations::finish(reader, &mut settings));
         let policy = if reader.is_closed { closed_policy(&policy) } else { policy };
         let has_rules = ingress.paths.iter().any(|path| !path.matched.is_last_resort());
         // Many Ingresses have a default backend for their own hosts; only one can have it for all others.
         let claimed =
             ingress.paths.iter().filter(|path| !(has_rules && path.matched.is_last_resort()));
-        let lost =
-            claimed.filter_map(|it| reader.cluster.check_path(reader.key, &it.matched).err());
-        reader.out.faults.extend(lost.map(|why| Fault::new(Reason::Conflict, why)));
+        for Path { matched, .. } in claimed {
+            let Err(why) = reader.cluster.check_path(reader.key, matched) else { continue };
+            let is_root = ingress.derived.as_ref().is_some_and(|it| it.roots.contains(matched));
+            reader.report(match is_root {
+                true => Fault::of(&nginx::in_full("app-root"), Reason::IgnoredAnnotation, why),
+                false => Fault::new(Reason::Conflict, why),
+            });
+        }
         Self {
             overrides_used: vec![false; settings.overrides().len()],
 
             policy: Arc::new(policy),
             variations: Default::default(),
-            unrewritten,
+            extras,
             settings,
             splits,
             joined,
             one_service,
             rules: Vec::new(),
         }
+    }
+
+    /// In nginx a rule without paths still makes a `server`, which has the host's snippet.
+    pub(super) fn name_bare_hosts(&mut self, reader: &mut Reader, ingress: &Ingress) {
+        let matches =
+            ingress.bare_hosts().iter().map(|it| Match::new(it.clone(), PathMatch::nothing()));
+        let matches: Vec<_> = matches.filter(|matched| is_ours(reader, matched)).collect();
+        let Some(Match { host, .. }) = matches.first() else { return };
+        if self.policy.redirect.is_some() {
+            let why =
+                format!("the redirect holds for no path of {host}: give its rule the path `/`");
+            reader.report(Fault::new(Reason::InvalidPath, why));
+        }
+        let policy = Policy { nginx: self.policy.nginx.clone(), ..closed_policy(&self.policy) };
+        self.rules.push(Rule { matches, policy: Arc::new(policy), ..Rule::default() });
     }
 
     /// A guard of the whole host needs a rule there, even if the Ingress serves no path of it.
@@ -80,8 +102,8 @@ impl Builder {
 
     fn policy(&mut self, path: &Path, foreign: bool) -> Arc<Policy> {
         let per_request = foreign && self.policy.sticky.is_none();
-        let unrewritten = self.unrewritten.contains(path);
-        if !per_request && !unrewritten {
+        let exemptions = self.extras.exemptions(path);
+        if !per_request && exemptions == Exemptions::default() {
             return self.policy.clone();
         }
         let vary = || {
@@ -89,14 +111,10 @@ impl Builder {
             if per_request {
                 policy.sticky = Some(Default::default());
             }
-            if let Some(rewrite) = policy.rewrite.as_mut().filter(|_| unrewritten) {
-                rewrite.path = None;
-            }
-            policy.rewrite.take_if(|rewrite| **rewrite == Default::default());
+            exemptions.apply(&mut policy);
             Arc::new(policy)
         };
-        let known = &mut self.variations[usize::from(per_request)][usize::from(unrewritten)];
-        known.get_or_insert_with(vary).clone()
+        self.variations.entry((per_request, exemptions)).or_insert_with(vary).clone()
     }
 
     /// Adds a rule, or only its paths if an earlier rule is otherwise equal.
@@ -104,7 +122,7 @@ impl Builder {
         let same = |other: &&mut Rule| {
             (&other.variants, &other.overrides, &other.mirrors, &other.main, &other.fallback)
                 == (&rule.variants, &rule.overrides, &rule.mirrors, &rule.main, &rule.fallback)
-                && other.experiments == rule.experiments
+                && (&other.experiments, &other.treatments) == (&rule.experiments, &rule.treatments)
                 && Arc::ptr_eq(&other.policy, &rule.policy)
         };
         match self.rules.iter_mut().find(same) {
@@ -158,6 +176,10 @@ impl Builder {
         let canaries: Vec<_> =
             canaries.filter(|(_, destination)| !reader.is_same(destination, &draft.own)).collect();
         draft.join(&canaries, !has_weights);
+        let judged = Treatment { is_judged_outside: true, ..Treatment::default() };
+        let treatments =
+            canaries.iter().map(|(_, to)| (draft.variant(to, 0.0), Arc::new(judged.clone())));
+        let treatments = treatments.collect();
 
         let mut own_overrides = Vec::new();
         for (Override { when, to }, used) in
@@ -190,16 +212,18 @@ impl Builder {
             weight: *weight,
         });
         let mut variants: Vec<_> = variants.collect();
+        variants.extend(self.extras.error_variant(reader).filter(|_| fallback.is_none()));
         variants.sort_by(|a, b| a.name.cmp(&b.name));
         let policy = self.policy(path, draft.foreign);
         Rule {
             matches: vec![path.matched.clone()],
             variants,
             overrides: own_overrides,
-            mirrors: Vec::from_iter(mirror),
+            mirrors: mirror.into_iter().chain(self.extras.mirror(reader)).collect(),
             policy,
             main: Some(draft.own.variant),
             fallback,
+            treatments,
             experiments,
             ..Rule::default()
         }

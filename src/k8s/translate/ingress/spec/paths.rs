@@ -1,10 +1,12 @@
 //! An Ingress's paths, with `path_type`, `aliases` and `www_redirect` applied.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use k8s_openapi::api::networking::v1 as networking;
 
 use super::expressions::{self, Expressions};
 use crate::k8s::objects::{
-    Annotations, DerivedPaths, Fault, JoinKey, Outcome, Path, Reason, ServiceBackend,
+    Annotations, DerivedPaths, Fault, Ingress, JoinKey, Outcome, Path, Reason, ServiceBackend,
 };
 use crate::k8s::translate::ingress::is_guard;
 use crate::k8s::translate::ingress::path_options::{PathOptions, RegexPaths};
@@ -22,6 +24,8 @@ pub(super) struct Paths {
     pub(super) options: PathOptions,
     is_canary: bool,
     is_guarded: bool,
+    /// If paths match as in ingress-nginx, the hosts on which each is a regular expression.
+    regex_hosts: Option<Vec<Host>>,
     expressions: Expressions,
 }
 
@@ -32,7 +36,35 @@ impl Paths {
         let (paths, faults, derived, are_too_many) = Default::default();
         let is_guarded = !is_canary && annotations.iter().any(|(name, text)| is_guard(name, text));
         let expressions = Expressions::new(options.regex != Some(RegexPaths::Splitway));
-        Self { paths, faults, derived, are_too_many, options, is_canary, is_guarded, expressions }
+        Self {
+            paths,
+            faults,
+            derived,
+            are_too_many,
+            options,
+            is_canary,
+            is_guarded,
+            regex_hosts: None,
+            expressions,
+        }
+    }
+
+    /// Has the paths match as in ingress-nginx. On the hosts `of_others` they are all expressions.
+    pub(super) fn follow_nginx(&mut self, of_others: &[Host], rules: &[networking::IngressRule]) {
+        if self.options.is_stated {
+            return;
+        }
+        let asks = |rule: &&networking::IngressRule| {
+            let mut paths = rule.http.iter().flat_map(|http| &http.paths);
+            paths.any(|path| self.asks_for_regex(text_of(path)))
+        };
+        let own = rules.iter().filter(asks).filter_map(|rule| Ingress::host_of(rule).ok());
+        self.derived.regex_hosts = BTreeSet::from_iter(own).into_iter().collect();
+        self.regex_hosts = Some([of_others, &self.derived.regex_hosts].concat());
+    }
+
+    fn asks_for_regex(&self, path: &str) -> bool {
+        self.options.regex.is_some() && self.options.plain_target.as_deref() != Some(path)
     }
 
     pub(super) fn add(&mut self, host: &Host, written: &networking::HTTPIngressPath) {
@@ -40,14 +72,19 @@ impl Paths {
             return;
         }
         let is_exact = written.path_type == "Exact";
-        let text = written.path.as_deref().filter(|path| !path.is_empty()).unwrap_or("/");
+        let text = text_of(written);
         let kind = if is_exact { PathType::Exact } else { PathType::Prefix };
         let literal = text.parse().map(|path| PathMatch::new(kind, path));
         let join_key =
             || Some(JoinKey::Written { host: host.clone(), is_exact, text: text.into() });
         let is_challenge = (written.backend.service.as_ref())
             .is_some_and(|service| service.name.starts_with("cm-acme-http-solver"));
-        let is_regex = self.options.regex.is_some_and(|it| it == RegexPaths::Nginx || !is_exact);
+        let is_regex = match &self.regex_hosts {
+            Some(hosts) => hosts.contains(host),
+            None => self.options.regex.is_some_and(|it| it == RegexPaths::Nginx || !is_exact),
+        };
+        let follows_nginx = self.regex_hosts.is_some() && !is_challenge;
+        let is_loose = written.path_type == "ImplementationSpecific" && text != "/";
 
         if self.is_canary {
             // The main Ingress decides whether a canary's path is an expression.
@@ -57,15 +94,24 @@ impl Paths {
             self.push(host, path, &written.backend, join_key());
         } else if is_regex && !is_challenge {
             self.add_expression(host, text, &written.backend, join_key());
+            // ingress-nginx makes two locations of a plain prefix, and the longer may win a request.
+            let is_plain_prefix = written.path_type == "Prefix" && !self.asks_for_regex(text);
+            if follows_nginx && is_plain_prefix && !text.ends_with('/') {
+                self.add_expression(host, &format!("{text}/"), &written.backend, join_key());
+            }
         } else {
-            // ingress-nginx may read this path more widely: as an expression if another Ingress of
-            // the host asks, and an ImplementationSpecific `/admin` covers `/admin.php`. A guard
-            // must cover as much here.
-            let is_loose = written.path_type == "ImplementationSpecific" && text != "/";
+            // A guard covers all that its path could be meant to: an ImplementationSpecific `/admin`
+            // covers `/admin.php`, and what looks like an expression is one too.
             let may_be_regex = self.is_guarded
                 && !is_challenge
-                && (literal.is_err() || is_loose || !is_exact && expressions::looks_like_one(text));
-            if literal.is_ok() || !may_be_regex {
+                && (literal.is_err()
+                    || is_loose && !follows_nginx
+                    || !is_exact && expressions::looks_like_one(text));
+            let is_directory = !is_exact && text != "/" && text.ends_with('/');
+            if follows_nginx && (is_loose || is_directory) && !may_be_regex {
+                let path = text.parse().map(PathMatch::by_characters);
+                self.push(host, path, &written.backend, join_key());
+            } else if literal.is_ok() || !may_be_regex {
                 self.push(host, literal, &written.backend, None);
             }
             if may_be_regex {
@@ -76,6 +122,20 @@ impl Paths {
 
     pub(super) fn add_default(&mut self, host: &Host, backend: &networking::IngressBackend) {
         self.push(host, Ok(PathMatch::fallback()), backend, None);
+    }
+
+    /// Claims `/` on each host for `app-root`, which redirects it whichever paths the Ingress has.
+    pub(super) fn add_roots(&mut self) {
+        let (mut firsts, mut served) = (BTreeMap::new(), BTreeSet::new());
+        for path in self.paths.iter().filter(|_| self.options.has_app_root) {
+            firsts.entry(path.matched.host.clone()).or_insert_with(|| path.backend.clone());
+            served.extend(path.matched.path.matches("/").then(|| path.matched.host.clone()));
+        }
+        for (host, backend) in firsts.into_iter().filter(|(host, _)| !served.contains(host)) {
+            let matched = Match::new(host, PathMatch::new(PathType::Exact, Default::default()));
+            self.derived.roots.push(matched.clone());
+            self.paths.push(Path { matched, backend });
+        }
     }
 
     /// Gives the paths of `host` to `alias` too.
@@ -104,7 +164,11 @@ impl Paths {
         backend: &networking::IngressBackend,
         join_key: Option<JoinKey>,
     ) {
-        let path = match self.expressions.compile(text) {
+        let order = |path: PathMatch| match self.regex_hosts {
+            Some(_) => path.ordered_as_in_nginx(),
+            None => path,
+        };
+        let path = match self.expressions.compile(text).map(order) {
             Err(fault) if self.is_guarded => expressions::stand_in(text).inspect(|path| {
                 self.faults.push(Fault::new(Reason::InvalidPath, fault).with(Outcome::PathsClosed));
                 self.derived.closed.insert(Match::new(host.clone(), path.clone()));
@@ -136,6 +200,10 @@ impl Paths {
         self.are_too_many = self.paths.len().max(self.derived.closed.len()) >= MOST_PATHS;
         self.are_too_many
     }
+}
+
+fn text_of(path: &networking::HTTPIngressPath) -> &str {
+    path.path.as_deref().filter(|path| !path.is_empty()).unwrap_or("/")
 }
 
 fn leading_to(matched: Match, backend: &networking::IngressBackend) -> Result<Path, String> {

@@ -30,13 +30,44 @@ An invalid guard closes the route, and so does a Secret that cannot be used. An 
 |---|---|---|---|
 ";
 
+const OF_CLASS: &str = "
+## Served for ingress-nginx's class
+
+On an Ingress of any other class, each of these is as the later sections say.
+
+| Annotation | Notes |
+|---|---|
+";
+
+const SNIPPETS: &str = "
+### Snippets
+
+A snippet is compiled, and runs in nginx's order: before the redirect to HTTPS and before the guards. One with any
+other directive or variable closes its route, or as a `server-snippet` its host. It may have 200 directives.
+
+| Directives | Limits |
+|---|---|
+| `more_set_headers`, `more_clear_headers`, `more_set_input_headers`, `more_clear_input_headers` | No options |
+| `add_header`, `proxy_set_header`, `proxy_hide_header`, `server_tokens off` | `Connection`, `Upgrade` and `Content-Length` stay the proxy's, and `Host` the request's. A forwarding header is replaced, where nginx would send two |
+| `proxy_redirect`, `proxy_cookie_domain`, `proxy_cookie_path` | |
+| `return` | `444` is sent as a status, and then closes the connection. `allow`, `deny` and `default_type` may stand beside it |
+| `rewrite` | Only as a redirect |
+| `if` | A variable alone, or with `=`, `!=`, `~`, `~*`, `!~` or `!~*` |
+| `location` | In a `server-snippet`, and with a `return` for every request |
+
+The variables are `$1` to `$9`, `$scheme`, `$pass_access_scheme`, `$host`, `$server_name`, `$best_http_host`,
+`$server_port`, `$request_uri`, `$escaped_request_uri`, `$uri`, `$args`, `$query_string`, `$is_args`, `$request_method`,
+`$remote_addr`, `$proxy_add_x_forwarded_for`, `$req_id`, `$request_id`, `$http_NAME`, `$cookie_NAME`, `$arg_NAME`,
+`$namespace` and `$ingress_name`. An Ingress with one backend has `$service_name` and `$service_port` too.
+";
+
 const UNSERVED: [(Support, &str, &str); 3] = [
     (Support::Meaningless, "No meaning here", "One `IgnoredAnnotation` Event lists these."),
     (
         Support::Unsupported,
         "Not supported",
-        "The route is served without these, and each gets an `UnsupportedAnnotation` Event. So does an\n\
-         unknown annotation.",
+        "The route is served without these, and each gets an `UnsupportedAnnotation` Event. An annotation\n\
+         that ingress-nginx does not have either gets an `IgnoredAnnotation` Event.",
     ),
     (
         Support::UnsupportedGuard,
@@ -67,6 +98,12 @@ fn render() -> Result<String, std::fmt::Error> {
     for (name, piece) in [("http", "header"), ("cookie", "cookie"), ("arg", "query")] {
         writeln!(page, "| `${name}_NAME` | `${{{piece}:NAME}}` |")?;
     }
+
+    page.push_str(OF_CLASS);
+    for (row, note) in ROWS.iter().filter_map(|row| Some((row, row.for_class?))) {
+        writeln!(page, "| `{}` | {note} |", row.name)?;
+    }
+    page.push_str(SNIPPETS);
 
     for (support, title, text) in UNSERVED {
         writeln!(page, "\n## {title}\n\n{text}\n\n| Annotation | Notes |\n|---|---|")?;

@@ -19,10 +19,10 @@ pub(crate) static ROWS: &[Row] = &[
         .note("Or, without a value, a match of this expression does"),
     canary("canary-by-cookie").note("`always` or `never` in this cookie. The header comes first"),
 
-    differs("use-regex", PathType, "", v::flag)
-        .note("Every path of this Ingress is an expression that ignores case. Other Ingresses of the host are not affected. There is no look-around or back-reference"),
+    same("use-regex", PathType, "", v::flag)
+        .note("Every path is an expression that ignores case, without look-around or back-references. In ingress-nginx's class, so is every path of that class on its hosts"),
     same("rewrite-target", Rewrite, "path", v::target)
-        .note("Implies `use-regex`. Takes `$1` to `$9`, and no other variable or full URL. A path that equals the target is not rewritten"),
+        .note("Implies `use-regex`. Takes `$1` to `$9`, and no other variable. A path that equals the target is not rewritten. In ingress-nginx's class a full URL redirects, with 302"),
     same("upstream-vhost", Rewrite, "host", v::vhost).note("Takes no variables"),
     differs("x-forwarded-prefix", RequestHeaders, "set", v::forwarded_prefix)
         .note("Sent without `rewrite-target` too. Takes no variables"),
@@ -73,7 +73,7 @@ pub(crate) static ROWS: &[Row] = &[
     differs("session-cookie-path", Cookie, "path", v::cookie_path)
         .note("`/` by default, not the matched path"),
     same("session-cookie-domain", Cookie, "domain", v::cookie_domain),
-    same("session-cookie-samesite", Cookie, "same_site", v::same_site).note("`Lax` by default"),
+    same("session-cookie-samesite", Cookie, "same_site", v::same_site).note("Left out by default in ingress-nginx's class, and `Lax` in others"),
     same("session-cookie-secure", Cookie, "secure", v::flag)
         .note("By default, whenever the client uses TLS"),
     same("session-cookie-expires", Cookie, "max_age", v::seconds).note("Sent as `Max-Age`"),
@@ -129,7 +129,8 @@ pub(crate) static ROWS: &[Row] = &[
     meaningless("proxy-buffers-number").note("Bodies are streamed, not buffered"),
     meaningless("proxy-busy-buffers-size").note("Bodies are streamed, not buffered"),
     meaningless("proxy-max-temp-file-size").note("Bodies are streamed, not buffered"),
-    meaningless("proxy-request-buffering").note("Bodies are streamed, not buffered"),
+    meaningless("proxy-request-buffering").note("Bodies are streamed, not buffered")
+        .for_class("A body of unknown length is read whole and sent with its length, unless this is `off`"),
     meaningless("proxy-buffer-size").note("The buffer for an answer's head grows as needed"),
     meaningless("proxy-http-version")
         .note("Backends get HTTP/1.1, or HTTP/2 by `backend-protocol`"),
@@ -145,7 +146,8 @@ pub(crate) static ROWS: &[Row] = &[
     meaningless("relative-redirects").note("A redirect's target is sent as it is written"),
     meaningless("http2-push-preload").note("Browsers have dropped server push"),
     meaningless("enable-rewrite-log").note("`splitway explain` shows where a request goes"),
-    meaningless("disable-proxy-intercept-errors").note("Errors are never intercepted"),
+    meaningless("disable-proxy-intercept-errors").note("Errors are never intercepted")
+        .for_class("`true` switches `custom-http-errors` off"),
     meaningless("auth-cache-key").note("The service is asked about every request"),
     meaningless("auth-cache-duration").note("The service is asked about every request"),
     meaningless("auth-always-set-cookie").note("The service's cookies are always passed on"),
@@ -154,8 +156,10 @@ pub(crate) static ROWS: &[Row] = &[
     meaningless("auth-keepalive-timeout").note("Connections to the service are always kept"),
     meaningless("auth-keepalive-share-vars").note("Connections to the service are always kept"),
     meaningless("modsecurity-transaction-id").note("There is no ModSecurity"),
-    meaningless("mirror-host").note("See `mirror-target`"),
-    meaningless("mirror-request-body").note("See `mirror-target`"),
+    meaningless("mirror-host").note("See `mirror-target`")
+        .for_class("The copies' `Host`. By default that of the URL"),
+    meaningless("mirror-request-body").note("See `mirror-target`")
+        .for_class("With `off` the copies have no body"),
     meaningless("enable-opentracing").note("ingress-nginx has removed it"),
     meaningless("opentracing-trust-incoming-span").note("ingress-nginx has removed it"),
     meaningless("enable-influxdb").note("ingress-nginx has removed it"),
@@ -168,18 +172,21 @@ pub(crate) static ROWS: &[Row] = &[
     meaningless("global-rate-limit-ignored-cidrs").note("ingress-nginx has removed it"),
 
     unsupported("satisfy").unless("all")
-        .note("Every guard must pass, so `any` lets fewer clients in than nginx does"),
-    unsupported("custom-http-errors").note("Clients get the backend's own errors"),
+        .note("Every guard must pass, so `any` lets fewer clients in than nginx does")
+        .for_class("With `any`, a client passes by the allow list, a password or the auth service"),
+    unsupported("custom-http-errors").note("Clients get the backend's own errors")
+        .for_class("The page comes from `default-backend`, or else from `--error-backend`, by a GET. What a guard refuses keeps Splitway's page"),
     unsupported("custom-headers").note("Use `splitway.io/response_headers`"),
-    unsupported("mirror-target").note("Use `splitway.io/mirror`"),
+    unsupported("mirror-target").note("Use `splitway.io/mirror`")
+        .for_class("The policy on destinations must allow it, and a certificate there must be valid. No request waits for its copy"),
     unsupported("proxy-cookie-domain").unless("off")
-        .note("Answers keep the backend's own `Set-Cookie`"),
+        .note("Answers keep the backend's own `Set-Cookie`").for_class("`OLD NEW`"),
     unsupported("proxy-cookie-path").unless("off")
-        .note("Answers keep the backend's own `Set-Cookie`"),
+        .note("Answers keep the backend's own `Set-Cookie`").for_class("`OLD NEW`"),
     unsupported("proxy-redirect-from").unless("off")
-        .note("Answers keep the backend's own `Location`"),
+        .note("Answers keep the backend's own `Location`").for_class("The start of a `Location` or a `Refresh`, or `~` and an expression"),
     unsupported("proxy-redirect-to").unless("off")
-        .note("Answers keep the backend's own `Location`"),
+        .note("Answers keep the backend's own `Location`").for_class("What takes its place"),
     unsupported("upstream-hash-by-subset").unless("false").note("A key keeps to one pod"),
     unsupported("limit-rate").unless("0").note("Bandwidth is not limited"),
     unsupported("limit-rate-after").unless("0").note("Bandwidth is not limited"),
@@ -199,24 +206,38 @@ pub(crate) static ROWS: &[Row] = &[
     unsupported("fastcgi-index").note("There is no FastCGI"),
     unsupported("fastcgi-params-configmap").note("There is no FastCGI"),
 
-    closes("configuration-snippet").note("nginx's own configuration cannot be read"),
-    closes("server-snippet").note("nginx's own configuration cannot be read. It closes the whole host"),
+    closes("configuration-snippet").note("nginx's own configuration cannot be read")
+        .for_class("If it keeps to the [directives](#snippets) below"),
+    closes("server-snippet").note("nginx's own configuration cannot be read. It closes the whole host")
+        .for_class("The same, for the whole host. The oldest Ingress's counts"),
     closes("stream-snippet").note("nginx's own configuration cannot be read"),
-    closes("auth-snippet").note("nginx's own configuration cannot be read"),
+    closes("auth-snippet").note("nginx's own configuration cannot be read")
+        .for_class("If it has only `proxy_set_header`"),
     closes("auth-proxy-set-headers")
         .note("The service might decide by headers that it would not get"),
     closes("enable-global-auth").unless("false")
-        .note("There is no global authentication: use `auth-url`"),
+        .note("There is no global authentication: use `auth-url`")
+        .for_class("`false` exempts the Ingress from the ConfigMap's `global-auth-url`"),
     closes("enable-modsecurity").unless("false").note("There is no web application firewall"),
     closes("enable-owasp-core-rules").unless("false").note("There is no web application firewall"),
     closes("modsecurity-snippet").note("There is no web application firewall"),
     closes("ssl-passthrough").unless("false")
-        .note("TLS always ends at the proxy, so the backend could not check its clients"),
+        .note("TLS always ends at the proxy, so the backend could not check its clients")
+        .for_class("The Service of the path `/` gets the host's TLS connections, with no flag to enable it. Address ranges still guard it, and authentication beside it closes the route"),
     closes("global-rate-limit").unless("0").note("Replicas share no counts: use `limit-rps`"),
 ];
 
 const fn row(name: Text, support: Support) -> Row {
-    Row { name, setting: None, support, note: "", part: "", parse: None, harmless: "" }
+    Row {
+        name,
+        setting: None,
+        support,
+        note: "",
+        part: "",
+        parse: None,
+        harmless: "",
+        for_class: None,
+    }
 }
 
 const fn canary(name: Text) -> Row {
@@ -246,6 +267,10 @@ const fn closes(name: Text) -> Row {
 impl Row {
     const fn note(self, note: Text) -> Self {
         Self { note, ..self }
+    }
+
+    const fn for_class(self, note: Text) -> Self {
+        Self { for_class: Some(note), ..self }
     }
 
     const fn unless(self, harmless: Text) -> Self {

@@ -125,7 +125,7 @@ fn affinity() -> Vec<Case> {
         sticky("session-cookie-domain", "cases.test")
             .shows(cookie("Domain"), "Domain=cases.test", "none"),
         sticky("session-cookie-samesite", "Strict")
-            .shows(cookie("SameSite"), "SameSite=Strict", "SameSite=Lax"),
+            .shows(cookie("SameSite"), "SameSite=Strict", "none"),
         sticky("session-cookie-secure", "true").shows(cookie("Secure"), "Secure", "none"),
         sticky("session-cookie-expires", "600").shows(cookie("Max-Age"), "Max-Age=600", "none"),
         sticky("session-cookie-max-age", "60").beside("session-cookie-expires", "600")
@@ -143,7 +143,8 @@ fn addresses_and_limits() -> Vec<Case> {
         case("denylist-source-range", "127.0.0.2").shows(outcomes_by_address, "v1, 403", "v1, v1"),
         case("limit-rps", "1").shows(recovery, "503 for a moment", "unlimited"),
         case("limit-rpm", "1").shows(allowance, "6, then 503", "unlimited"),
-        case("limit-connections", "1").shows(second_in_flight, "503", "v1"),
+        case("limit-connections", "1").beside("proxy-request-buffering", "off")
+            .shows(second_in_flight, "503", "v1"),
         limited("limit-burst-multiplier", "2").shows(allowance, "3, then 503", "6, then 503"),
         limited("limit-whitelist", "127.0.0.1").shows(allowance, "unlimited", "6, then 503"),
         limited("limit-allowlist", "127.0.0.1").beside("limit-whitelist", "127.0.0.2")
