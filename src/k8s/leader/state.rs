@@ -63,17 +63,24 @@ impl<'a, F: ShardFormat> ShardWriter<'a, F> {
         }
 
         let (digest, encoded) = F::encode(&cluster.borrow(), shard, found.is_some());
-        let mut problem = None;
+        let (mut problem, mut has_written) = (None, false);
         if let Some(encoded) = encoded.transpose().map_err(|error| error.to_string())? {
             problem = describe_overflow(F::NAME, &encoded.left_out);
-            self.save(&name, found, encoded.text).await?;
+            has_written = self.save(&name, found, encoded.text).await?;
         }
         self.report(shard, problem);
-        self.shards[shard].checked = Some((digest, Instant::now()));
+        // The next sync reads a written shard again: if it is deleted before then, no digest changes.
+        self.shards[shard].checked = (!has_written).then(|| (digest, Instant::now()));
         Ok(())
     }
 
-    async fn save(&self, name: &str, found: Option<ConfigMap>, text: String) -> Result<(), String> {
+    /// Returns whether the ConfigMap had to be written.
+    async fn save(
+        &self,
+        name: &str,
+        found: Option<ConfigMap>,
+        text: String,
+    ) -> Result<bool, String> {
         let mut map = found.clone().unwrap_or_default();
         mark_as_ours(&mut map.metadata, name);
         let labels = map.metadata.labels.get_or_insert_default();
@@ -81,13 +88,12 @@ impl<'a, F: ShardFormat> ShardWriter<'a, F> {
         map.data.get_or_insert_default().insert(store::DATA_KEY.to_owned(), text);
         let params = PostParams::default();
         match found {
-            Some(found) if found == map => Ok(()),
+            Some(found) if found == map => return Ok(false),
             // The update carries the resourceVersion, so it replaces only what was found readable.
-            Some(_) => {
-                send("update", RESOURCE, self.api.replace(name, &params, &map)).await.map(drop)
-            }
-            None => send("create", RESOURCE, self.api.create(&params, &map)).await.map(drop),
-        }
+            Some(_) => send("update", RESOURCE, self.api.replace(name, &params, &map)).await?,
+            None => send("create", RESOURCE, self.api.create(&params, &map)).await?,
+        };
+        Ok(true)
     }
 
     fn report(&mut self, shard: usize, problem: Option<String>) {
