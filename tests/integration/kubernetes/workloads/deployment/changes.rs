@@ -108,7 +108,7 @@ async fn kubectl_goes_back_or_restarts_in(app: App<'_>, phase: &str) {
 
 async fn an_image_that_is_never_ready_ends_by_its_progress_deadline(app: App<'_>, is_routed: bool) {
     let mut manifest = app.manifest("v1", 2, &lingering(50));
-    manifest["spec"]["progressDeadlineSeconds"] = json!(6);
+    manifest["spec"]["progressDeadlineSeconds"] = json!(12);
     app.create(&manifest).await;
     if !is_routed {
         app.rig.cluster.delete("Ingress", app.name).await;
@@ -125,7 +125,7 @@ async fn an_image_that_is_never_ready_ends_by_its_progress_deadline(app: App<'_>
     if is_routed {
         // A step that outlasts the deadline is no failure.
         app.gets("v2", 50.0).await;
-        let waited = app.kubectl(&["rollout", "status", "--timeout=10s"]).await;
+        let waited = app.kubectl(&["rollout", "status", "--timeout=15s"]).await;
         assert!(waited.stderr.contains("timed out waiting"), "{waited:?}");
         app.order("promote").await;
     }
