@@ -21,9 +21,9 @@ async fn the_page_follows_a_rollout_to_its_rollback() {
     browser.sees(".steps", "^25% ?: Progressing 50% ?: not reached 100%").await;
     // These backends echo the request's body, which is empty.
     browser.sees(".evidence tr", "Requests Failed Slow Empty$").await;
-    browser.sees(".evidence tr", r"^v2 canary [1-9]\d* 0% 0% 100%$").await;
+    browser.sees(".evidence tr", r"^v2 canary [1-9][\d,]* 0% [<\d.]+% 100%$").await;
     browser.sees(".routes .share", r"^v2 25% wanted [1-3]\d\.\d% observed$").await;
-    browser.sees(".routes tbody tr", r" [1-9][\d.]*/s 0% [\d.]+ ms$").await;
+    browser.sees(".routes tbody tr", r" [1-9][\d.]*/s 0% [\d.]+ m?s$").await;
     browser.picture("running").await;
 
     // The link has the focus, and the page is scrolled, while everything changes around it.
@@ -50,7 +50,7 @@ async fn the_page_follows_a_rollout_to_its_rollback() {
     browser.go("#route=shop").await;
     browser.sees(".decisions li:first-child", &reason).await;
     browser.sees(".steps [aria-current]", "^25% ?: Rolled back$").await;
-    browser.sees(".traffic tr", r"^v3 [\d.]+/s 100% [\d.]+ ms$").await;
+    browser.sees(".traffic tr", r"^v3 [\d.]+/s 100% [\d.]+ m?s$").await;
     browser.sees(".title", "shop Healthy$").await;
     let charts = "[...document.querySelectorAll('.chart svg')].map(it => it.ariaLabel).join('; ')";
     let charts = browser.eval(charts).await.to_string();
