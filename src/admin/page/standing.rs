@@ -97,8 +97,8 @@ impl<'a> Standing<'a> {
         rollouts.sort_by_key(|status| Urgency::of(status));
         let plans = Vec::from_iter(route.rules.iter().map(|rule| rule.plan.load_full()));
         let series = route.series.load();
-        // A canary that was rolled back has left the rules, and its errors are over.
-        let serving = series.iter().filter(|series| serves(&plans, series));
+        let has_rollback = rollouts.iter().any(|status| status.phase == Phase::RolledBack);
+        let serving = series.iter().filter(|series| serves(&plans, series, has_rollback));
         let is_failing = window.recent(serving).errors >= Some(FAILING);
         let of_answers = if is_failing { Health::Failing } else { Health::Fine };
         let (health, recent) = (of_endpoints(&plans).min(of_answers), window.recent(series.iter()));
@@ -120,8 +120,10 @@ impl<'a> Standing<'a> {
     }
 }
 
-fn serves(plans: &[Arc<Plan>], series: &Arc<Series>) -> bool {
-    let of_variants = plans.iter().flat_map(|plan| &plan.variants).map(|variant| &variant.series);
+/// A canary that was rolled back stays in the rules without a share, and its errors are over.
+fn serves(plans: &[Arc<Plan>], series: &Arc<Series>, has_rollback: bool) -> bool {
+    let variants = plans.iter().flat_map(|plan| &plan.variants);
+    let of_variants = variants.filter(|it| it.share > 0.0 || !has_rollback).map(|it| &it.series);
     let own = plans.iter().flat_map(|plan| &plan.own_series);
     of_variants.chain(own).any(|other| Arc::ptr_eq(other, series))
 }

@@ -32,7 +32,11 @@ async fn the_page_follows_a_rollout_to_its_rollback() {
     browser.eval("document.querySelector('.routes a').focus({ preventScroll: true })").await;
     browser.eval("scrollTo(0, 40)").await;
     proxy.edit(&file("v3")).await;
-    browser.sees("#verdict", "^1 rollout was rolled back").await;
+    browser.sees("#verdict", "1 rollout was rolled back").await;
+    browser.sees(".routes .share", "^v3 0% wanted").await;
+    // The canary's errors are still among the last minute's, but the route is not failing.
+    let verdict = browser.texts("#verdict").await;
+    assert!(verdict[0].starts_with("1 rollout was rolled back"), "{verdict:?}");
     assert_eq!(browser.texts(".routes :focus").await, ["shop"]);
     assert_eq!(browser.eval("scrollY").await, 40);
     browser.resize(1280, 1400).await;
