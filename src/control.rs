@@ -97,6 +97,12 @@ impl Control {
         self.backend(backend).set_transport(transport);
     }
 
+    /// Applies the transport to the addresses that the backend has.
+    pub(crate) fn apply_transport(&mut self, backend: &Name) {
+        let managed = self.backend(backend);
+        managed.set_endpoints(managed.backend.addresses());
+    }
+
     pub(crate) fn set_health_check(&mut self, backend: &Name, check: Option<&HealthCheck>) {
         self.backend(backend).set_health_check(check);
     }

@@ -101,6 +101,14 @@ impl Backend {
         self.pick(None, tried, |_| ()).is_some()
     }
 
+    pub(crate) fn addresses(&self) -> Vec<EndpointAddress> {
+        let address = |it: &Arc<Endpoint>| EndpointAddress {
+            primary: it.address,
+            alternative: it.alternative(),
+        };
+        self.endpoints().iter().map(address).collect()
+    }
+
     /// An address that stays, with its transport, is the same endpoint, with its connections, load and health.
     pub(crate) fn set_endpoints(
         &self,

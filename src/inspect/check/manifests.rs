@@ -93,7 +93,12 @@ impl Reading<'_> {
             "Ingress" | "IngressClass" => "networking.k8s.io/v1",
             "Deployment" | "StatefulSet" => "apps/v1",
             "Service" | "Secret" => "v1",
-            _ if GatewayManifests::reads(version, kind) => version,
+            "GatewayClass" | "Gateway" | "HTTPRoute" | "ReferenceGrant"
+                if version == "gateway.networking.k8s.io/v1beta1" =>
+            {
+                version
+            }
+            _ if GatewayManifests::reads(version, kind) => Kind::Gateway.api_version(),
             "ConfigMap" if is_for_weights(node) => "v1",
             "ConfigMap" if version == "v1" => {
                 self.add_config_map(node);

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::yaml::{Content, Fault, Node};
 
 /// The kinds that `check` reads, each with its group.
-const KINDS: [(&str, &str); 13] = [
+const KINDS: [(&str, &str); 15] = [
     ("Ingress", "networking.k8s.io"),
     ("IngressClass", "networking.k8s.io"),
     ("Service", ""),
@@ -20,6 +20,8 @@ const KINDS: [(&str, &str); 13] = [
     ("GRPCRoute", GATEWAYS),
     ("TLSRoute", GATEWAYS),
     ("ReferenceGrant", GATEWAYS),
+    ("ListenerSet", GATEWAYS),
+    ("BackendTLSPolicy", GATEWAYS),
 ];
 const GATEWAYS: &str = crate::k8s::objects::gateway::spec::GROUP;
 

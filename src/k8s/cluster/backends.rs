@@ -196,6 +196,8 @@ impl Backends {
         });
         if let Some(address) = external {
             self.external.insert(name.clone(), vec![address]);
+            // DNS sets the endpoints only when its answer changes, and a withdrawn CA must not wait.
+            control.apply_transport(name);
         } else {
             self.external.remove(name);
             let endpoints = service.zip(listed).filter(|_| usable).into_iter();

@@ -84,6 +84,7 @@ async fn what_a_status_would_refuse_blocks_with_its_reason() {
         (gateway(&format!("{HTTP}, hostname: blog.test"), "") + &route(TO_V1), "hostname"),
         (selective + &core("Namespace", "default", ""), "no listener allows"),
         (gateway("port: 53, protocol: UDP", ""), "the listener main: UDP is not served"),
+        (gateway(&HTTPS.replace("tls: {", "tls: {frontendValidation: {}, "), ""), "`tls.frontend`"),
         (gateway(HTTP, "addresses: [{value: 192.0.2.1}]"), "remove `addresses`"),
         (gateway(HTTPS, "") + &core("Secret", "shop", ""), "no `tls.crt`"),
         (gateway(HTTP, "") + &listener_set(HTTPS), "allowedListeners"),
@@ -116,10 +117,26 @@ async fn what_is_ignored_differs_and_what_the_api_server_refuses_has_its_line() 
             route("backendRefs: [{name: v1}]"),
             "shop.yaml:5: a Service in `backendRefs` needs a `port`",
         ),
+        (policy().replace("io/v1", "io/v1alpha3"), "convert it to `gateway.networking.k8s.io/v1`"),
+        (policy().replace("TLSPolicy", "TLSPolcy"), "did you mean `BackendTLSPolicy`"),
         (gateway("protocol: HTTP", ""), "shop.yaml:5: a listener needs"),
         (gateway("port: http, protocol: HTTP", ""), "shop.yaml:2: the API server would refuse"),
     ] {
         let output = check(&yaml, &[]).await;
         assert!(output.code == Some(1) && output.stderr.contains(phrase), "{output:?}");
     }
+}
+
+#[tokio::test]
+async fn a_gateways_broken_listener_keeps_its_host_and_stops_no_other_port() {
+    let allowed = "allowedListeners: {namespaces: {from: Same}}";
+    let frontend = format!("tls: {{frontend: {{default: {{validation: {{{CA}}}}}}}}}, {allowed}");
+    let withdrawn = gateway(HTTPS, &frontend) + &core("ConfigMap", "ca", "data: {}");
+    let output = check(&(withdrawn + &listener_set(HTTP)), &[]).await;
+    assert!(output.stdout.contains("ListenerSet default/team (shop.yaml:12): ready"), "{output:?}");
+
+    let pay = |mode| format!("port: 443, protocol: TLS, hostname: pay.test, tls: {{mode: {mode}}}");
+    let both = format!("{HTTP}}}, {{name: pay, {}", pay("Terminate"));
+    let taking = gateway(&both, allowed) + &listener_set(&pay("Passthrough"));
+    assert_says(&check(&taking, &[]).await, "blocks", &["an earlier listener"]);
 }

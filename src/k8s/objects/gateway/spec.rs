@@ -115,6 +115,8 @@ pub(crate) struct Listener {
 pub(crate) struct ListenerTls {
     pub(crate) mode: Text,
     pub(crate) certificate_refs: Vec<Reference>,
+    /// Where older experimental CRDs ask for client certificates.
+    pub(crate) frontend_validation: Option<serde::de::IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -63,6 +63,8 @@ impl Authorities {
             let why = format!("the ConfigMap {key} cannot be used: {why}");
             Fault::new(Reason::InvalidCACertificateRef, why)
         })?;
+        // Past the start of the bundle, a byte order mark would hide the certificate after it.
+        let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem);
         self.pem.extend(pem.iter().chain(b"\n"));
         Ok(())
     }

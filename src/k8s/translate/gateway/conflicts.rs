@@ -23,8 +23,8 @@ impl Taken {
         let rest = listeners.iter().zip(&lost).filter(|(_, lost)| lost.is_none());
         let rest = Vec::from_iter(rest.map(|(listener, _)| listener));
         for listener in &rest {
-            if let Ok(protocol) = Protocol::of(listener) {
-                self.ports.entry(listener.port).or_insert(protocol.is_tls());
+            if matches!(&*listener.protocol, "HTTP" | "HTTPS" | "TLS") {
+                self.ports.entry(listener.port).or_insert(&*listener.protocol != "HTTP");
                 self.hosts.insert((listener.port, listener.hostname.clone()));
             }
         }

@@ -16,6 +16,10 @@ impl Protocol {
     pub(super) fn of(listener: &Listener) -> Result<Self, Fault> {
         match (&*listener.protocol, &*listener.tls.mode) {
             ("HTTP", _) => Ok(Self::Http),
+            ("HTTPS", _) if listener.tls.frontend_validation.is_some() => {
+                let why = "`frontendValidation` is not served: use the Gateway's `tls.frontend`";
+                Err(Fault::new(Reason::UnsupportedValue, why))
+            }
             ("HTTPS", _) => Ok(Self::Https),
             ("TLS", "Passthrough") => Ok(Self::Passthrough),
             ("TLS", _) => {

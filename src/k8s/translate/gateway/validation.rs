@@ -92,13 +92,15 @@ pub(crate) fn validate(
         None => listeners::accepted(&listeners, Listener::is_refused),
     };
 
+    // A listener that only lacks its CAs counts, so that withdrawing one stops no other port.
+    let has_accepted_listener = listeners.iter().any(|it| it.is_accepted);
     let sets = BTreeMap::from_iter(sets.iter().map(|&(own, set)| {
         let allowed = gateway.allowed_listeners.as_ref().map(|it| &it.namespaces);
         let is_allowed =
             allowed.is_some_and(|it| it.from.is_some() && admits(it, key, own, lookup));
         let validated = if !is_allowed {
             ValidatedSet::refused(Reason::NotAllowed, "the Gateway's allowedListeners leave it out")
-        } else if !accepted.holds {
+        } else if !has_accepted_listener {
             ValidatedSet::refused(Reason::ParentNotAccepted, "the Gateway is not accepted")
         } else {
             let id = ObjectRef::new(Kind::ListenerSet, own);

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::site::*;
-use crate::kubernetes::nginx::tls::{Authority, server};
-use crate::kubernetes::objects::secret;
+use crate::kubernetes::nginx::tls::{Authority, server, strict_pod};
+use crate::kubernetes::objects::{external_service, secret};
 use crate::support::*;
 
 const KIND: &str = "BackendTLSPolicy";
@@ -116,4 +116,24 @@ async fn each_gateway_of_a_route_shows_its_own_certificate_or_none() {
 
     site.apply_json(secret("own", &strangers.issue("staff"))).await;
     staff.leads_to(HOST, "502").await;
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane; tests/run starts one"]
+async fn an_external_name_follows_its_policys_ca_though_its_address_stays() {
+    let mut site = Site::start(1, &[]).await;
+    let config = server(&Certificate::new(&[INNER]), None);
+    let pod = strict_pod("outside", Protocol::Http1, Some(config)).await;
+    site.apply_json(external_service("outside", &pod.ip().to_string())).await;
+    site.apply_json(ca_map("ca", &Certificate::authority_pem())).await;
+    site.apply_json(policy("outside", "outside")).await;
+    let mut shop = route("shop", &[("outside", 1)]);
+    shop["spec"]["rules"][0]["backendRefs"][0]["port"] = json!(pod.port());
+    site.apply_json(shop).await;
+    site.fleet.restart(1, &["--allow-external-names"]).await;
+    let door = doors(&site.fleet, "web", 80).await[0];
+    door.leads_to(HOST, "outside").await;
+
+    site.apply_json(ca_map("ca", &Authority::new("Strangers").pem())).await;
+    until("the server to be distrusted", async || door.outcome(HOST).await.starts_with("50")).await;
 }
