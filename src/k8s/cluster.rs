@@ -31,6 +31,7 @@ use std::collections::{BTreeSet, HashMap};
 use self::backends::Backends;
 use self::certificates::Certificates;
 use self::claims::Claims;
+pub(crate) use self::classes::CONTROLLER;
 use self::classes::Classes;
 use self::credentials::Credentials;
 use self::gateway::Gateways;

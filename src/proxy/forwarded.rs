@@ -16,7 +16,7 @@ use crate::split::RandomId;
 pub(super) const FOR: &str = "x-forwarded-for";
 const HOST: &str = "x-forwarded-host";
 const PORT: &str = "x-forwarded-port";
-const PROTO: &str = "x-forwarded-proto";
+pub(super) const PROTO: &str = "x-forwarded-proto";
 const REAL_IP: &str = "x-real-ip";
 pub(super) const REQUEST_ID: &str = "x-request-id";
 const VARIANT: &str = "x-splitway-variant";

@@ -18,7 +18,7 @@ use self::script::Script;
 pub(super) use self::spool::{must_spool, spool};
 use self::variables::Variables;
 use super::connection::Connection;
-use super::forwarded::{Claim, FOR, Origin, REQUEST_ID};
+use super::forwarded::{Claim, FOR, Origin, PROTO, REQUEST_ID};
 use super::inbound::Inbound;
 use super::own::Own;
 use super::plans::HeldPlan;
@@ -69,6 +69,11 @@ pub(super) fn arrive(
         let trust = policy.trust.as_deref().filter(|_| table.settings.trust.proxies.0.is_empty());
         if let Some(trust) = trust.filter(|trust| trust.includes(connection.peer.ip)) {
             *origin = believe(connection, (policy, trust), request, sent);
+        }
+        // A balancer that ends TLS says so only by the port in its PROXY header.
+        if !connection.peer.tls && connection.peer.local.port() == 443 {
+            origin.https = true;
+            request.headers.remove(PROTO);
         }
         if let Some(id) = sent.get(REQUEST_ID).filter(|id| (1..=200).contains(&id.len())) {
             request.headers.insert(REQUEST_ID, id.clone());

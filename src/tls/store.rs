@@ -28,6 +28,8 @@ pub(crate) struct CertificateStore {
     default: Vec<Held>,
     /// The hosts that ingress-nginx would redirect to HTTPS, whether or not their certificate is there.
     expected: HashSet<Host>,
+    /// The parents of the wildcards among those, whose hosts it redirects too.
+    expected_parents: HashSet<Arc<str>>,
 }
 
 impl CertificateStore {
@@ -48,13 +50,24 @@ impl CertificateStore {
     }
 
     pub(crate) fn expecting(self, hosts: &[Host]) -> Self {
-        Self { expected: hosts.iter().cloned().collect(), ..self }
+        let parents = hosts.iter().filter_map(|host| match host {
+            Host::Wildcard(parent) => Some(parent.clone()),
+            _ => None,
+        });
+        Self {
+            expected: hosts.iter().cloned().collect(),
+            expected_parents: parents.collect(),
+            ..self
+        }
     }
 
-    /// Whether a certificate is expected for this very host or wildcard, or is there by its name.
+    /// Whether a certificate is expected for this host or its wildcard, or is there by its name.
     pub(crate) fn lists(&self, host: &Host) -> bool {
+        let is_under_wildcard = |name: &str| {
+            name.split_once('.').is_some_and(|it| self.expected_parents.contains(it.1))
+        };
         self.expected.contains(host)
-            || matches!(host, Host::Exact(name) if self.exact.contains_key(name))
+            || matches!(host, Host::Exact(name) if self.exact.contains_key(name) || is_under_wildcard(name))
     }
 
     /// Whether one is for this host, and not merely the default.

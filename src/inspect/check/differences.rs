@@ -7,8 +7,10 @@ use std::sync::Arc;
 use super::{Finding, Manifests};
 use crate::k8s::objects::Ingress;
 use crate::k8s::translate::is_canary;
-use crate::k8s::translate::nginx::{boolean, text};
+use crate::k8s::translate::nginx::{PREFIX, boolean, text};
 use crate::model::{Host, Key, Match, PathType, Port};
+
+const CLIENTS: &str = "auth-tls-secret";
 
 pub(super) struct Differences<'a> {
     /// For each host, an Ingress whose `proxy-ssl-secret` ingress-nginx uses for all of it.
@@ -19,6 +21,10 @@ pub(super) struct Differences<'a> {
     classes: BTreeSet<&'a str>,
     /// The hosts that have a rule for `/`.
     whole_hosts: BTreeSet<&'a Host>,
+    /// The hosts on which a main Ingress asks clients for a certificate.
+    asking_hosts: BTreeSet<&'a Host>,
+    /// The main Ingresses of each host, the oldest first.
+    by_age: BTreeMap<&'a Host, BTreeSet<(i64, &'a Key)>>,
 }
 
 impl<'a> Differences<'a> {
@@ -43,7 +49,16 @@ impl<'a> Differences<'a> {
         });
         let takes_all =
             |matched: &Match| matched.path.kind != PathType::Exact && matched.path.matches("/");
+        let mut by_age = BTreeMap::<_, BTreeSet<_>>::new();
+        for (key, ingress, path) in paths() {
+            by_age.entry(&path.matched.host).or_default().insert((ingress.created, key));
+        }
         Self {
+            by_age,
+            asking_hosts: paths()
+                .filter(|it| text(&it.1.annotations, CLIENTS).is_some())
+                .map(|it| &it.2.matched.host)
+                .collect(),
             classes: mains.iter().filter_map(|(_, it)| it.class.as_deref()).collect(),
             backend_secrets: with_secret.map(|(key, _, path)| (&path.matched.host, key)).collect(),
             canaries: beside.collect(),
@@ -52,6 +67,17 @@ impl<'a> Differences<'a> {
                 .map(|it| &it.2.matched.host)
                 .collect(),
         }
+    }
+
+    /// A guard that ingress-nginx takes even from a canary, for its whole host.
+    pub(super) fn lost_guard(&self, ingress: &Ingress) -> Option<Finding> {
+        text(&ingress.annotations, CLIENTS).filter(|_| is_canary(ingress))?;
+        let mut hosts = ingress.paths.iter().map(|path| &path.matched.host);
+        let host = hosts.find(|host| !self.asking_hosts.contains(host))?;
+        Some(Finding::about(&format!("{PREFIX}{CLIENTS}")).saying(format!(
+            "ingress-nginx asks every client of {host} for a certificate, and Splitway takes no guard from \
+             a canary: add it to the main Ingress"
+        )))
     }
 
     pub(super) fn on(&self, key: &Key, ingress: &Ingress) -> Vec<Finding> {
@@ -78,6 +104,14 @@ impl<'a> Differences<'a> {
             {
                 messages.push(format!(
                     "ingress-nginx gives it the `proxy-ssl-*` annotations of {other}, as both are on {host}: add them here"
+                ));
+            }
+            let oldest = self.by_age.get(host).and_then(BTreeSet::first).map(|it| it.1);
+            let has_default = ingress.spec.as_ref().is_some_and(|it| it.default_backend.is_some());
+            if let Some(oldest) = oldest.filter(|oldest| has_default && *oldest != key) {
+                messages.push(format!(
+                    "ingress-nginx gives its `defaultBackend` no request of {host}, where {oldest} is older: \
+                     remove it if it is not to be served"
                 ));
             }
             let canary =

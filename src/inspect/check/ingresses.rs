@@ -44,6 +44,7 @@ pub(super) fn review(
     }
     if is_of_nginx {
         findings.differs.extend(differences.on(key, ingress));
+        findings.blocks.extend(differences.lost_guard(ingress));
     }
     findings.blocks.extend(closed_hosts.blocking(key, ingress));
     Some(findings)

@@ -8,7 +8,7 @@ use crate::k8s::options::Scope;
 use crate::k8s::translate::nginx;
 use crate::model::Key;
 
-const CONTROLLER: &str = "splitway.io/ingress-controller";
+pub(crate) const CONTROLLER: &str = "splitway.io/ingress-controller";
 
 #[derive(Default)]
 pub(super) struct Classes(BTreeMap<Arc<str>, Class>);

@@ -74,6 +74,10 @@ impl Cluster {
 
     /// Reads the Ingress as its class and its hosts' other Ingresses have it.
     fn in_its_dialect(&self, key: &Key, mut ingress: Ingress) -> Ingress {
+        ingress.settle_class(
+            |class| self.classes.of_nginx(Some(class), &self.scope).is_some(),
+            |class| self.classes.is_ours(Some(class), &self.scope),
+        );
         let dialect = self.dialect(key, &ingress);
         if dialect != ingress.dialect {
             let (id, unknown) = (ObjectRef::ingress(key), Translated::default());

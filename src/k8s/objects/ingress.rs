@@ -14,6 +14,8 @@ pub(crate) struct Ingress {
     /// The creation time, in Unix seconds.
     pub(crate) created: i64,
     pub(crate) class: Option<Arc<str>>,
+    /// The class in the old annotation and that in `ingressClassName`, if it has both and they differ.
+    pub(crate) rival_classes: Option<Box<[Arc<str>; 2]>>,
     /// Only the annotations that some part of Splitway reads.
     pub(crate) annotations: Annotations,
     /// The spec's paths in order, then the default backend, then the copies for aliases.
@@ -45,6 +47,19 @@ pub(crate) enum Dialect {
 }
 
 impl Ingress {
+    /// Chooses between two classes. Kubernetes's docs put the old annotation first, and ingress-nginx
+    /// the field.
+    pub(crate) fn settle_class(
+        &mut self,
+        is_of_nginx: impl Fn(&str) -> bool,
+        is_of_splitway: impl Fn(&str) -> bool,
+    ) {
+        if let Some([old, field]) = self.rival_classes.as_deref() {
+            let follows_nginx = is_of_nginx(old) || is_of_nginx(field) && !is_of_splitway(old);
+            self.class = Some(if follows_nginx { field } else { old }.clone());
+        }
+    }
+
     pub(crate) fn is_of_nginx(&self) -> bool {
         self.dialect != Dialect::Splitway
     }

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use http::{HeaderName, HeaderValue, StatusCode};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::utf8_percent_encode;
 use rustls::pki_types::CertificateDer;
 
 use super::remove_with_lookalikes;
@@ -14,6 +14,7 @@ use crate::proxy::connection::Connection;
 use crate::proxy::forwarded::Origin;
 use crate::proxy::inbound::Inbound;
 use crate::proxy::own::Own;
+use crate::proxy::template::RESERVED;
 use crate::proxy::template::Subject;
 use crate::table::Clients;
 use crate::telemetry::Reason;
@@ -100,7 +101,7 @@ pub(in crate::proxy) fn check(
     };
     let pem = leaf
         .filter(|_| settings.forward)
-        .map(|it| utf8_percent_encode(&it.pem, NON_ALPHANUMERIC).to_string());
+        .map(|it| utf8_percent_encode(&it.pem, RESERVED).to_string());
     let values =
         [Some(&outcome), leaf.map(|it| &it.subject), leaf.map(|it| &it.issuer), pem.as_ref()];
     for (name, value) in HEADERS.into_iter().zip(values) {

@@ -18,6 +18,11 @@ async fn each_key_of_the_config_map_is_reported() {
         ("{worker-processes: '2'}", "works", ["worker-processes", "no meaning"]),
         ("{use-gzip: 'true'}", "differs", ["use-gzip", "no effect"]),
         ("{use-proxy-protocol: 'true'}", "differs", ["use-proxy-protocol", "load balancer"]),
+        (
+            "{use-forwarded-headers: 'true'}",
+            "differs",
+            ["use-forwarded-headers", "X-Forwarded-Host"],
+        ),
         ("{hsts-max-age: long}", "differs", ["hsts-max-age", "ignored"]),
         ("{ssl-protocols: TLSv1.3}", "blocks", ["ssl-protocols", "TLS 1.2"]),
         (
@@ -72,7 +77,18 @@ async fn what_reaches_further_in_ingress_nginx_is_reported_where_it_lands() {
     let two_classes = ingress("shop", &[])
         + &ingress("wiki", &[]).replace("ClassName: nginx", "ClassName: nginx-lan");
     let moved = beside("old", &[("permanent-redirect", "https://new.test")], "/old");
+    let default = "spec:\n  defaultBackend: {service: {name: v1, port: {number: 80}}}";
+    let younger =
+        beside("first", &[], "/a") + &beside("second", &[], "/b").replace("spec:", default);
+    let stale_class = ingress("shop", &[])
+        + &ingress("wiki", &[("kubernetes.io/ingress.class", "nginx")])
+            .replace("ClassName: nginx", "ClassName: nginx-lan");
+    let asking = [("canary", "true"), ("auth-tls-secret", "default/ca")];
+    let asking = ingress("shop", &[]) + &beside("next", &asking, "/");
+    assert_says(&check(&asking, &[]).await, "blocks", &["auth-tls-secret", "the main Ingress"]);
     for (yaml, phrases) in [
+        (younger, ["`defaultBackend`", "default/first is older"]),
+        (stale_class, ["nginx and nginx-lan", "internal load balancer"]),
         (secure, ["proxy-ssl-*", "default/shop"]),
         (canary, ["blog.test/", "the canary default/next"]),
         (two_classes, ["nginx and nginx-lan", "internal load balancer"]),

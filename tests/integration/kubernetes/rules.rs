@@ -45,6 +45,28 @@ async fn an_ingress_is_served_by_its_class_the_old_annotation_or_the_default_cla
     until_outcome(&proxy, "ours.test/", "404").await;
 }
 
+#[tokio::test]
+#[ignore = "needs a control plane; tests/run starts one"]
+async fn ingress_nginx_goes_by_the_field_where_the_old_annotation_names_another_class() {
+    let tenant = Tenant::with(&["v1"]).await;
+    // The API server takes both only in an update.
+    let names = ["to-nginx", "from-nginx", "own"];
+    tenant.apply(names.map(|name| of_class(name, "theirs"))).await;
+    tenant
+        .apply([
+            of_class("to-nginx", "nginx").annotated(OLD_CLASS, "theirs"),
+            of_class("from-nginx", "theirs").annotated(OLD_CLASS, "nginx"),
+            of_class("own", "nginx").annotated(OLD_CLASS, "splitway"),
+        ])
+        .await;
+    let proxy = tenant.serve(&["--ingress-nginx"]).await;
+    assert_outcomes(&proxy, &[("from-nginx.test/", "404")]).await;
+    for (url, scheme) in [("to-nginx.test/", Some("http")), ("own.test/", None)] {
+        let answer = proxy.send(visit(url)).await;
+        assert_eq!((answer.backend(), answer.echoed("x-scheme")), ("v1", scheme));
+    }
+}
+
 /// The examples of Kubernetes's own page on Ingress.
 #[tokio::test]
 #[ignore = "needs a control plane; tests/run starts one"]

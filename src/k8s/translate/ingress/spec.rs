@@ -31,15 +31,17 @@ impl From<networking::Ingress> for Ingress {
         }
         let (mut spec, created) = (spec.unwrap_or_default(), created(&metadata));
         let mut annotations = metadata.annotations.unwrap_or_default();
-        // The API's docs say that the old annotation takes precedence over `ingressClassName`.
-        let class =
-            annotations.remove("kubernetes.io/ingress.class").or(spec.ingress_class_name.take());
+        let [old, field] =
+            [annotations.remove("kubernetes.io/ingress.class"), spec.ingress_class_name.take()]
+                .map(|class| class.map(|class| shared(&LAST_CLASS, class.trim())));
+        let rivals = old.clone().zip(field.clone()).filter(|(old, field)| old != field);
         let balancers =
             status.and_then(|status| status.load_balancer?.ingress).into_iter().flatten();
         let mut ingress = Self {
             uid: metadata.uid.unwrap_or_default().into(),
             created,
-            class: class.map(|class| shared(&LAST_CLASS, class.trim())),
+            class: old.or(field),
+            rival_classes: rivals.map(|both| Box::new(both.into())),
             annotations: Annotations::under(&READ_ANNOTATIONS, annotations),
             addresses: balancers
                 .filter_map(|balancer| balancer.ip.or(balancer.hostname))
@@ -91,7 +93,11 @@ impl Ingress {
                 }
             }
         }
-        let first = hosts.first().cloned();
+        // Aliases lead to one host. ingress-nginx sorts its servers by name, and nginx takes the first.
+        let first = match self.is_of_nginx() {
+            true => hosts.iter().min_by_key(|host| host.to_string()).cloned(),
+            false => hosts.first().cloned(),
+        };
         hosts.sort();
         hosts.dedup();
         if let Some(backend) = &spec.default_backend {

@@ -263,11 +263,19 @@ fn statuses(text: &str) -> Result<Vec<StatusCode>, String> {
     text.split(',').map(str::trim).filter(|word| !word.is_empty()).map(status).collect()
 }
 
-/// In ingress-nginx's class a path may name a Service's port by its `targetPort`.
+/// In ingress-nginx's class a path may name a Service's port by its `targetPort`, and an ExternalName is
+/// reached at that.
 pub(crate) fn with_service_ports<'a>(reader: &Reader, ingress: &'a Ingress) -> Cow<'a, Ingress> {
     let mut mended = Cow::Borrowed(ingress);
     for (index, Path { backend, .. }) in ingress.paths.iter().enumerate() {
         let service = ingress.is_of_nginx().then(|| reader.service(&backend.service)).flatten();
+        if let Some(service) = service.filter(|it| it.external_name.is_some()) {
+            let target = service.port(&backend.port).and_then(|port| port.target.clone());
+            if let Some(target @ Port::Number(_)) = target {
+                mended.to_mut().paths[index].backend.port = target;
+            }
+            continue;
+        }
         let ports = service.filter(|it| it.port(&backend.port).is_none()).map(|it| &it.ports);
         let mut ports = ports.into_iter().flatten();
         if let Some(port) = ports.find(|port| port.target.as_ref() == Some(&backend.port)) {

@@ -4,7 +4,7 @@ use super::tls::{Authority, server, strict_pod};
 use super::*;
 use crate::kubernetes::visits::*;
 use crate::support::Protocol::{Http1, Http2};
-use crate::support::cluster::program;
+use crate::support::cluster::{pod, program};
 
 /// A backend named `virtual` on the Service's cluster IP.
 pub async fn at_cluster_ip(tenant: &Tenant, service: &str) -> Backend {
@@ -103,4 +103,22 @@ async fn requests_go_to_the_cluster_ip_or_to_a_default_backend() {
 
     tenant.apply(service_at("empty", &[tenant.pod("v1").address])).await;
     until_outcome(&proxy, "down.test/", "v1").await;
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane; tests/run starts one"]
+async fn an_external_name_is_reached_at_its_target_port_and_an_alias_at_the_first_host_by_name() {
+    let (tenant, outside) = (Tenant::with(&["v1", "v2"]).await, pod("outside").await);
+    let ports = json!([{ "port": 80, "targetPort": outside.address.port() }]);
+    tenant
+        .apply([
+            external_service("outside", &outside.address.ip().to_string())
+                .with("spec/ports", ports),
+            site_of("outside", "outside:80", &[]),
+            routes("two", &["z.test/ v2", "a.test/ v1"], &[("server-alias", "alias.test")]),
+        ])
+        .await;
+    let proxy = tenant.serve(&["--ingress-nginx", "--allow-external-names"]).await;
+    until_outcome(&proxy, "outside.test/", "outside").await;
+    assert_outcomes(&proxy, &[("alias.test/", "v1")]).await;
 }

@@ -45,6 +45,9 @@ async fn a_host_gets_the_certificate_and_the_redirect_that_ingress_nginx_gives_i
             at("plain.test"),
             at("a.wide.test").tls("*.wide.test", "wide"),
             at("b.wide.test"),
+            routes("any", &["*.any.test/ v1"], &[]).tls("*.any.test", "any"),
+            at("a.any.test"),
+            routes("off", &["off.test/ v1"], &[("ssl-redirect", "off")]).tls("off.test", "off"),
             at("a.usual.test").tls("a.usual.test", "both"),
             ingress("own", &["own.test/ v1"])
                 .tls("own.test", "late")
@@ -61,6 +64,8 @@ async fn a_host_gets_the_certificate_and_the_redirect_that_ingress_nginx_gives_i
         ("a.wide.test/", "308"),
         ("plain.test/", "v1"),
         ("b.wide.test/", "v1"),
+        ("a.any.test/", "308"),
+        ("off.test/", "308"),
         ("own.test/", "v1"),
     ];
     assert_outcomes(&proxy, &outcomes).await;

@@ -112,6 +112,7 @@ async fn its_keys_are_the_defaults_of_the_class() {
         .apply([
             routes("shop", &["shop.test/ v1", "shop.test/public v1"], &[]),
             site("open", &[open]),
+            site("off", &[("enable-global-auth", "off")]),
             site("large", &[open, ("proxy-body-size", "1m")]),
             site("secure", &[open]).tls("secure.test", "tls"),
             secret("tls", &Certificate::new(&["secure.test"])),
@@ -143,7 +144,8 @@ async fn its_keys_are_the_defaults_of_the_class() {
         problems.as_array().unwrap().len() == 1 && problems.to_string().contains("$geoip2_city")
     );
 
-    assert_outcomes(&proxy, &[("shop.test/", "401"), ("shop.test/public/a", "v1")]).await;
+    let outcomes = [("shop.test/", "401"), ("off.test/", "401"), ("shop.test/public/a", "v1")];
+    assert_outcomes(&proxy, &outcomes).await;
     let ann = proxy.send(visit("shop.test/").header("cookie", "session=ann")).await;
     assert_eq!(ann.echoed("x-auth-request-user"), Some("ann"));
     for (host, wanted) in [("open.test", "413"), ("large.test", "v1")] {
@@ -230,4 +232,20 @@ async fn its_proxies_are_believed_on_its_own_class_alone() {
     .await;
     assert_eq!(ask(1, &from("198.51.100.1"), "shop.test", claim).await.unwrap().status(), 403);
     assert!(ask(1, "", "shop.test", claim).await.is_none());
+
+    // A CDN is believed behind a balancer, which has ended TLS if it names port 443.
+    let data = json!({
+        "use-proxy-protocol": "true",
+        "use-forwarded-headers": "true",
+        "proxy-real-ip-cidr": "127.0.0.1, 10.0.0.0/8",
+    });
+    let shop = site("shop", &[("allowlist-source-range", office), ("force-ssl-redirect", "true")]);
+    tenant.apply([config_map(NAME, data), shop]).await;
+    let status = async |source: &str, port: u16| {
+        let header = format!("PROXY TCP4 {source} 192.0.2.200 4711 {port}\r\n");
+        ask(1, &header, "shop.test", "x-forwarded-for: 192.0.2.9\r\n").await.unwrap().status()
+    };
+    until("the redirect", async || status("10.0.0.1", 80).await == 308).await;
+    until("the CDN to be believed", async || status("10.0.0.1", 443).await == 200).await;
+    assert_eq!(status("198.51.100.1", 443).await, 403);
 }

@@ -7,7 +7,7 @@ use super::{CONFIG_MAP, Config};
 use crate::config::Setting;
 use crate::k8s::objects::{Annotations, Fault, Reason};
 use crate::k8s::translate::nginx::values::boolean;
-use crate::k8s::translate::nginx::{in_full, text};
+use crate::k8s::translate::nginx::{PREFIX, in_full, text};
 
 pub(crate) struct Inherited {
     /// The Ingress's own, and those that it inherits.
@@ -18,8 +18,22 @@ pub(crate) struct Inherited {
     names: Vec<String>,
 }
 
+/// Whether an annotation seems to switch a protection off, and in ingress-nginx does not.
+fn is_void(annotation: &str, text: &str) -> bool {
+    match annotation.strip_prefix(PREFIX) {
+        // It reads these as Go's booleans, which `off` is not.
+        Some(
+            "enable-global-auth" | "enable-modsecurity" | "ssl-redirect" | "force-ssl-redirect",
+        ) => text.trim().eq_ignore_ascii_case("off"),
+        Some("session-cookie-secure") => boolean(text) == Ok(false),
+        _ => false,
+    }
+}
+
 impl Config {
     pub(crate) fn inherit(&self, own: &Annotations) -> Inherited {
+        let own =
+            &Annotations::under(&[""], own.iter().filter(|(name, text)| !is_void(name, text)));
         let has = |name| text(own, name).is_some();
         let has_auth = self.auth.contains_key("auth-url")
             && !has("auth-url")

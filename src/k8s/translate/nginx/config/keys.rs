@@ -246,8 +246,21 @@ impl<'a> Keys<'a> {
             self.note("use-proxy-protocol", Fate::Differs(why.to_owned()));
         }
         let balancers = if by_protocol { proxies.clone() } else { Vec::new() };
-        // With the PROXY protocol, nginx takes the client's address from that header alone.
-        let client = match by_protocol {
+        // ingress-nginx long took the client's address from the PROXY header alone. Now it believes the
+        // proxy named there too, which would let any client name itself if the range has everyone.
+        let has_everyone = everyone().iter().any(|all| proxies.contains(all));
+        if by_headers {
+            let mut why =
+                "`X-Forwarded-Host` becomes neither a backend's `Host` nor the host of a redirect"
+                    .to_owned();
+            if !has_everyone {
+                why += "; the scheme is believed only within `proxy-real-ip-cidr`";
+            } else if by_protocol {
+                why += "; the client is the one in the PROXY header until `proxy-real-ip-cidr` names your proxies";
+            }
+            self.note("use-forwarded-headers", Fate::Differs(why));
+        }
+        let client = match by_protocol && has_everyone {
             true => ClientSource::Peer,
             false => {
                 ClientSource::Header(header.unwrap_or(HeaderName::from_static("x-forwarded-for")))
