@@ -22,6 +22,7 @@ var (
 	text    = flag.String("text", "", "the answer, and the value of X-Backend")
 	status  = flag.Int("status-code", http.StatusOK, "the status of every answer but a probe's")
 	startUp = flag.Duration("start-up", 0, "how long it takes before it listens")
+	linger  = flag.Duration("linger", 0, "how long it serves on after SIGTERM")
 	pause   = flag.Bool("pause", false, "serve nothing, and wait for SIGTERM")
 )
 
@@ -58,5 +59,6 @@ func main() {
 		}()
 	}
 	<-terminated.Done()
+	time.Sleep(*linger)
 	server.Shutdown(context.Background())
 }

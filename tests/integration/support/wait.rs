@@ -1,20 +1,25 @@
 //! Waiting with a deadline, so that a fault fails its test instead of hanging the suite.
 
+use std::env;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 
-/// Far longer than anything takes on a busy machine: only a failing test waits it out.
-const DEADLINE: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_millis(10);
 
+/// Far longer than anything takes on a busy machine: only a failing test waits it out. In a cluster
+/// a wait can span several controllers' turns, and one of their own deadlines.
+fn deadline() -> Duration {
+    Duration::from_secs(if env::var_os("SPLITWAY_CLUSTER").is_some() { 60 } else { 20 })
+}
+
 pub async fn within<T>(what: &str, future: impl Future<Output = T>) -> T {
-    timeout(DEADLINE, future).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+    timeout(deadline(), future).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 
 /// Polls until `probe` finds something.
 pub async fn eventually<T>(what: &str, probe: impl AsyncFnMut() -> Option<T>) -> T {
-    poll(DEADLINE, what, probe).await
+    poll(deadline(), what, probe).await
 }
 
 async fn poll<T>(limit: Duration, what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {

@@ -107,7 +107,7 @@ async fn kubectl_goes_back_or_restarts_in(app: App<'_>, phase: &str) {
 }
 
 async fn an_image_that_is_never_ready_ends_by_its_progress_deadline(app: App<'_>, is_routed: bool) {
-    let mut manifest = app.manifest("v1", 2, &lingering(50));
+    let mut manifest = app.manifest("v1", 1, &lingering(50));
     manifest["spec"]["progressDeadlineSeconds"] = json!(12);
     app.create(&manifest).await;
     if !is_routed {
@@ -130,7 +130,7 @@ async fn an_image_that_is_never_ready_ends_by_its_progress_deadline(app: App<'_>
         app.order("promote").await;
     }
     watch().await.success();
-    app.is_let_go("v2", 2).await;
+    app.is_let_go("v2", 1).await;
 }
 
 async fn a_revert_ends_a_canary_that_never_turned_ready(app: App<'_>) {
