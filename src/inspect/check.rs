@@ -42,7 +42,7 @@ pub(crate) fn review(mut manifests: Manifests, flags: Scope) -> Report {
     for problem in cluster.problems() {
         problems.entry(&problem.object).or_default().push(&problem.fault);
     }
-    let differences = differences::Differences::of(&manifests);
+    let differences = differences::Differences::of(&manifests, of_nginx.silent_on_snippets);
     let closed_hosts = ingresses::ClosedHosts::of(&cluster);
     let refusals = rollouts::Refusals::of(&cluster);
     let objects = manifests.places.iter().map(|((kind, key), places)| {
@@ -62,7 +62,8 @@ pub(crate) fn review(mut manifests: Manifests, flags: Scope) -> Report {
         findings.differs.extend(tie.map(|tie| Finding::default().saying(tie.clone())));
         Object::new(*kind, key, places, findings)
     });
-    Report::new(objects.chain(of_nginx.objects).collect(), of_nginx.notes)
+    let notes = [of_nginx.notes, manifests.gateway_api.unserved.clone()].concat();
+    Report::new(objects.chain(of_nginx.objects).collect(), notes)
 }
 
 fn load(

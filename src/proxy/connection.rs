@@ -174,12 +174,14 @@ async fn open(
         (_, true) => timeouts.handshake.0,
         (_, false) => timeouts.request_header.0,
     };
+    let mut is_relayed = false;
     if behind_balancer {
         if !tcp.first_bytes(patience(true), &worker.drain).await {
             return Err(None);
         }
         let named = timeout_at(accepted + patience(true), read_proxy_header(&mut tcp)).await;
-        addresses = named.map_err(io::Error::from)??.unwrap_or(addresses);
+        let named = named.map_err(io::Error::from)??;
+        (addresses, is_relayed) = (named.unwrap_or(addresses), named.is_some());
     }
     if !tcp.first_bytes(patience(tls), &worker.drain).await {
         return Err(None);
@@ -223,7 +225,7 @@ async fn open(
         .for_each(|gateway_port| addresses[1].set_port(gateway_port.declared.public_port));
     let connection = Connection {
         worker: worker.clone(),
-        peer: Peer::new(addresses[0], addresses[1], tls),
+        peer: Peer::new(addresses, tls, is_relayed),
         gateway_port: gateway_port.map(|gateway_port| gateway_port.declared.id),
         presented,
         accepted,

@@ -14,8 +14,8 @@ use crate::model::{HeaderEdits, Trust, hop, split_port};
 use crate::split::RandomId;
 
 pub(super) const FOR: &str = "x-forwarded-for";
-const HOST: &str = "x-forwarded-host";
-const PORT: &str = "x-forwarded-port";
+pub(super) const HOST: &str = "x-forwarded-host";
+pub(super) const PORT: &str = "x-forwarded-port";
 pub(super) const PROTO: &str = "x-forwarded-proto";
 const REAL_IP: &str = "x-real-ip";
 pub(super) const REQUEST_ID: &str = "x-request-id";
@@ -26,6 +26,8 @@ pub(super) struct Peer {
     pub(super) ip: IpAddr,
     pub(super) local: SocketAddr,
     pub(super) tls: bool,
+    /// Both addresses are those of a PROXY header.
+    pub(super) is_relayed: bool,
     ip_text: Box<str>,
 }
 
@@ -48,10 +50,10 @@ impl Origin {
 }
 
 impl Peer {
-    pub(super) fn new(peer: SocketAddr, local: SocketAddr, tls: bool) -> Self {
+    pub(super) fn new([peer, local]: [SocketAddr; 2], tls: bool, is_relayed: bool) -> Self {
         let ip = peer.ip().to_canonical();
         let local = SocketAddr::new(local.ip().to_canonical(), local.port());
-        Self { ip, local, tls, ip_text: ip.to_string().into() }
+        Self { ip, local, tls, is_relayed, ip_text: ip.to_string().into() }
     }
 
     /// If the peer is trusted, believes its headers and adds this hop to them.

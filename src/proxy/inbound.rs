@@ -181,7 +181,7 @@ fn supply_host(host: &str, headers: &mut HeaderMap) -> Result<HeaderValue, Reaso
 }
 
 /// A name or an address, and perhaps a port: nothing that a backend could split in another place.
-fn is_valid_host(host: &[u8]) -> bool {
+pub(super) fn is_valid_host(host: &[u8]) -> bool {
     let (name, port) = split_port(host);
     let name_is_valid = match name {
         [b'[', address @ .., b']'] => {

@@ -18,14 +18,14 @@ use self::script::Script;
 pub(super) use self::spool::{must_spool, spool};
 use self::variables::Variables;
 use super::connection::Connection;
-use super::forwarded::{Claim, FOR, Origin, PROTO, REQUEST_ID};
-use super::inbound::Inbound;
+use super::forwarded::{Claim, FOR, HOST, Origin, PORT, PROTO, REQUEST_ID};
+use super::inbound::{Inbound, is_valid_host};
 use super::own::Own;
 use super::plans::HeldPlan;
 use super::record::Record;
 use super::{guard, redirect};
 use crate::model::snippet::Snippet;
-use crate::model::{ClientSource, Host, HostSnippet, Match, NginxPolicy, PathMatch, Trust};
+use crate::model::{ClientSource, Host, HostSnippet, Match, NginxPolicy, PathMatch, Trust, hop};
 use crate::table::{Plan, Table};
 
 /// Cloud balancers ask for this on the traffic port, by the node's address.
@@ -74,6 +74,9 @@ pub(super) fn arrive(
         if !connection.peer.tls && connection.peer.local.port() == 443 {
             origin.https = true;
             request.headers.remove(PROTO);
+        }
+        if connection.peer.is_relayed {
+            request.headers.entry(PORT).or_insert(connection.peer.local.port().into());
         }
         if let Some(id) = sent.get(REQUEST_ID).filter(|id| (1..=200).contains(&id.len())) {
             request.headers.insert(REQUEST_ID, id.clone());
@@ -148,6 +151,23 @@ fn believe(
         request.headers.insert(FOR, client);
     }
     origin
+}
+
+/// The host that a believed proxy says the client asked for. It names the request in the redirect to
+/// HTTPS and to the backend, and never chooses a route or a guard.
+pub(super) fn reported_host(policy: &NginxPolicy, request: &Inbound) -> Option<HeaderValue> {
+    let hosts = request.headers.get(HOST).filter(|_| policy.believes_all)?;
+    let first = hop::tokens(hosts.as_bytes()).next().filter(|host| is_valid_host(host))?;
+    HeaderValue::from_bytes(first).ok()
+}
+
+/// Gives a request the host that its backend is to see.
+#[cold]
+pub(super) fn adopt_reported_host(policy: &NginxPolicy, request: &mut Inbound) {
+    if let Some(host) = reported_host(policy, request) {
+        request.headers.insert(HOST, host.clone());
+        request.host = host;
+    }
 }
 
 /// Redirects `/app` to `/app/`, if that is the path that took it. `path` is decoded.

@@ -3,6 +3,7 @@
 use http::{HeaderValue, StatusCode};
 
 use super::inbound::Inbound;
+use super::nginx;
 use super::own::Own;
 use super::template::Subject;
 use crate::model::{PathMatch, Policy, Redirect, split_port};
@@ -17,26 +18,30 @@ pub(super) fn check(
     matched: &PathMatch,
 ) -> Result<(), Own> {
     let Subject { request, https, .. } = *subject;
-    let follow = |redirect: &Redirect| {
+    let follow = |redirect: &Redirect, host: &HeaderValue| {
         let location = match &redirect.url {
             Some(url) => subject.location(url),
-            None => location(redirect, request, https, (port, path), matched),
+            None => location(redirect, request, (https, host), (port, path), matched),
         };
         location.map_or(Ok(()), |location| Err(Own::redirect(redirect.status, location)))
     };
-    if let Some(detours) = &policy.detours {
-        if !https && table.sends_to_https(policy, request.host(), path) {
-            let usual = Redirect::TO_HTTPS;
-            let status = policy.nginx.as_ref().map_or(usual.status, |it| it.redirect_status);
-            follow(&Redirect { status, ..usual })?;
-        }
-        if let Some(root) =
-            detours.root.as_ref().filter(|_| path == "/").and_then(|root| subject.location(root))
-        {
+    let elsewhere = || {
+        let root = policy.detours.as_ref().and_then(|it| it.root.as_ref()).filter(|_| path == "/");
+        if let Some(root) = root.and_then(|root| subject.location(root)) {
             return Err(Own::redirect(StatusCode::FOUND, root));
         }
+        policy.redirect.as_deref().map_or(Ok(()), |redirect| follow(redirect, &request.host))
+    };
+    if policy.detours.is_none() || https || !table.sends_to_https(policy, request.host(), path) {
+        return elsewhere();
     }
-    policy.redirect.as_deref().map_or(Ok(()), follow)
+    let Some(nginx) = &policy.nginx else {
+        return follow(&Redirect::TO_HTTPS, &request.host).and_then(|()| elsewhere());
+    };
+    // ingress-nginx redirects to HTTPS last, so a host that only redirects needs no valid certificate.
+    elsewhere()?;
+    let host = nginx::reported_host(nginx, request).unwrap_or_else(|| request.host.clone());
+    follow(&Redirect { status: nginx.redirect_status, ..Redirect::TO_HTTPS }, &host)
 }
 
 /// Adds the request's query to a target, which may have one of its own.
@@ -51,11 +56,11 @@ pub(super) fn with_query(target: String, query: Option<&str>) -> String {
 fn location(
     redirect: &Redirect,
     request: &Inbound,
-    https: bool,
+    (https, host): (bool, &HeaderValue),
     (listener_port, path): (Option<u16>, &str),
     matched: &PathMatch,
 ) -> Option<HeaderValue> {
-    let (host, port) = split_port(request.host.as_bytes());
+    let (host, port) = split_port(host.as_bytes());
     let host = String::from_utf8_lossy(host).to_ascii_lowercase();
     let port = listener_port.or_else(|| str::from_utf8(port).ok()?.parse().ok());
     let url = |https: bool, host: &str, port: Option<u16>, path: &str| {

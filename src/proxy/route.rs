@@ -255,6 +255,7 @@ fn assign(
         claims::remove(&request.claims, &mut request.headers);
     }
     if let Some(edits) = &record.edits {
+        policy.nginx.iter().for_each(|nginx| nginx::adopt_reported_host(nginx, &mut request));
         let auth = policy.guards.as_ref().and_then(|guards| guards.forward_auth.as_ref());
         edits.make_on_request(&mut request.headers, auth.map_or(&[], |it| &it.response_headers.0));
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::{Finding, Manifests};
 use crate::k8s::objects::Ingress;
 use crate::k8s::translate::is_canary;
-use crate::k8s::translate::nginx::{PREFIX, boolean, text};
+use crate::k8s::translate::nginx::{PREFIX, SNIPPETS, boolean, text};
 use crate::model::{Host, Key, Match, PathType, Port};
 
 const CLIENTS: &str = "auth-tls-secret";
@@ -23,12 +23,14 @@ pub(super) struct Differences<'a> {
     whole_hosts: BTreeSet<&'a Host>,
     /// The hosts on which a main Ingress asks clients for a certificate.
     asking_hosts: BTreeSet<&'a Host>,
-    /// The main Ingresses of each host, the oldest first.
-    by_age: BTreeMap<&'a Host, BTreeSet<(i64, &'a Key)>>,
+    /// The oldest main Ingress of each host, and when it was made.
+    oldest: BTreeMap<&'a Host, (i64, &'a Key)>,
+    /// The classes whose ConfigMap is in the input, and says nothing of snippets.
+    silent_on_snippets: BTreeSet<Arc<str>>,
 }
 
 impl<'a> Differences<'a> {
-    pub(super) fn of(manifests: &'a Manifests) -> Self {
+    pub(super) fn of(manifests: &'a Manifests, silent_on_snippets: BTreeSet<Arc<str>>) -> Self {
         let of_nginx = manifests.ingresses.iter().filter(|(_, it)| is_of_nginx(it, manifests));
         let (canaries, mains): (Vec<_>, Vec<_>) = of_nginx.partition(|(_, it)| is_canary(it));
         let paths =
@@ -49,12 +51,14 @@ impl<'a> Differences<'a> {
         });
         let takes_all =
             |matched: &Match| matched.path.kind != PathType::Exact && matched.path.matches("/");
-        let mut by_age = BTreeMap::<_, BTreeSet<_>>::new();
+        let mut oldest = BTreeMap::new();
         for (key, ingress, path) in paths() {
-            by_age.entry(&path.matched.host).or_default().insert((ingress.created, key));
+            let known = oldest.entry(&path.matched.host).or_insert((ingress.created, key));
+            *known = (ingress.created, key).min(*known);
         }
         Self {
-            by_age,
+            oldest,
+            silent_on_snippets,
             asking_hosts: paths()
                 .filter(|it| text(&it.1.annotations, CLIENTS).is_some())
                 .map(|it| &it.2.matched.host)
@@ -97,6 +101,13 @@ impl<'a> Differences<'a> {
                        always: if yours lacks that flag, put `backend-protocol: HTTPS` in the annotation's place";
             messages.push(why.to_owned());
         }
+        let is_silent =
+            ingress.class.as_ref().is_some_and(|it| self.silent_on_snippets.contains(it));
+        if is_silent && SNIPPETS.into_iter().any(has) {
+            let why = "ingress-nginx 1.9 and later run no snippet unless their ConfigMap allows it, and Splitway \
+                       does: set `allow-snippet-annotations` there, to `false` if this one is to stay unused";
+            messages.push(why.to_owned());
+        }
         for path in ingress.paths.iter().filter(|_| !is_canary(ingress)) {
             let host = &path.matched.host;
             if let Some(other) =
@@ -106,7 +117,7 @@ impl<'a> Differences<'a> {
                     "ingress-nginx gives it the `proxy-ssl-*` annotations of {other}, as both are on {host}: add them here"
                 ));
             }
-            let oldest = self.by_age.get(host).and_then(BTreeSet::first).map(|it| it.1);
+            let oldest = self.oldest.get(host).map(|it| it.1);
             let has_default = ingress.spec.as_ref().is_some_and(|it| it.default_backend.is_some());
             if let Some(oldest) = oldest.filter(|oldest| has_default && *oldest != key) {
                 messages.push(format!(

@@ -1,6 +1,6 @@
 //! ingress-nginx's own ConfigMaps among the input, and what becomes of their keys.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Finding, Findings, Manifests, Object, Place};
@@ -20,6 +20,8 @@ pub(super) struct ConfigMap {
 #[derive(Default)]
 pub(super) struct Found {
     pub(super) by_class: Vec<(Arc<str>, NginxKeys)>,
+    /// The classes whose ConfigMap has no `allow-snippet-annotations`.
+    pub(super) silent_on_snippets: BTreeSet<Arc<str>>,
     pub(super) objects: Vec<Object>,
     pub(super) notes: Vec<String>,
 }
@@ -32,6 +34,9 @@ pub(super) fn find(sources: Vec<NginxSource>, manifests: &Manifests, scope: &Sco
         match key.map(|key| (keys_of(&key, manifests), key)) {
             Some((Some(keys), key)) => {
                 reviewed.insert(key, review(&keys, scope));
+                if Config::read(&keys).allows_snippets.is_none() {
+                    found.silent_on_snippets.insert(class.clone());
+                }
                 found.by_class.push((class, keys));
             }
             Some((None, key)) if is_in_use => {

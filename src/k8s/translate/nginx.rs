@@ -28,6 +28,8 @@ use crate::k8s::objects::{Annotations, Fault, Outcome, Reason, ServiceBackend, a
 
 pub(crate) const CONTROLLER: &str = "k8s.io/ingress-nginx";
 pub(crate) const PREFIX: &str = "nginx.ingress.kubernetes.io/";
+/// The annotations that `allow-snippet-annotations` governs.
+pub(crate) const SNIPPETS: [&str; 3] = ["configuration-snippet", "server-snippet", "auth-snippet"];
 
 /// ingress-nginx's annotations: their names without the prefix, and their trimmed texts.
 fn own(annotations: &Annotations) -> impl Iterator<Item = (&str, &str)> {

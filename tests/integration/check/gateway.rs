@@ -112,6 +112,12 @@ async fn a_grant_is_assumed_aloud_until_the_input_has_one_in_that_namespace() {
 async fn what_is_ignored_differs_and_what_the_api_server_refuses_has_its_line() {
     let retrying = route(&format!("retry: {{attempts: 2}}, {TO_V1}"));
     assert_says(&check(&retrying, &[]).await, "differs", &["`retry` is ignored"]);
+    let metadata = "name: db, annotations: {splitway.io/sticky: 'cookie:user'}";
+    let spec = format!("parentRefs: [{{name: web}}], hostnames: [db.test], rules: [{{{TO_V1}}}]");
+    let sticky = object("TLSRoute", metadata, &spec);
+    assert_says(&check(&sticky, &[]).await, "differs", &["`cookie:user` has no effect"]);
+    let raw = route(TO_V1) + &object("TCPRoute", "name: db", "");
+    assert_says(&check(&raw, &[]).await, "Note", &["TCPRoutes are not served", "default/db"]);
     for (yaml, phrase) in [
         (
             route("backendRefs: [{name: v1}]"),

@@ -19,9 +19,9 @@ async fn each_key_of_the_config_map_is_reported() {
         ("{use-gzip: 'true'}", "differs", ["use-gzip", "no effect"]),
         ("{use-proxy-protocol: 'true'}", "differs", ["use-proxy-protocol", "load balancer"]),
         (
-            "{use-forwarded-headers: 'true'}",
+            "{use-forwarded-headers: 'true', proxy-real-ip-cidr: 10.0.0.0/8}",
             "differs",
-            ["use-forwarded-headers", "X-Forwarded-Host"],
+            ["use-forwarded-headers", "only within"],
         ),
         ("{hsts-max-age: long}", "differs", ["hsts-max-age", "ignored"]),
         ("{ssl-protocols: TLSv1.3}", "blocks", ["ssl-protocols", "TLS 1.2"]),
@@ -96,4 +96,13 @@ async fn what_reaches_further_in_ingress_nginx_is_reported_where_it_lands() {
     ] {
         assert_says(&check(&yaml, &[]).await, "differs", &phrases);
     }
+}
+
+#[tokio::test]
+async fn a_snippet_that_may_have_lain_unused_is_reported() {
+    let shop = ingress("shop", &[("configuration-snippet", "return 410;")]);
+    let with = |data| shop.clone() + &config_map("ingress-nginx-controller", data);
+    assert_says(&check(&with("{}"), &[]).await, "differs", &["1.9 and later"]);
+    let allowed = check(&with("{allow-snippet-annotations: 'true'}"), &[]).await.success();
+    assert!(!allowed.contains("1.9 and later"), "{allowed}");
 }

@@ -8,6 +8,7 @@ mod affinity;
 mod against_nginx;
 mod backends;
 mod class;
+mod class_only;
 mod client_certificates;
 mod closing;
 mod config_map;

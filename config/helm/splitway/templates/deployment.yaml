@@ -9,6 +9,11 @@ metadata:
 spec:
   {{- if not (.Values.autoscaling).enabled }}
   replicas: {{ .Values.replicas }}
+  {{- else }}
+  {{- /* A Deployment that loses its `replicas` falls to one pod, so a running one is given its own size. */}}
+  {{- with lookup "apps/v1" "Deployment" .Release.Namespace .Release.Name }}
+  replicas: {{ .spec.replicas }}
+  {{- end }}
   {{- end }}
   {{- with include "splitway.balancerSeconds" (list . .Values.minReadySeconds 30) | int }}
   minReadySeconds: {{ . }}

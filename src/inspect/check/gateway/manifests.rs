@@ -31,6 +31,8 @@ pub(in crate::inspect::check) struct GatewayManifests {
     pub(in crate::inspect::check) ca_bundles: BTreeMap<Key, CaBundle>,
     /// What a route asks for in vain, though no status would say so.
     pub(super) notes: BTreeMap<ObjectRef, Vec<String>>,
+    /// A sentence for each route of a kind that is not served.
+    pub(in crate::inspect::check) unserved: Vec<String>,
 }
 
 impl GatewayManifests {
@@ -76,11 +78,20 @@ impl GatewayManifests {
         Ok(named.filter(|kind| *kind != Kind::GatewayClass))
     }
 
-    /// Keeps what a Gateway could need of a Namespace or a ConfigMap. It refuses nothing, since
-    /// most of them are no concern of Splitway's.
+    /// Keeps what a Gateway could need of a Namespace or a ConfigMap, and notes the routes that it
+    /// would ignore. It refuses nothing, since most of them are no concern of Splitway's.
     pub(in crate::inspect::check) fn observe(&mut self, node: &Node, version: &str, kind: &str) {
         let Some(name) = node.text(&["metadata", "name"]) else { return };
+        let namespace = node.text(&["metadata", "namespace"]).unwrap_or("default");
+        let key = Key { namespace: namespace.into(), name: name.into() };
         match (version, kind) {
+            (_, "TCPRoute" | "UDPRoute") if version.starts_with(GROUP) => {
+                let key = key.to_string();
+                self.unserved.push(format!(
+                    "{kind}s are not served, so {} gets no traffic",
+                    key.escape_debug()
+                ));
+            }
             ("v1", "Namespace") => {
                 let labels =
                     node.get(&["metadata", "labels"]).map_or(&[][..], Node::entries).iter();
@@ -90,9 +101,7 @@ impl GatewayManifests {
                     .insert(name.into(), labels.map(|(a, b)| (a.into(), b.into())).collect());
             }
             ("v1", "ConfigMap") => {
-                let namespace = node.text(&["metadata", "namespace"]).unwrap_or("default");
                 let map = typed::<ConfigMap>(node, kind).map_err(|(_, why)| why);
-                let key = Key { namespace: namespace.into(), name: name.into() };
                 self.ca_bundles.insert(key, map.and_then(|map| ca_bundle(&map)));
             }
             _ => {}

@@ -23,8 +23,8 @@ impl Taken {
         let rest = listeners.iter().zip(&lost).filter(|(_, lost)| lost.is_none());
         let rest = Vec::from_iter(rest.map(|(listener, _)| listener));
         for listener in &rest {
-            if matches!(&*listener.protocol, "HTTP" | "HTTPS" | "TLS") {
-                self.ports.entry(listener.port).or_insert(&*listener.protocol != "HTTP");
+            if let Some(is_tls) = begins_with_tls(listener) {
+                self.ports.entry(listener.port).or_insert(is_tls);
                 self.hosts.insert((listener.port, listener.hostname.clone()));
             }
         }
@@ -34,15 +34,19 @@ impl Taken {
 
     /// The message names no rival, which may be another tenant's.
     fn against(&self, own: &Listener) -> Option<Fault> {
-        let is_tls = *self.ports.get(&own.port)?;
-        let can_share = match &*own.protocol {
-            "UDP" => return None,
-            "HTTP" => !is_tls,
-            "HTTPS" | "TLS" => is_tls,
-            _ => false,
-        };
+        let is_tls = *self.ports.get(&own.port).filter(|_| &*own.protocol != "UDP")?;
+        let can_share = begins_with_tls(own) == Some(is_tls);
         let has_same_host = self.hosts.contains(&(own.port, own.hostname.clone()));
         conflict("an earlier listener", can_share, has_same_host)
+    }
+}
+
+/// By the protocol as written, whether or not the listener can be served. `None` for any but these three.
+fn begins_with_tls(listener: &Listener) -> Option<bool> {
+    match &*listener.protocol {
+        "HTTP" => Some(false),
+        "HTTPS" | "TLS" => Some(true),
+        _ => None,
     }
 }
 

@@ -36,8 +36,7 @@ pub(crate) fn gateway_route(
     let mut settings = read_settings(&mut reader, &object.spec, &Vec::from_iter(&firsts));
     if passes_through {
         passthrough::report_unserved(&mut reader, &object.annotations);
-        // No cookie can be issued.
-        settings.sticky.get_or_insert_default();
+        passthrough::limit_sticky(&mut reader, &mut settings);
     }
     let open = !reader.is_closed;
     // The API says that a backend's share gets errors when it is down, unless the route asks otherwise.

@@ -9,7 +9,7 @@ use http::StatusCode;
 
 use super::config::{CONFIG_MAP, Config};
 use super::values::boolean;
-use super::{in_full, report_ignored, snippet, text, unserved};
+use super::{SNIPPETS, in_full, report_ignored, snippet, text, unserved};
 use crate::config::{RouteSettings, Setting, Switch};
 use crate::k8s::objects::{BackendUse, Fault, Ingress, Outcome, Path, Reason, ServiceBackend};
 use crate::k8s::translate::annotations::reader::Reader;
@@ -171,7 +171,7 @@ fn allows_snippets(reader: &mut Reader, config: &Config) -> bool {
     if config.allows_snippets != Some(false) {
         return true;
     }
-    let written = ["configuration-snippet", "server-snippet", "auth-snippet"].into_iter();
+    let written = SNIPPETS.into_iter();
     let names = Vec::from_iter(written.filter(|name| text(reader.annotations, name).is_some()));
     let why = format!("these have no effect, since {CONFIG_MAP} does not allow snippets");
     report_ignored(reader, &why, &names.join(", "), names.iter().copied());

@@ -198,6 +198,15 @@ async fn its_proxies_are_believed_on_its_own_class_alone() {
     assert_eq!(told, ["192.0.2.9", "192.0.2.9", "https"].map(Some));
     assert_eq!(ask(2, "", "shop.test", claim).await.unwrap().status(), 308);
     assert_eq!(ask(1, "", "own-shop.test", claim).await.unwrap().status(), 403);
+    for (reported, seen) in [("cdn.test, other.test", "cdn.test"), ("a/b", "shop.test")] {
+        let named = format!("x-forwarded-host: {reported}\r\n");
+        let answer = ask(1, "", "shop.test", &format!("{claim}{named}")).await.unwrap();
+        assert_eq!(answer.echoed("host"), Some(seen));
+        for (from, host) in [(1, seen), (2, "shop.test")] {
+            let answer = ask(from, "", "shop.test", &named).await.unwrap();
+            assert_eq!(answer.header("location"), Some(&*format!("https://{host}/")));
+        }
+    }
 
     let data =
         json!({ "use-forwarded-headers": "true", "forwarded-for-header": "CF-Connecting-IP" });
@@ -232,6 +241,8 @@ async fn its_proxies_are_believed_on_its_own_class_alone() {
     .await;
     assert_eq!(ask(1, &from("198.51.100.1"), "shop.test", claim).await.unwrap().status(), 403);
     assert!(ask(1, "", "shop.test", claim).await.is_none());
+    let by_1234 = ask(1, "PROXY TCP4 192.0.2.9 192.0.2.200 4711 1234\r\n", "shop.test", "").await;
+    assert_eq!(by_1234.unwrap().echoed("x-forwarded-port"), Some("1234"));
 
     // A CDN is believed behind a balancer, which has ended TLS if it names port 443.
     let data = json!({

@@ -65,3 +65,12 @@ async fn the_autoscaler_sizes_the_deployment_and_an_upgrade_leaves_that_size() {
     release.upgrade(json!({"podLabels": {"team": "edge"}})).await;
     assert_eq!(size().await, 5);
 }
+
+#[tokio::test]
+#[ignore = "needs a control plane; tests/run starts one"]
+async fn turning_the_autoscaler_on_takes_no_pod_away() {
+    let cluster = Cluster::join().await;
+    let mut release = cluster.install(json!({"replicas": 4})).await;
+    release.upgrade(json!({"autoscaling": {"enabled": true}})).await;
+    assert_eq!(release.home.get("Deployment", &release.name).await["spec"]["replicas"], 4);
+}

@@ -1,8 +1,11 @@
 //! The annotations of a TLSRoute. No request is seen there, so most settings cannot apply.
 
-use crate::config::Setting;
-use crate::k8s::objects::{Annotations, Fault, Outcome, PREFIX, Reason, setting_key};
+use crate::config::{RouteSettings, Setting};
+use crate::k8s::objects::{
+    Annotations, Fault, Outcome, PREFIX, Reason, annotation_of, setting_key,
+};
 use crate::k8s::translate::annotations::reader::Reader;
+use crate::model::KeySource;
 
 const SERVED: [Setting; 7] = [
     Setting::Split,
@@ -35,4 +38,15 @@ pub(super) fn report_unserved(reader: &mut Reader, all: &Annotations) {
             None => {}
         }
     }
+}
+
+/// Leaves `sticky` only the client's address: no header can be read, and no cookie issued.
+pub(super) fn limit_sticky(reader: &mut Reader, settings: &mut RouteSettings) {
+    let sources = &mut settings.sticky.get_or_insert_default().0;
+    if let Some(other) = sources.iter().find(|source| **source != KeySource::Ip) {
+        let why =
+            format!("`{other}` has no effect on a TLSRoute, which knows a client only by `ip`");
+        reader.report(Fault::of(&annotation_of(Setting::Sticky), Reason::IgnoredAnnotation, why));
+    }
+    sources.retain(|source| *source == KeySource::Ip);
 }

@@ -249,16 +249,12 @@ impl<'a> Keys<'a> {
         // ingress-nginx long took the client's address from the PROXY header alone. Now it believes the
         // proxy named there too, which would let any client name itself if the range has everyone.
         let has_everyone = everyone().iter().any(|all| proxies.contains(all));
-        if by_headers {
-            let mut why =
-                "`X-Forwarded-Host` becomes neither a backend's `Host` nor the host of a redirect"
-                    .to_owned();
-            if !has_everyone {
-                why += "; the scheme is believed only within `proxy-real-ip-cidr`";
-            } else if by_protocol {
-                why += "; the client is the one in the PROXY header until `proxy-real-ip-cidr` names your proxies";
-            }
-            self.note("use-forwarded-headers", Fate::Differs(why));
+        if by_headers && !has_everyone {
+            let why = "the scheme and the host are believed only within `proxy-real-ip-cidr`";
+            self.note("use-forwarded-headers", Fate::Differs(why.to_owned()));
+        } else if by_headers && by_protocol {
+            let why = "the client is the one in the PROXY header until `proxy-real-ip-cidr` names your proxies";
+            self.note("use-forwarded-headers", Fate::Differs(why.to_owned()));
         }
         let client = match by_protocol && has_everyone {
             true => ClientSource::Peer,
