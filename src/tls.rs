@@ -7,6 +7,7 @@ mod client;
 mod der;
 mod describe;
 mod identity;
+mod openssl;
 mod self_signed;
 mod server;
 mod store;

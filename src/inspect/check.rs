@@ -32,8 +32,8 @@ use crate::model::{Key, Kind, ObjectRef};
 
 /// Reviews every object, whatever class or namespace `flags` would restrict a replica to.
 pub(crate) fn review(mut manifests: Manifests, flags: Scope) -> Report {
-    let share_hosts = classes::assign(&mut manifests);
-    let scope = Scope { ingress_nginx: true, workloads: true, share_hosts, ..flags };
+    let has_nginx = classes::assign(&mut manifests);
+    let scope = Scope { ingress_nginx: true, workloads: true, share_hosts: has_nginx, ..flags };
     let mut control = Control::new(Arc::default());
     let (cluster, of_nginx) = load(&manifests, scope, &mut control);
     let ties = BTreeMap::from_iter(ties::warnings(&control.live().table.load()));
@@ -62,7 +62,8 @@ pub(crate) fn review(mut manifests: Manifests, flags: Scope) -> Report {
         findings.differs.extend(tie.map(|tie| Finding::default().saying(tie.clone())));
         Object::new(*kind, key, places, findings)
     });
-    let notes = [of_nginx.notes, manifests.gateway_api.unserved.clone()].concat();
+    let mut notes = [of_nginx.notes, manifests.gateway_api.unserved.clone()].concat();
+    notes.extend(has_nginx.then(|| differences::ON_EVERY_INGRESS.to_owned()));
     Report::new(objects.chain(of_nginx.objects).collect(), notes)
 }
 

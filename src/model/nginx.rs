@@ -31,6 +31,12 @@ pub(crate) struct NginxPolicy {
     pub(crate) keeps_odd_names: bool,
     /// A body of unknown length is read to its end first, so that the backend gets its length.
     pub(crate) spools: bool,
+    /// HSTS is sent only where TLS ends here, and not behind a balancer that ends it.
+    pub(crate) hsts_needs_tls: bool,
+    /// The rewrite works on the decoded path.
+    pub(crate) rewrites_decoded: bool,
+    /// The fallback serves only while a Service has no endpoints, and not while they fail.
+    pub(crate) falls_back_when_empty: bool,
     /// The status of the redirect to HTTPS.
     pub(crate) redirect_status: StatusCode,
     /// Answers with these statuses are replaced by a page of the rule's error backend.
@@ -62,6 +68,9 @@ impl Default for NginxPolicy {
             forwards_hops: false,
             keeps_odd_names: false,
             spools: true,
+            hsts_needs_tls: false,
+            rewrites_decoded: false,
+            falls_back_when_empty: false,
             redirect_status: StatusCode::PERMANENT_REDIRECT,
             error_statuses: Vec::new(),
             passes_through: false,
@@ -73,6 +82,13 @@ impl Default for NginxPolicy {
 impl NginxPolicy {
     /// The variant for the operator's `--error-backend`. No Service has a dot in its name.
     pub(crate) const ERROR_VARIANT: &str = "error.backend";
+
+    /// The part that holds for the redirect of a host's twin, which is a `server` of its own there.
+    pub(crate) fn for_twin(&self) -> Self {
+        let Self { believes_all, hsts_needs_tls, redirect_status, .. } = *self;
+        let (class, trust) = (self.class.clone(), self.trust.clone());
+        Self { class, trust, believes_all, hsts_needs_tls, redirect_status, ..Self::default() }
+    }
 }
 
 /// What holds for the listeners and for whole hosts, while that class is served.

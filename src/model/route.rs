@@ -61,9 +61,12 @@ impl Rule {
         let redirect = |host: &Host| {
             let matched =
                 Match::new(host.www_twin()?, PathMatch::new(PathType::Prefix, Default::default()));
-            let redirect = Some(Box::new(Redirect::to_host(host.clone())));
-            let policy =
-                Arc::new(Policy { redirect, hsts: policy.hsts.clone(), ..Policy::default() });
+            let nginx = policy.nginx.as_ref().map(|nginx| Arc::new(nginx.for_twin()));
+            let usual = Redirect::to_host(host.clone());
+            let status = nginx.as_ref().map_or(usual.status, |nginx| nginx.redirect_status);
+            let (redirect, hsts) =
+                (Some(Box::new(Redirect { status, ..usual })), policy.hsts.clone());
+            let policy = Arc::new(Policy { redirect, hsts, nginx, ..Policy::default() });
             Some(Self { matches: vec![matched], policy, ..Self::default() })
         };
         hosts.into_iter().filter_map(redirect).collect()

@@ -60,15 +60,14 @@ pub(super) fn handle(
                 if routed.attachment.is_some() {
                     served_by = outcome.as_ref().ok().map(|answer| answer.body().endpoint());
                 }
-                let mut response = answer(&connection, routed, outcome, &mut record);
-                if nginx::wants_error_page(routed, response.status()) {
-                    Box::pin(nginx::show_error_page(routed, &mut response, &mut record)).await;
-                }
-                response
+                answer(&connection, routed, outcome, &mut record)
             }
             Err(Unrouted::Answered(own)) => own.response(None, &mut record),
             Err(Unrouted::Held(_)) => Own::from(Reason::AuthFailed).response(None, &mut record),
         };
+        if let Some(page) = nginx::ErrorPage::wanted_for(&response, &mut record) {
+            Box::pin(page.show(&mut response, &mut record)).await;
+        }
         decorate(&mut record, response.status(), response.headers_mut());
         if let Ok(routed) = &mut routed {
             // After the route's edits, which must not make such an answer public again.
@@ -105,6 +104,9 @@ fn answer(
 ) -> Response<Content> {
     let mut response = match outcome {
         Ok(response) => response,
+        Err(_) if routed.plan.variant(routed.choice.variant).is_closed() => {
+            return Own::from(Reason::GuardBroken).response(None, record);
+        }
         Err(failure) => return Own::from(failure.reason).response(Some(&failure), record),
     };
     let reports = experiments::take_reports(response.headers_mut());
@@ -153,7 +155,10 @@ fn decorate(record: &mut Record, status: StatusCode, headers: &mut HeaderMap) {
     if plan.is_some_and(|plan| plan.namespace.is_some()) {
         headers.entry(SERVER).or_insert(HeaderValue::from_static("splitway"));
     }
-    if let Some(hsts) = plan.and_then(|plan| plan.policy.hsts.as_ref()).filter(|_| record.https) {
+    if let Some(policy) = plan.map(|plan| &plan.policy).filter(|_| record.https)
+        && let Some(hsts) = &policy.hsts
+        && (record.connection.peer.tls || policy.nginx.as_ref().is_none_or(|it| !it.hsts_needs_tls))
+    {
         headers.insert(STRICT_TRANSPORT_SECURITY, hsts.0.clone());
     }
     if let Some(edits) = &record.edits {

@@ -3,6 +3,7 @@
 
 mod edits;
 mod error_page;
+mod rewrite;
 mod script;
 mod spool;
 mod variables;
@@ -13,7 +14,8 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use percent_encoding::percent_decode_str;
 
 pub(super) use self::edits::Edits;
-pub(super) use self::error_page::{describe_error, show_error_page, wants_error_page};
+pub(super) use self::error_page::{ErrorPage, describe_error};
+pub(super) use self::rewrite::rewrite;
 use self::script::Script;
 pub(super) use self::spool::{must_spool, spool};
 use self::variables::Variables;
@@ -95,6 +97,7 @@ pub(super) fn arrive(
         .and_then(|()| policy.map_or(Ok(()), |policy| script.run_location(policy)));
     let mut edits = script.finish();
     edits.make_on_arrival(request);
+    edits.error_page = found.and_then(|(plan, _)| ErrorPage::prepare(plan, request, origin));
     record.edits = Some(edits);
 
     let Err(answer) = outcome else { return Ok(()) };

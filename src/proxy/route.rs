@@ -233,8 +233,13 @@ fn assign(
     let attachment = balance.and_then(|it| Attachment::new(it, &plan, &subject, &choice, preset));
 
     let edit = policy.rewrite.as_ref().and_then(|rewrite| rewrite.path.as_ref());
-    let rewritten =
-        edit.map(|edit| edit.apply(respelled.as_deref().unwrap_or(request.path()), matched));
+    let rewritten = edit.map(|edit| {
+        let path = respelled.as_deref().unwrap_or(request.path());
+        match policy.nginx.as_ref().is_some_and(|nginx| nginx.rewrites_decoded) {
+            true => nginx::rewrite(edit, path, matched),
+            false => edit.apply(path, matched),
+        }
+    });
     // `/static(.*)` into `/files/$1` would take `/static../secret` out of `/files`.
     let climbs = |target: &String| target.split('?').next().is_some_and(spelling::can_climb);
     if matched.kind == PathType::Regex && rewritten.as_ref().is_some_and(climbs) {
@@ -261,6 +266,8 @@ fn assign(
     }
     if policy.nginx.is_some() && plan.splitter.fallback() == Some(choice.variant) {
         nginx::describe_error(&mut request, &plan, StatusCode::SERVICE_UNAVAILABLE);
+        // Its answer is the page.
+        record.edits.iter_mut().for_each(|edits| edits.error_page = None);
     }
     let treatment = plan.variants[choice.variant].treatment.as_ref();
     if let Some(edits) = treatment.and_then(|it| it.request_headers.as_ref()) {

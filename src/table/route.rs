@@ -185,7 +185,7 @@ impl Plan {
                 || lacks(&own.forward_auth, forward_auth)
         };
         self.policy.guards.as_deref().is_some_and(is_beyond)
-            || self.variants.iter().any(|variant| &*variant.backend.name == Name::CLOSED)
+            || self.variants.iter().any(Variant::is_closed)
     }
 
     /// The variant that a request would get.
@@ -200,7 +200,11 @@ impl Plan {
         if !self.splitter.may_fail_over() || usable(choice.variant) {
             return None;
         }
-        self.splitter.fail_over(choice, usable)
+        let other = self.splitter.fail_over(choice, usable)?;
+        let is_barred = self.policy.nginx.as_ref().is_some_and(|it| it.falls_back_when_empty)
+            && self.splitter.fallback() == Some(other.variant)
+            && !self.variants[choice.variant].backend.endpoints().is_empty();
+        (!is_barred).then_some(other)
     }
 
     /// The judged rollouts whose canary this choice is, innermost first, each with its index in `parts`.
@@ -243,6 +247,11 @@ impl Plan {
 }
 
 impl Variant {
+    /// It stands in for the backends of a route whose guard is broken.
+    pub(crate) fn is_closed(&self) -> bool {
+        &*self.backend.name == Name::CLOSED
+    }
+
     fn can_stand_in(&self) -> bool {
         self.backend.has_usable_endpoint()
             && self.treatment.as_ref().is_none_or(|it| !it.is_refused)

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use rustls::client::danger::{ServerCertVerified, ServerCertVerifier};
-use rustls::client::verify_server_cert_signed_by_trust_anchor;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{CertificateError, DigitallySignedStruct, Error, SignatureScheme};
 use webpki::EndEntityCert;
 
 use super::any_chain::{AnyChain, Signed, verify_signatures};
+use super::openssl::Roots;
 
 /// A subject alternative name.
 #[derive(Clone, Debug, Hash)]
@@ -37,13 +36,13 @@ impl AltName {
 /// Takes a certificate that leads to one of the roots, and has one of the names.
 #[derive(Debug)]
 pub(super) struct AltNames {
-    roots: Arc<RootCertStore>,
+    roots: Roots,
     names: Box<[AltName]>,
     signatures: Arc<AnyChain>,
 }
 
 impl AltNames {
-    pub(super) fn new(roots: Arc<RootCertStore>, names: &[AltName]) -> Arc<Self> {
+    pub(super) fn new(roots: Roots, names: &[AltName]) -> Arc<Self> {
         Arc::new(Self { roots, names: names.into(), signatures: AnyChain::new() })
     }
 }
@@ -57,13 +56,7 @@ impl ServerCertVerifier for AltNames {
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        verify_server_cert_signed_by_trust_anchor(
-            &ParsedCertificate::try_from(leaf)?,
-            &self.roots,
-            intermediates,
-            now,
-            super::provider().signature_verification_algorithms.all,
-        )?;
+        self.roots.vouch_for(leaf, intermediates, now)?;
         let leaf = EndEntityCert::try_from(leaf).map_err(|_| CertificateError::BadEncoding)?;
         match self.names.iter().any(|name| name.is_in(&leaf)) {
             true => Ok(ServerCertVerified::assertion()),

@@ -52,8 +52,7 @@ impl AnyChain {
     }
 }
 
-/// Also of a certificate that webpki does not read, such as one of version 1. No `Authority` will
-/// vouch for that, but it need not end the handshake.
+/// Also of a certificate that webpki does not read, such as one of version 1.
 fn key<'a>(cert: &'a CertificateDer) -> Result<SubjectPublicKeyInfoDer<'a>, CertificateError> {
     match EndEntityCert::try_from(cert) {
         Ok(cert) => Ok(cert.subject_public_key_info()),

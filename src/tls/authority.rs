@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use rustls::CertificateError;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, CertificateRevocationListDer, TrustAnchor, UnixTime};
 use webpki::{
@@ -11,10 +12,16 @@ use webpki::{
 
 use super::der::Fields;
 use super::identity;
+use super::openssl::{check_dates, is_signed_by};
+
+const EXPIRED: &str = "certificate has expired";
+const NOT_YET_VALID: &str = "certificate is not yet valid";
 
 #[derive(Debug, Default)]
 pub(crate) struct Authority {
     roots: Vec<TrustAnchor<'static>>,
+    /// The roots that may issue any name, as certificates.
+    unconstrained: Vec<CertificateDer<'static>>,
     /// CAs whose issuer is here too. Taken for roots, they could neither expire nor be revoked.
     intermediates: Vec<CertificateDer<'static>>,
     /// Self-signed, and no CAs. Taken for roots, they could issue any name.
@@ -39,7 +46,11 @@ impl Authority {
                 (true, false) if cas.contains(fields.issuer.content) => {
                     authority.intermediates.push(certificate.clone())
                 }
-                (true, _) => authority.roots.push(anchor.to_owned()),
+                (true, _) => {
+                    let is_unconstrained = anchor.name_constraints.is_none();
+                    authority.unconstrained.extend(is_unconstrained.then(|| certificate.clone()));
+                    authority.roots.push(anchor.to_owned());
+                }
                 (false, true) => authority.clients.push(certificate.clone()),
                 (false, false) => {}
             }
@@ -57,7 +68,22 @@ impl Authority {
         intermediates: Option<u8>,
     ) -> Result<(), String> {
         let (leaf, sent) = chain.split_first().ok_or("no certificate")?;
-        self.find_path(leaf, sent, intermediates).map_err(|error| explain(&error).to_owned())
+        if !self.knows_without_webpki(leaf) {
+            return self.find_path(leaf, sent, intermediates).map_err(|it| explain(&it).to_owned());
+        }
+        check_dates(leaf).map_err(|error| match error {
+            CertificateError::Expired => EXPIRED.to_owned(),
+            _ => NOT_YET_VALID.to_owned(),
+        })
+    }
+
+    /// Whether it is a root itself, or is of version 1 and signed by a root. Only webpki reads
+    /// revocation lists, so with any of those neither passes.
+    fn knows_without_webpki(&self, leaf: &CertificateDer) -> bool {
+        let is_version_1 = Fields::of(leaf).is_some_and(|fields| fields.is_version_1);
+        let vouches =
+            |root: &CertificateDer| root == leaf || is_version_1 && is_signed_by(leaf, root);
+        self.revocations.is_empty() && self.unconstrained.iter().any(vouches)
     }
 
     fn find_path(
@@ -112,8 +138,8 @@ fn revocations(pem: &[u8]) -> Result<Vec<CertRevocationList<'static>>, String> {
 fn explain(error: &Error) -> &'static str {
     match error {
         Error::UnknownIssuer => "unknown issuer",
-        Error::CertExpired { .. } => "certificate has expired",
-        Error::CertNotValidYet { .. } => "certificate is not yet valid",
+        Error::CertExpired { .. } => EXPIRED,
+        Error::CertNotValidYet { .. } => NOT_YET_VALID,
         Error::CertRevoked => "certificate revoked",
         Error::CrlExpired { .. } => "revocation list has expired",
         Error::UnknownRevocationStatus => "an issuer has no revocation list",

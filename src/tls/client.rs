@@ -12,6 +12,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use super::alt_names::{AltName, AltNames};
 use super::any_chain::AnyChain;
+use super::openssl::{ByRoots, Roots};
 use super::{Identity, identity};
 
 #[derive(Clone, Debug)]
@@ -37,7 +38,8 @@ impl Client {
         server_name: Option<ServerName<'static>>,
         identity: Option<Identity>,
     ) -> Result<Self, String> {
-        let builder = builder()?.with_root_certificates(ca_pem.map_or_else(system_roots, roots)?);
+        let verifier = ByRoots::new(ca_pem.map_or_else(system_roots, roots)?);
+        let builder = builder()?.dangerous().with_custom_certificate_verifier(verifier);
         Ok(Self::build(builder, Some(ca_pem), server_name, identity))
     }
 
@@ -119,23 +121,24 @@ fn builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, String> {
         .map_err(|error| error.to_string())
 }
 
-fn roots(pem: &[u8]) -> Result<Arc<RootCertStore>, String> {
-    let mut roots = RootCertStore::empty();
-    for certificate in identity::certificates(pem)? {
-        roots
-            .add(certificate)
+fn roots(pem: &[u8]) -> Result<Roots, String> {
+    let (mut store, listed) = (RootCertStore::empty(), identity::certificates(pem)?);
+    for certificate in &listed {
+        store
+            .add(certificate.clone())
             .map_err(|error| format!("this is not a usable CA certificate: {error}"))?;
     }
-    Ok(Arc::new(roots))
+    Ok(Roots { store: Arc::new(store), listed })
 }
 
-fn system_roots() -> Result<Arc<RootCertStore>, String> {
+fn system_roots() -> Result<Roots, String> {
     static ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         Arc::new(roots)
     });
-    Some(ROOTS.clone()).filter(|roots| !roots.is_empty()).ok_or_else(|| {
+    let roots = Roots { store: ROOTS.clone(), listed: Vec::new() };
+    Some(roots).filter(|roots| !roots.store.is_empty()).ok_or_else(|| {
         "this system has no trusted certificates: install them, or give `ca`".to_owned()
     })
 }

@@ -1,6 +1,11 @@
 //! The few parts of a certificate (RFC 5280, section 4.1) that webpki keeps to itself.
 
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
+
 const BOOLEAN: u8 = 0x01;
+const UTC_TIME: u8 = 0x17;
 const VERSION: u8 = 0xa0;
 const EXTENSIONS: u8 = 0xa3;
 const BASIC_CONSTRAINTS: &[u8] = &[0x55, 0x1d, 0x13];
@@ -42,6 +47,46 @@ impl<'a> Element<'a> {
     fn first_child(self) -> Option<Self> {
         Self::first_of(self.content)
     }
+
+    /// A UTCTime has two digits for its year, which is from 1950 to 2049.
+    fn time(self) -> Option<Timestamp> {
+        let text = str::from_utf8(self.content).ok()?;
+        let century = match self.tag {
+            UTC_TIME if text < "50" => "20",
+            UTC_TIME => "19",
+            _ => "",
+        };
+        let time = DateTime::strptime("%Y%m%d%H%M%SZ", format!("{century}{text}")).ok()?;
+        // The year 9999 stands for never, and its last day is past what a timestamp holds.
+        Some(Offset::UTC.to_timestamp(time).unwrap_or(Timestamp::MAX))
+    }
+}
+
+/// From when and until when a certificate holds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Validity {
+    pub(crate) from: Timestamp,
+    pub(crate) until: Timestamp,
+}
+
+/// What an issuer has signed, and how.
+pub(super) struct Signed<'a> {
+    pub(super) message: &'a [u8],
+    /// The content of the AlgorithmIdentifier.
+    pub(super) algorithm: &'a [u8],
+    pub(super) signature: &'a [u8],
+}
+
+impl<'a> Signed<'a> {
+    pub(super) fn of(certificate: &'a [u8]) -> Option<Self> {
+        let [message, algorithm, signature] = Element::first_of(certificate)?.children()?[..]
+        else {
+            return None;
+        };
+        // The first byte of a BIT STRING counts its unused bits.
+        let signature = signature.content.strip_prefix(&[0])?;
+        Some(Self { message: message.whole, algorithm: algorithm.content, signature })
+    }
 }
 
 pub(super) struct Fields<'a> {
@@ -49,7 +94,8 @@ pub(super) struct Fields<'a> {
     pub(super) subject: Element<'a>,
     /// The whole SubjectPublicKeyInfo.
     pub(super) key: &'a [u8],
-    is_version_1: bool,
+    pub(super) is_version_1: bool,
+    validity: Element<'a>,
     extensions: Option<Element<'a>>,
 }
 
@@ -57,13 +103,18 @@ impl<'a> Fields<'a> {
     pub(super) fn of(certificate: &'a [u8]) -> Option<Self> {
         let fields = Element::first_of(certificate)?.first_child()?.children()?;
         let is_version_1 = fields.first()?.tag != VERSION;
-        let [_serial, _algorithm, issuer, _validity, subject, key, ref rest @ ..] =
+        let [_serial, _algorithm, issuer, validity, subject, key, ref rest @ ..] =
             fields[usize::from(!is_version_1)..]
         else {
             return None;
         };
         let extensions = rest.iter().find(|field| field.tag == EXTENSIONS).copied();
-        Some(Self { issuer, subject, key: key.whole, is_version_1, extensions })
+        Some(Self { issuer, subject, key: key.whole, is_version_1, validity, extensions })
+    }
+
+    pub(super) fn validity(&self) -> Option<Validity> {
+        let [from, until] = self.validity.children()?[..] else { return None };
+        Some(Validity { from: from.time()?, until: until.time()? })
     }
 
     pub(super) fn is_self_issued(&self) -> bool {

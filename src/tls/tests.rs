@@ -2,6 +2,7 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertificateRevocationListParams, CertifiedIssuer, DnType,
     ExtendedKeyUsagePurpose, IsCa, KeyIdMethod, KeyPair, RevokedCertParams, date_time_ymd,
 };
+use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::sign::CertifiedKey;
@@ -153,11 +154,45 @@ fn an_authority_needs_a_ca() {
 }
 
 #[test]
-fn version_1_may_be_a_root_but_not_a_client() {
-    let old = CertificateDer::from_pem_slice(VERSION_1.as_bytes()).unwrap();
-    assert_eq!(describe(&old).unwrap().subject, "CN=old");
-    let verdict = Authority::new(VERSION_1.as_bytes()).unwrap().verify(&[old], None);
-    assert_eq!(verdict.unwrap_err(), "certificate is not X.509 v3");
+fn a_client_of_version_1_passes_by_its_roots_signature_while_nothing_can_revoke_it() {
+    // Made by OpenSSL 3.0 with no extensions asked for. The two CAs have the same name.
+    let staff = include_str!("../../tests/fixtures/openssl/staff.crt");
+    let impostor = include_str!("../../tests/fixtures/openssl/impostor.crt");
+    let ann = include_str!("../../tests/fixtures/openssl/ann-version-1.crt");
+    let verdict = |roots: &str, client: &str| {
+        let client = CertificateDer::from_pem_slice(client.as_bytes()).unwrap();
+        Authority::new(roots.as_bytes()).unwrap().verify(&[client], None).err()
+    };
+    assert_eq!(verdict(staff, ann), None);
+    assert_eq!(verdict(impostor, ann).unwrap(), "certificate is not X.509 v3");
+    let with_list = staff.to_owned() + &revocations(&ca("other", None), &[], 4000);
+    assert_eq!(verdict(&with_list, ann).unwrap(), "certificate is not X.509 v3");
+    assert_eq!(verdict(VERSION_1, VERSION_1).unwrap(), "certificate has expired");
+}
+
+#[test]
+fn a_root_may_be_its_own_client_or_backend() {
+    let made = |until| {
+        issue("own", None, |it| {
+            (it.is_ca, it.not_after) = (IsCa::Ca(BasicConstraints::Unconstrained), until);
+            it.subject_alt_names = vec![rcgen::SanType::DnsName("own.test".try_into().unwrap())];
+        })
+    };
+    let [own, twin, old] = [4000, 4000, 2001].map(|year| made(date_time_ymd(year, 1, 1)));
+    assert_eq!(verdict(&own.pem(), &[&own], None), "ok");
+    assert_eq!(verdict(&own.pem(), &[&twin], None), "certificate is a CA's");
+    assert_eq!(verdict(&old.pem(), &[&old], None), "certificate has expired");
+
+    let is_taken = |root: &Issued, shown: &Issued, name: &str| {
+        let mut store = rustls::RootCertStore::empty();
+        store.add(root.der().clone()).unwrap();
+        let roots = openssl::Roots { store: store.into(), listed: vec![root.der().clone()] };
+        let (name, now) = (name.try_into().unwrap(), rustls::pki_types::UnixTime::now());
+        openssl::ByRoots::new(roots).verify_server_cert(shown.der(), &[], &name, &[], now).is_ok()
+    };
+    assert!(is_taken(&own, &own, "own.test"));
+    assert!(!is_taken(&own, &own, "other.test"));
+    assert!(!is_taken(&own, &twin, "own.test") && !is_taken(&old, &old, "own.test"));
 }
 
 #[test]

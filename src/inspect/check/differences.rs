@@ -12,6 +12,11 @@ use crate::model::{Host, Key, Match, PathType, Port};
 
 const CLIENTS: &str = "auth-tls-secret";
 
+pub(super) const ON_EVERY_INGRESS: &str = "unlike ingress-nginx, every route drops headers such as \
+    CF-Connecting-IP and X-Forwarded-Prefix unless their sender is trusted, answers 400 to a path that \
+    another reading would take to another route, such as `/app;id=1` beside `/app`, and keeps a last \
+    slash in a redirect";
+
 pub(super) struct Differences<'a> {
     /// For each host, an Ingress whose `proxy-ssl-secret` ingress-nginx uses for all of it.
     backend_secrets: BTreeMap<&'a Host, &'a Key>,

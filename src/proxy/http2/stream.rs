@@ -14,7 +14,7 @@ use http::{HeaderMap, HeaderValue, Request, Response};
 use http_body::{Body, Frame};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimePrinter;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::cancellations::{Cancellations, HASTY};
 use crate::alarm::Alarm;
@@ -26,6 +26,10 @@ use crate::proxy::handle::handle;
 use crate::proxy::inbound::restore_target;
 use crate::proxy::request_body::Received;
 use crate::telemetry::Reason;
+
+/// How long a refused upload's stream stays open after the answer. Its end resets the stream, and curl
+/// drops an answer that arrives together with that.
+const LINGER: Duration = Duration::from_millis(500);
 
 pub(super) struct Streams {
     pub(super) connection: Rc<Connection>,
@@ -57,10 +61,12 @@ impl Streams {
             restore_target(&mut request, &target);
         }
         let (head, body) = request.into_parts();
-        let body = if body.is_end_stream() {
-            Received::Nothing
-        } else {
-            Received::Http2(Box::new(Receiver::new(body, &head.headers, self.windows.open())))
+        let has_upload = !body.is_end_stream();
+        let body = match has_upload {
+            true => {
+                Received::Http2(Box::new(Receiver::new(body, &head.headers, self.windows.open())))
+            }
+            false => Received::Nothing,
         };
         // The future is large, and would be moved several times on its way into a task.
         let mut answer = Box::pin(handle(&self.connection, Request::from_parts(head, body)));
@@ -72,10 +78,12 @@ impl Streams {
             })
             .await;
             drop(answer);
+            let mut is_refused_upload = false;
             match response {
                 Some(response) => {
                     streams.cancellations.answered();
-                    send(response, respond).await;
+                    is_refused_upload = has_upload && response.status().as_u16() >= 300;
+                    send(response, &mut respond).await;
                 }
                 None if started.elapsed() < HASTY => streams.cancellations.count(Instant::now()),
                 None => {}
@@ -84,12 +92,16 @@ impl Streams {
             {
                 streams.task.wake_by_ref();
             }
+            if is_refused_upload {
+                drop(streams);
+                let _ = Box::pin(timeout(LINGER, poll_fn(|cx| respond.poll_reset(cx)))).await;
+            }
         });
     }
 }
 
 /// A stream that is dropped before its end is reset.
-async fn send(response: Response<AnswerBody>, mut respond: SendResponse<Bytes>) {
+async fn send(response: Response<AnswerBody>, respond: &mut SendResponse<Bytes>) {
     let (mut head, mut body) = response.into_parts();
     let is_empty = body.is_end_stream();
     complete_head(&mut head.headers, body.size_hint().exact().filter(|_| !is_empty));

@@ -3,6 +3,7 @@
 use http::header::{CONTENT_LENGTH, LOCATION, REFRESH, SET_COOKIE};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
+use super::ErrorPage;
 use super::variables::Variables;
 use crate::model::snippet::{Block, Edit, Part, Search, Text, Variable};
 use crate::model::{Editable, hop};
@@ -18,6 +19,7 @@ pub(in crate::proxy) struct Edits {
     pub(super) auth: Vec<Filled>,
     answer: Vec<Filled>,
     pub(super) drops_odd_names: bool,
+    pub(in crate::proxy) error_page: Option<Box<ErrorPage>>,
 }
 
 impl Edits {

@@ -137,7 +137,7 @@ fn value_among<'a>(mut pairs: impl Iterator<Item = &'a [u8]>, name: &str) -> Vec
 }
 
 /// nginx's `$uri`: decoded first, so that `%2F` and `%2E` count as the slashes and dots that they are.
-fn normalize(path: &str) -> Vec<u8> {
+pub(super) fn normalize(path: &str) -> Vec<u8> {
     let decoded: Vec<u8> = percent_decode_str(path).collect();
     let (mut segments, mut is_directory) = (vec![&b""[..]], true);
     for segment in decoded.split(|&byte| byte == b'/') {

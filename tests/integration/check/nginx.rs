@@ -44,7 +44,9 @@ async fn each_key_of_the_config_map_is_reported() {
 #[tokio::test]
 async fn a_config_map_that_is_missing_or_would_not_be_found_is_named() {
     assert_says(&check(&ingress("shop", &[]), &[]).await, "Note", &["ingress-nginx-controller"]);
-    assert!(!check(&with_config("{}"), &[]).await.success().contains("Note"));
+    let with_it = check(&with_config("{}"), &[]).await;
+    assert_says(&with_it, "Note", &["unlike ingress-nginx", "CF-Connecting-IP"]);
+    assert!(!with_it.stdout.contains("was not checked"));
     let elsewhere =
         ingress("shop", &[]) + &config_map("edge-controller", "{block-cidrs: 10.0.0.1}");
     let flag = ["--ingress-nginx-configmap", "ingress-nginx/edge-controller"];

@@ -30,6 +30,20 @@ async fn curl_uploads_in_every_version_to_either_kind_of_backend() {
 }
 
 #[tokio::test]
+#[ignore = "needs curl; tests/run installs it"]
+async fn curl_reads_the_refusal_of_an_upload_that_it_has_not_finished() {
+    let backend = Backend::echo("v1").await;
+    let proxy = Proxy::start(&(backend.config() + "max_body_size = \"1KiB\"")).await;
+    proxy.dir.write("upload", &"0123456789".repeat(200_000));
+    for flag in ["--http1.1", "--http2-prior-knowledge"].repeat(3) {
+        let mut curl = Command::new("curl");
+        curl.current_dir(proxy.dir.root()).args([flag, "-sS", "--noproxy", "*", "-T", "upload"]);
+        let output = run(curl.arg(format!("http://{}/", proxy.address("http")))).await;
+        assert_eq!(output.success(), "The request's body is too large.", "{flag}");
+    }
+}
+
+#[tokio::test]
 #[ignore = "needs h2load; tests/run installs it"]
 async fn h2load_gets_every_answer() {
     for (front, back) in PAIRINGS {

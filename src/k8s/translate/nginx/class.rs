@@ -110,10 +110,15 @@ impl Extras {
         if !is_own(Setting::BasicAuth) && !is_own(Setting::ForwardAuth) {
             self.paths_without_auth.clone_from(&config.paths_without_auth);
         }
+        let mut policy = NginxPolicy {
+            hsts_needs_tls: !is_own(Setting::Hsts),
+            rewrites_decoded: !has_own_rewrite,
+            falls_back_when_empty: !is_own(Setting::Fallback),
+            ..config.policy.clone()
+        };
         self.paths_without_redirect.clone_from(&config.paths_without_redirect);
         self.is_one_guard_enough = read(reader, "satisfy", is_any).unwrap_or(false);
 
-        let mut policy = config.policy.clone();
         policy.spools = read(reader, "proxy-request-buffering", boolean).unwrap_or(true);
         policy.error_statuses = self.error_statuses(reader, settings);
         let owner = snippet::Owner::of(reader.key, backends);

@@ -172,6 +172,37 @@ async fn paths_match_as_in_nginx() {
 
 #[tokio::test]
 #[ignore = "needs a control plane and nginx; tests/run has both"]
+async fn a_rewrite_spells_its_captures_as_nginx_does() {
+    let tenant = Tenant::with(&SERVICES).await;
+    let host = |name, target, requests| Host {
+        name,
+        ingresses: vec![on(
+            name,
+            "all",
+            &["/api/(.*) v1 ImplementationSpecific"],
+            &[("rewrite-target", target)],
+        )],
+        server: format!(
+            "location ~* ^/api/(.*) {{ rewrite (?i)/api/(.*) {target} break; proxy_pass http://v1; }}"
+        ),
+        requests,
+    };
+    let paths = vec![
+        "/api/a%2Fb",
+        "/api/a%40b%3Ac?d=%40",
+        "/api/a//b",
+        "/api/a%20%3F%25%3C%C3%BC",
+        "/api/a+b",
+    ];
+    let hosts = [
+        host("path", "/$1", paths),
+        host("query", "/show?r=$1", vec!["/api/a+b", "/api/a%26b?c=d"]),
+    ];
+    assert_alike(&tenant, &[], &hosts).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane and nginx; tests/run has both"]
 async fn snippets_do_what_they_do_in_nginx() {
     let tenant = Tenant::with(&SERVICES).await;
     let in_location = |name, snippet: &str, requests: &[_]| Host {

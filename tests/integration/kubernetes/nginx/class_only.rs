@@ -63,6 +63,9 @@ async fn an_error_gets_the_page_of_a_default_backend_and_a_secret_may_be_shared(
     };
     let _failing = tenant.service_with("failing", failing).await;
     tenant.apply(service_at("empty", &[])).await;
+    let refusing = std::net::SocketAddr::new(tenant.pod("v1").address.ip(), 1);
+    tenant.apply(service_at("dead", &[refusing])).await;
+    let (pages, denied) = (("default-backend", "pages"), ("denylist-source-range", "127.0.0.0/8"));
     neighbour.apply([users("users"), users("others")]).await;
     let errors = ("custom-http-errors", "404, 503");
     let guarded = |name| {
@@ -75,6 +78,10 @@ async fn an_error_gets_the_page_of_a_default_backend_and_a_secret_may_be_shared(
             site_of("shared", "failing", &[errors]),
             site_of("empty", "empty", &[errors]),
             site_of("down", "empty", &[("default-backend", "pages")]),
+            site_of("dead", "dead", &[("custom-http-errors", "502"), pages]),
+            site_of("dead-alone", "dead", &[pages]),
+            site("denied", &[("custom-http-errors", "403"), pages, denied]),
+            site("small", &[("custom-http-errors", "413"), pages, ("proxy-body-size", "1")]),
             guarded("users"),
             guarded("others"),
         ])
@@ -90,7 +97,15 @@ async fn an_error_gets_the_page_of_a_default_backend_and_a_secret_may_be_shared(
     let wanted = ["/?a=b", "404", "text/html", "/404?a=b", "own", "failing"].map(Some);
     assert_eq!((page.backend(), told.map(|name| page.echoed(name))), ("pages", wanted));
     assert_eq!(proxy.send(visit("down.test/")).await.echoed("x-code"), Some("503"));
+    for (host, code) in [("dead", "502"), ("dead", "502"), ("denied", "403"), ("small", "413")] {
+        let page = proxy.send(post("/orders", full("order")).host(&format!("{host}.test"))).await;
+        let told = ["method", "target", "x-code"].map(|name| page.echoed(name));
+        assert_eq!((page.backend(), told), ("pages", ["GET", "/", code].map(Some)), "{host}");
+    }
+    assert_eq!(proxy.send(visit("others.test/")).await.text().trim(), "The route is closed.");
     let outcomes = [
+        ("dead-alone.test/", "502"),
+        ("dead-alone.test/", "502"),
         ("own.test/500", "failing"),
         ("shared.test/503", "common"),
         ("empty.test/", "common"),

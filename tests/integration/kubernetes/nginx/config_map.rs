@@ -182,6 +182,7 @@ async fn its_proxies_are_believed_on_its_own_class_alone() {
         .apply([
             site("shop", &[("allowlist-source-range", office), ("force-ssl-redirect", "true")]),
             own_site("shop", &[("allow", office)]),
+            site("bare", &[("from-to-www-redirect", "true")]),
         ])
         .await;
     let data =
@@ -196,6 +197,9 @@ async fn its_proxies_are_believed_on_its_own_class_alone() {
     let answer = ask(1, "", "shop.test", claim).await.unwrap();
     let told = ["x-forwarded-for", "x-real-ip", "x-scheme"].map(|name| answer.echoed(name));
     assert_eq!(told, ["192.0.2.9", "192.0.2.9", "https"].map(Some));
+    assert_eq!(answer.header("strict-transport-security"), None);
+    let twin = ask(1, "", "www.bare.test", claim).await.unwrap();
+    assert_eq!(twin.header("location"), Some("https://bare.test/"));
     assert_eq!(ask(2, "", "shop.test", claim).await.unwrap().status(), 308);
     assert_eq!(ask(1, "", "own-shop.test", claim).await.unwrap().status(), 403);
     for (reported, seen) in [("cdn.test, other.test", "cdn.test"), ("a/b", "shop.test")] {

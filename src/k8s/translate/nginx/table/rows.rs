@@ -22,7 +22,7 @@ pub(crate) static ROWS: &[Row] = &[
     same("use-regex", PathType, "", v::flag)
         .note("Every path is an expression that ignores case, without look-around or back-references. In ingress-nginx's class, so is every path of that class on its hosts"),
     same("rewrite-target", Rewrite, "path", v::target)
-        .note("Implies `use-regex`. Takes `$1` to `$9`, and no other variable. A path that equals the target is not rewritten. In ingress-nginx's class a full URL redirects, with 302"),
+        .note("Implies `use-regex`. Takes `$1` to `$9`, and no other variable. A path that equals the target is not rewritten. In ingress-nginx's class the captures are of the decoded path, and a full URL redirects, with 302"),
     same("upstream-vhost", Rewrite, "host", v::vhost).note("Takes no variables"),
     differs("x-forwarded-prefix", RequestHeaders, "set", v::forwarded_prefix)
         .note("Sent without `rewrite-target` too. Takes no variables"),
@@ -175,7 +175,7 @@ pub(crate) static ROWS: &[Row] = &[
         .note("Every guard must pass, so `any` lets fewer clients in than nginx does")
         .for_class("With `any`, a client passes by the allow list, a password or the auth service"),
     unsupported("custom-http-errors").note("Clients get the backend's own errors")
-        .for_class("The page comes from `default-backend`, or else from `--error-backend`, by a GET. What a guard refuses keeps Splitway's page"),
+        .for_class("The page comes from `default-backend`, or else from `--error-backend`, by a GET. A request that no path takes keeps Splitway's 404"),
     unsupported("custom-headers").note("Use `splitway.io/response_headers`"),
     unsupported("mirror-target").note("Use `splitway.io/mirror`")
         .for_class("The policy on destinations must allow it, and a certificate there must be valid. No request waits for its copy"),
