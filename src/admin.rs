@@ -7,6 +7,7 @@ mod guards;
 mod handlers;
 mod history;
 mod metrics;
+mod notices;
 mod page;
 mod routes;
 mod server;

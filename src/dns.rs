@@ -24,7 +24,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tracing::{info, warn};
 
 use crate::config::Backends;
-use crate::model::{Address, Name};
+use crate::model::{Address, Name, SocketAddress};
 use crate::upstream::EndpointAddress;
 
 /// The pause between lookups of the names that a cluster's objects give.
@@ -237,6 +237,7 @@ impl<E: Environment> Follower<E> {
         for endpoint in endpoints {
             match endpoint {
                 Address::Ip(address) => addresses.push((*address).into()),
+                Address::Unix(path) => addresses.push(SocketAddress::unix(path).into()),
                 Address::Dns { name, port } => {
                     let Some(entry) = entries.get(name) else { continue };
                     let mut found = entry.addresses.clone();

@@ -6,10 +6,12 @@
 mod backend;
 mod balancing;
 mod cidr;
+mod compression;
 mod condition;
 mod cookie;
 mod detours;
 mod edits;
+mod error_page;
 mod experiment;
 mod gateway_port;
 mod guards;
@@ -34,6 +36,7 @@ mod route;
 pub(crate) mod schema;
 mod service;
 mod settings;
+mod socket_address;
 mod sticky;
 mod template;
 #[cfg(test)]
@@ -42,13 +45,15 @@ mod units;
 mod url;
 mod weights;
 
-pub(crate) use backend::{Address, BackendTls, HealthCheck, Protocol};
+pub(crate) use backend::{Address, BackendTls, HealthCheck, ListedEndpoint, Protocol};
 pub(crate) use balancing::{Affinity, Balance, Balancing, Retries, RetryOn};
 pub(crate) use cidr::Cidr;
+pub(crate) use compression::{Compression, Encoding};
 pub(crate) use condition::{Audience, Condition, Field, Override, Test};
 pub(crate) use cookie::CookieSettings;
 pub(crate) use detours::{Detours, Hsts, HttpsRedirect};
 pub(crate) use edits::{Editable, HeaderEdits};
+pub(crate) use error_page::ErrorPages;
 pub(crate) use experiment::{
     Arm, Experiment, Goal, Join, Joins, Label, Membership, Primary, WrittenExperiment,
 };
@@ -81,6 +86,7 @@ pub(crate) use service::{FromFile, Port, ServiceRef};
 pub(crate) use settings::{
     ClientSource, ExposureLog, Limits, RouteTimeouts, Settings, Shutdown, Timeouts, Trust, Waits,
 };
+pub(crate) use socket_address::SocketAddress;
 pub(crate) use sticky::{KeySource, Sticky};
 pub(crate) use template::{Location, Piece, Template};
 pub(crate) use units::{Period, Size};

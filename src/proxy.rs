@@ -9,6 +9,7 @@ mod admission;
 mod affinity;
 mod body;
 mod cache;
+mod compression;
 mod connection;
 mod detours;
 mod experiments;

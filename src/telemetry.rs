@@ -2,6 +2,7 @@
 
 mod counter;
 mod detour;
+mod forwarders;
 pub(crate) mod log;
 mod metrics;
 mod outlet;

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +18,9 @@ pub(super) const EXPLAIN: &str = "/api/v1/explain";
 pub(crate) struct Status {
     pub(crate) routes: Vec<Route>,
     pub(crate) problems: Vec<Problem>,
+    /// What traffic suggests may be wrong.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) notices: Vec<Problem>,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -115,7 +117,7 @@ pub(crate) struct Health {
 
 #[derive(Debug, Deserialize, Serialize)]
 pub(crate) struct Endpoint {
-    pub(crate) address: SocketAddr,
+    pub(crate) address: String,
     pub(crate) usable: bool,
     pub(crate) in_flight: u32,
 }

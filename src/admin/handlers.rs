@@ -60,8 +60,7 @@ async fn scrape(state: extract::State<State>) -> Response {
 }
 
 async fn routes(state: extract::State<State>) -> Response {
-    walk_table("application/json", move |deliver| Ok(super::routes::write(&state.live, deliver)?))
-        .await
+    walk_table("application/json", move |deliver| Ok(super::routes::write(&state, deliver)?)).await
 }
 
 async fn rollouts(state: extract::State<State>) -> Response {

@@ -6,26 +6,29 @@ use std::mem;
 
 use super::api::{self, Share};
 use super::guards::{guards, redirects};
+use super::{State, notices};
 use crate::model::{Severity, Subject};
 use crate::table::{Live, Membership, Plan, Route, Rule, Table};
 use crate::telemetry::RequestTotals;
 use crate::upstream::Backend;
 
 const CHUNK: usize = 32 << 10;
+/// How the JSON of a status begins.
+const OPENING: &str = r#"{"routes":["#;
 
 pub(crate) fn describe(live: &Live) -> api::Status {
     let table = live.table.load_full();
     let routes = table.routes.iter().map(|each| route(&table, each)).collect();
-    api::Status { routes, problems: problems(live) }
+    api::Status { routes, problems: problems(live), notices: Vec::new() }
 }
 
-/// Gives the JSON of [`describe`] to `deliver` a few routes at a time, while that returns true.
+/// Gives the JSON of [`describe`], with the notices, to `deliver` a few routes at a time, while that returns true.
 pub(super) fn write(
-    live: &Live,
+    State { live, traffic, .. }: &State,
     deliver: &mut dyn FnMut(String) -> bool,
 ) -> serde_json::Result<()> {
     let table = live.table.load_full();
-    let mut text = String::from(r#"{"routes":["#);
+    let mut text = String::from(OPENING);
     for (index, each) in table.routes.iter().enumerate() {
         if index > 0 {
             text.push(',');
@@ -35,8 +38,9 @@ pub(super) fn write(
             return Ok(());
         }
     }
-    let problems = problems(live);
-    deliver(format!(r#"{text}],"problems":{}}}"#, serde_json::to_string(&problems)?));
+    let notices = notices::all(traffic, &table.settings.trust);
+    let rest = api::Status { routes: Vec::new(), problems: problems(live), notices };
+    deliver(text + &serde_json::to_string(&rest)?[OPENING.len()..]);
     Ok(())
 }
 
@@ -121,7 +125,7 @@ pub(super) fn observed(plan: &Plan, totals: &[RequestTotals]) -> Vec<Option<Shar
 pub(super) fn endpoints(backend: &Backend) -> Vec<api::Endpoint> {
     let endpoints = backend.endpoints();
     let described = endpoints.iter().map(|endpoint| api::Endpoint {
-        address: endpoint.address,
+        address: endpoint.address.to_string(),
         usable: endpoint.is_healthy(),
         in_flight: endpoint.in_flight(),
     });

@@ -7,7 +7,7 @@ use super::output::{print, print_json};
 use super::overview;
 use super::rollout::words;
 use super::target::{Target, block_on};
-use crate::admin::api::{Health, Status, Variant};
+use crate::admin::api::{Health, Problem, Status, Variant};
 use crate::rollout;
 
 #[derive(Debug, clap::Args)]
@@ -75,9 +75,11 @@ fn routes(status: &Status, rollouts: &[rollout::Status], counted: bool) -> Vec<S
 /// They are printed last, where they stay in sight however many routes there are.
 fn problems(status: &Status) -> Vec<String> {
     let mut lines = Vec::new();
-    for problem in &status.problems {
-        lines.push(format!("Problem with {}:", problem.source));
-        lines.extend(problem.message.lines().map(|line| format!("  {line}")));
+    for (label, all) in [("Notice of", &status.notices), ("Problem with", &status.problems)] {
+        for Problem { source, message } in all {
+            lines.push(format!("{label} {source}:"));
+            lines.extend(message.lines().map(|line| format!("  {line}")));
+        }
     }
     if status.problems.is_empty() {
         lines.push("No problems in the configuration.".to_owned());
@@ -111,7 +113,7 @@ fn health(variant: &Variant, counted: bool) -> String {
         None => {}
     }
     let unusable = variant.endpoints.iter().filter(|endpoint| !endpoint.usable);
-    let unusable: Vec<_> = unusable.map(|endpoint| endpoint.address).collect();
+    let unusable: Vec<_> = unusable.map(|endpoint| &endpoint.address).collect();
     match (variant.endpoints.len(), unusable.len()) {
         (0, _) => "none".to_owned(),
         (all, _) if !counted => format!("{all} in the Service"),

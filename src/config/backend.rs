@@ -8,15 +8,17 @@ use serde::Deserialize;
 use super::Error;
 use super::switch::{Details, Switch};
 use super::text::Text;
-use crate::model::{Address, HealthCheck, Name, OneOrMany, Protocol, ServiceRef, Url};
+use crate::model::{
+    Address, HealthCheck, ListedEndpoint, Name, OneOrMany, Protocol, ServiceRef, Url,
+};
 
 #[derive(Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a `[backends.NAME]` section with `endpoints`")]
 #[cfg_attr(test, schemars(transform = crate::model::schema::exactly_one(&["endpoints", "service"])))]
 pub(super) struct Backend {
-    /// Where it listens, as `IP:PORT` or `HOST:PORT`. Names follow DNS.
-    endpoints: Option<OneOrMany<Address>>,
+    /// Where it listens, as `IP:PORT`, `HOST:PORT` or `unix:PATH`. Names follow DNS.
+    endpoints: Option<OneOrMany<ListedEndpoint>>,
     /// With `--kubernetes`: a Service to follow, as `NAMESPACE/NAME:PORT`.
     service: Option<ServiceRef>,
     /// What it speaks. gRPC needs `http2`. Default: `"http1"`.
@@ -77,7 +79,9 @@ impl Backend {
     ) -> Result<(Endpoints, BackendSettings), Error> {
         let error = |key, message: &str| text.error_at(&["backends", name, key], message);
         let endpoints = match (self.endpoints, self.service) {
-            (Some(OneOrMany(listed)), None) if !listed.is_empty() => Endpoints::Listed(listed),
+            (Some(OneOrMany(listed)), None) if !listed.is_empty() => {
+                Endpoints::Listed(listed.into_iter().map(|endpoint| endpoint.0).collect())
+            }
             (None, Some(service)) => Endpoints::Service(service),
             (Some(_), Some(_)) => {
                 let message =

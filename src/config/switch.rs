@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::value::{MapAccessDeserializer, MapDeserializer};
 use serde::de::{self, Deserializer};
 
-use crate::model::{Hsts, written_as};
+use crate::model::{Compression, Hsts, written_as};
 
 /// `true` is the empty table, and `false` is `None`.
 pub(crate) struct Switch<T>(pub(crate) Option<T>);
@@ -19,6 +19,10 @@ written_as!(Switch<T> where T, either([of::<bool>(), of::<T>()]));
 pub(super) trait Details {
     /// Shown in the error for a value of another type.
     const EXAMPLE: &str;
+}
+
+impl Details for Compression {
+    const EXAMPLE: &str = "{ min_size = \"1KiB\" }";
 }
 
 impl Details for Hsts {

@@ -28,6 +28,7 @@ impl Destinations {
         let (name, port) = match host {
             Address::Ip(address) => return Ok(vec![*address]),
             Address::Dns { name, port } => (name, *port),
+            Address::Unix(_) => return Err("a Unix socket has no address".to_owned()),
         };
         let host = name.clone();
         let lookup = async {

@@ -1,6 +1,7 @@
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU32;
+use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -14,13 +15,18 @@ use super::{Period, host};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Address {
     Ip(SocketAddr),
-    Dns { name: Arc<str>, port: u16 },
+    Dns {
+        name: Arc<str>,
+        port: u16,
+    },
+    /// Only a [`ListedEndpoint`] can be one.
+    Unix(Arc<Path>),
 }
 
 impl Address {
     pub(crate) fn dns_name(&self) -> Option<&str> {
         match self {
-            Self::Ip(_) => None,
+            Self::Ip(_) | Self::Unix(_) => None,
             Self::Dns { name, .. } => Some(name),
         }
     }
@@ -54,16 +60,47 @@ impl FromStr for Address {
     }
 }
 
-deserialize_from_str!(Address, "an endpoint such as \"10.0.0.1:8080\"", r"[^\s,/]+:\+?[0-9]+");
-
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Ip(address) => address.fmt(f),
             Self::Dns { name, port } => write!(f, "{name}:{port}"),
+            Self::Unix(path) => write!(f, "unix:{}", path.display()),
         }
     }
 }
+
+/// An endpoint that the operator lists. Unlike an address from a cluster, it may be a Unix socket.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ListedEndpoint(pub(crate) Address);
+
+impl FromStr for ListedEndpoint {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // `unix:8080` is a port of the host named `unix`.
+        match text.strip_prefix("unix:").map(str::trim).filter(|rest| rest.parse::<u16>().is_err())
+        {
+            Some("") => {
+                Err("`unix:` has no path: write it like \"unix:/run/shop.sock\"".to_owned())
+            }
+            Some(path) => {
+                let path = path.strip_prefix("//").unwrap_or(path);
+                Ok(Self(Address::Unix(Path::new(path).into())))
+            }
+            None if text.starts_with('/') => {
+                Err(format!("{text:?} is a path: for a Unix socket, write \"unix:{text}\""))
+            }
+            None => text.parse().map(Self),
+        }
+    }
+}
+
+deserialize_from_str!(
+    ListedEndpoint,
+    "an endpoint such as \"10.0.0.1:8080\"",
+    r"[^\s,/]+:\+?[0-9]+|unix:[^,]+"
+);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::{
-    Audience, Balancing, CookieSettings, Detours, Guards, HeaderEdits, Host, Hsts, Membership,
-    Mirror, Name, Narrowing, NginxPolicy, ObjectRef, Override, PathMatch, PathType, Percent,
-    Redirect, Release, Rewrite, Rollout, RouteTimeouts, Size, Sticky,
+    Audience, Balancing, Compression, CookieSettings, Detours, ErrorPages, Guards, HeaderEdits,
+    Host, Hsts, Membership, Mirror, Name, Narrowing, NginxPolicy, ObjectRef, Override, PathMatch,
+    PathType, Percent, Redirect, Release, Rewrite, Rollout, RouteTimeouts, Size, Sticky,
 };
 
 /// What users name, watch and steer. Its counters are per variant, across its rules.
@@ -181,6 +181,8 @@ pub(crate) struct Policy {
     pub(crate) private_while_split: OnByDefault,
     pub(crate) detours: Option<Box<Detours>>,
     pub(crate) hsts: Option<Arc<Hsts>>,
+    pub(crate) compression: Option<Arc<Compression>>,
+    pub(crate) error_pages: Option<Arc<ErrorPages>>,
     pub(crate) balancing: Option<Box<Balancing>>,
     pub(crate) guards: Option<Arc<Guards>>,
     /// Present on an Ingress of ingress-nginx's class.

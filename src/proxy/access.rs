@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::io::Write;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::time::Duration;
 
 use http::request::Parts;
@@ -13,6 +13,7 @@ use super::forwarded::{Origin, REQUEST_ID};
 use super::inbound::Inbound;
 use super::record::Record;
 use super::trace::TraceParent;
+use crate::model::SocketAddress;
 use crate::telemetry::Outlet;
 use crate::telemetry::log::Format;
 
@@ -22,7 +23,7 @@ const BATCH: usize = 32 << 10;
 pub(super) struct Entry {
     pub(super) why: Option<&'static str>,
     pub(super) arms: Option<String>,
-    pub(super) endpoint: Option<SocketAddr>,
+    pub(super) endpoint: Option<SocketAddress>,
     pub(super) reason: Option<&'static str>,
     client: IpAddr,
     host: Option<HeaderValue>,

@@ -1,11 +1,9 @@
 //! Keeps related requests on one endpoint.
 
-use std::net::SocketAddr;
-
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::template::Subject;
-use crate::model::{Affinity, Balance, Sticky};
+use crate::model::{Affinity, Balance, SocketAddress, Sticky};
 use crate::split::cookie::{self, Pin};
 use crate::split::{Choice, Preset, RandomId, Why};
 use crate::table::Plan;
@@ -94,7 +92,7 @@ impl Attachment {
     pub(super) fn cookie(
         &self,
         backend: &Backend,
-        served_by: Option<SocketAddr>,
+        served_by: Option<SocketAddress>,
     ) -> Option<String> {
         let Visitor { name, has_cookie, is_persistent, tag, pins } = self.visitor.as_ref()?;
         let Some(served_by) = served_by.filter(|_| *is_persistent).map(endpoint_tag) else {

@@ -137,6 +137,11 @@ fn says_who_may_store(directive: &[u8]) -> bool {
     ["public", "private", "s-maxage"].iter().any(|name| is(directive, name))
 }
 
+/// Whether the backend has said that the body must arrive as it is.
+pub(super) fn forbids_transform(headers: &HeaderMap) -> bool {
+    headers.get_all(CACHE_CONTROL).iter().flat_map(directives).any(|it| is(it, "no-transform"))
+}
+
 /// Splits at the commas that are outside quotes.
 fn directives(value: &HeaderValue) -> impl Iterator<Item = &[u8]> {
     let mut quoted = false;

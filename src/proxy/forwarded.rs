@@ -21,6 +21,11 @@ const REAL_IP: &str = "x-real-ip";
 pub(super) const REQUEST_ID: &str = "x-request-id";
 const VARIANT: &str = "x-splitway-variant";
 
+/// Whether it is one of the headers by which a proxy in front reports the client's address or scheme.
+pub(super) fn describes_client(name: &HeaderName) -> bool {
+    matches!(name.as_str(), FOR | PROTO | REAL_IP | "forwarded")
+}
+
 /// The other end of a connection, with the header values that all its requests share.
 pub(super) struct Peer {
     pub(super) ip: IpAddr,

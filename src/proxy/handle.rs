@@ -18,7 +18,7 @@ use super::request_body::Received;
 use super::route::{Routed, Unrouted, resume, route};
 use super::stream::Stream;
 use super::tunnel::Tunnel;
-use super::{detours, experiments, nginx, privacy};
+use super::{compression, detours, experiments, nginx, privacy};
 use crate::telemetry::Reason;
 use crate::upstream::{Download, Failure};
 
@@ -69,7 +69,12 @@ pub(super) fn handle(
             Box::pin(page.show(&mut response, &mut record)).await;
         }
         decorate(&mut record, response.status(), response.headers_mut());
+        let mut encoder = None;
         if let Ok(routed) = &mut routed {
+            if let Some(settings) = &routed.plan.policy.compression {
+                let encoders = &connection.worker.encoders;
+                encoder = compression::begin(settings, routed, encoders, &mut response);
+            }
             // After the route's edits, which must not make such an answer public again.
             privacy::keep_users_apart(
                 routed,
@@ -88,7 +93,7 @@ pub(super) fn handle(
         }
         record.status = response.status().as_u16();
         connection.stall.set(stall);
-        let response = response.map(|content| AnswerBody { content, record, stall });
+        let response = response.map(|content| AnswerBody { content, encoder, record, stall });
         if has_no_chunks && response.body().size_hint().exact().is_none() {
             connection.answer_ends_by_close.set(true);
         }

@@ -10,7 +10,7 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri, Version};
 
 use super::cache;
-use super::forwarded::Claim;
+use super::forwarded::{self, Claim};
 use crate::model::hop::{self, ConnectionOptions};
 use crate::model::split_port;
 use crate::telemetry::Reason;
@@ -33,6 +33,8 @@ pub(super) struct Inbound {
     /// It asks for HTML first, as a browser does when it loads a page.
     pub(super) is_page: bool,
     pub(super) expects_continue: bool,
+    /// It said whom it was forwarded for, and that was dropped, since its sender is not trusted.
+    pub(super) was_disbelieved: bool,
 }
 
 impl Inbound {
@@ -45,7 +47,7 @@ impl Inbound {
             (None, None, ConnectionOptions::default(), Vec::new());
         let (mut is_grpc, mut expects_continue, mut wants_trailers, mut chunked, mut cookies) =
             (false, false, false, false, 0);
-        let (mut claims, mut is_page) = (Vec::new(), false);
+        let (mut claims, mut is_page, mut was_disbelieved) = (Vec::new(), false, false);
         // One pass over the few headers that are there is cheaper than looking each one up.
         for (name, value) in &headers {
             let bytes = value.as_bytes();
@@ -71,7 +73,10 @@ impl Inbound {
                 _ => {}
             }
             match Claim::of(name.as_str(), trusted) {
-                Some(Claim::Own) => unwanted.push(name.clone()),
+                Some(Claim::Own) => {
+                    was_disbelieved |= forwarded::describes_client(name);
+                    unwanted.push(name.clone());
+                }
                 Some(Claim::Foreign) => claims.push(name.clone()),
                 None if hop::is_hop_by_hop(name) => unwanted.push(name.clone()),
                 None => {}
@@ -120,6 +125,7 @@ impl Inbound {
             is_grpc,
             is_page,
             expects_continue,
+            was_disbelieved,
         })
     }
 

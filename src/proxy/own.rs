@@ -1,7 +1,7 @@
 //! The answers that the proxy gives itself.
 
 use bytes::Bytes;
-use http::header::{ALLOW, CONNECTION, CONTENT_TYPE, LOCATION, RETRY_AFTER};
+use http::header::{ALLOW, CACHE_CONTROL, CONNECTION, CONTENT_TYPE, LOCATION, RETRY_AFTER};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 
 use super::body::Content;
@@ -66,8 +66,14 @@ impl Own {
         *response.status_mut() = self.status;
         if let Some(reason) = self.reason {
             record.failed(reason, failure);
-            let text = HeaderValue::from_static("text/plain; charset=utf-8");
-            response.headers_mut().insert(CONTENT_TYPE, text);
+            let mut content_type = "text/plain; charset=utf-8";
+            let pages = record.plan().and_then(|plan| plan.policy.error_pages.as_ref());
+            if let Some(page) = pages.and_then(|pages| pages.of(self.status)) {
+                (*response.body_mut(), content_type) =
+                    (Content::Own(page.body.clone()), page.content_type);
+                response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+            }
+            response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
         }
         response.headers_mut().extend(self.headers.iter().cloned());
         response

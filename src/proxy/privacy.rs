@@ -1,7 +1,5 @@
 //! Issues the visitor's cookie, and keeps shared caches from showing one user's answer to another.
 
-use std::net::SocketAddr;
-
 use http::header::SET_COOKIE;
 use http::{HeaderMap, HeaderValue, StatusCode};
 
@@ -9,14 +7,14 @@ use super::cache::{self, Lasting, Said};
 use super::record::Record;
 use super::route::Routed;
 use super::{affinity, renewal};
-use crate::model::{CookieSettings, KeySource};
+use crate::model::{CookieSettings, KeySource, SocketAddress};
 use crate::split::{RandomId, Why, cookie};
 
 #[inline]
 pub(super) fn keep_users_apart(
     routed: &Routed,
     record: &Record,
-    served_by: Option<SocketAddr>,
+    served_by: Option<SocketAddress>,
     status: StatusCode,
     headers: &mut HeaderMap,
 ) {
@@ -33,7 +31,7 @@ pub(super) fn keep_users_apart(
 fn set_cookies_and_privacy(
     routed: &Routed,
     record: &Record,
-    served_by: Option<SocketAddr>,
+    served_by: Option<SocketAddress>,
     status: StatusCode,
     headers: &mut HeaderMap,
 ) {
@@ -65,7 +63,7 @@ fn set_cookies_and_privacy(
 fn issue(
     routed: &Routed,
     record: &Record,
-    served_by: Option<SocketAddr>,
+    served_by: Option<SocketAddress>,
     headers: &mut HeaderMap,
 ) -> bool {
     let Routed { plan, choice, attachment, visit, .. } = routed;

@@ -1,6 +1,5 @@
 //! Accounts for one request, however it ends.
 
-use std::net::SocketAddr;
 use std::rc::Rc;
 use std::task::Context;
 
@@ -15,6 +14,7 @@ use super::nginx;
 use super::outcome::OutcomeRecorder;
 use super::plans::HeldPlan;
 use super::stream::Stream;
+use crate::model::SocketAddress;
 use crate::split::Choice;
 use crate::table::{Plan, Series, Variant};
 use crate::telemetry::{Detour, Reason};
@@ -131,7 +131,7 @@ impl Record {
         }
     }
 
-    pub(super) fn reached(&mut self, endpoint: Option<SocketAddr>) {
+    pub(super) fn reached(&mut self, endpoint: Option<SocketAddress>) {
         if let Some(entry) = &mut self.entry {
             entry.endpoint = endpoint;
         }

@@ -19,8 +19,8 @@ use super::plans::HeldPlan;
 use super::record::Record;
 use super::request_body::{Received, RequestBody};
 use super::template::Subject;
-use super::{admission, detours, guard, mirror, nginx, redirect};
-use crate::model::{Limits, Match, PathMatch, PathType, Waits, spelling};
+use super::{admission, compression, detours, guard, mirror, nginx, redirect};
+use crate::model::{Encoding, Limits, Match, PathMatch, PathType, Waits, spelling};
 use crate::split::{Choice, RequestView, Why};
 use crate::table::{self, Found, Series, Table};
 use crate::telemetry::Reason;
@@ -37,6 +37,8 @@ pub(super) struct Routed {
     pub(super) plan: HeldPlan,
     pub(super) choice: Choice,
     pub(super) waits: Waits,
+    /// The best that the client accepts, if the route compresses.
+    pub(super) encoding: Option<Encoding>,
     pub(super) attachment: Option<Box<Attachment>>,
     /// Present if an experiment runs on its host.
     pub(super) visit: Option<Rc<Visit>>,
@@ -93,6 +95,10 @@ pub(super) fn route(
     let mut request = Inbound::new(head, trusted_by.is_some(), peer.local)?;
     if request.headers.len() > settings.limits.header_count.get().into() {
         return Err(Reason::HeadersTooLarge.into());
+    }
+    // ingress-nginx's class has its own rules on whom to believe.
+    if request.was_disbelieved && !is_of_nginx {
+        worker.traffic().untrusted_forwarders.note(peer.ip, record.started.into_std());
     }
     let mut origin = peer.origin(trusted_by, &mut request.headers);
     if let Some(entry) = &mut record.entry {
@@ -256,6 +262,9 @@ fn assign(
     let target = rewritten.or(respelled).or_else(|| pathless().then(|| "/".to_owned()));
     let target = target.map(|target| redirect::with_query(target, request.uri.query()).into());
     count_this_hop(&mut request)?;
+    // Before the edits, which may hide `Accept-Encoding` from the backend.
+    let encoding =
+        policy.compression.as_ref().and_then(|it| compression::negotiate(it, &request.headers));
     if !request.claims.is_empty() {
         claims::remove(&request.claims, &mut request.headers);
     }
@@ -287,6 +296,7 @@ fn assign(
         plan,
         choice,
         waits,
+        encoding,
         attachment,
         visit,
     };

@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::accept::{Acceptor, Arrival};
 use super::access::AccessLog;
+use super::compression::Encoders;
 use super::occupancy::Tally;
 use super::plans::Holder;
 use super::splice::Pipes;
@@ -38,6 +39,7 @@ pub(super) struct Worker {
     pub(super) plans: Holder<Plan>,
     pub(super) sites: Holder<Site>,
     pub(super) pipes: Rc<Pipes>,
+    pub(super) encoders: Encoders,
     pub(super) access_log: AccessLog,
     pub(super) error_log: Throttle,
     pub(super) mirrors: mirror::Allowance,
@@ -106,6 +108,7 @@ pub(super) fn run(
         plans: Holder::default(),
         sites: Holder::default(),
         pipes: Rc::new(Pipes::new(shared.options.workers)),
+        encoders: Encoders::default(),
         access_log: AccessLog::new(shared.options.access_log.clone(), shared.options.log_format),
         error_log: Throttle::default(),
         mirrors: mirror::Allowance::default(),

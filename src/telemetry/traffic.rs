@@ -1,5 +1,6 @@
 //! Counters of the whole proxy, apart from any route.
 
+use super::forwarders::Forwarders;
 use super::{Counter, PerWorker, Reasons};
 
 pub(crate) type Traffic = PerWorker<TrafficShard>;
@@ -14,4 +15,5 @@ pub(crate) struct TrafficShard {
     pub(crate) errors: Reasons,
     /// Requests that matched no route.
     pub(crate) unmatched: Counter,
+    pub(crate) untrusted_forwarders: Forwarders,
 }

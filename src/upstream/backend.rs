@@ -1,6 +1,5 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,7 +9,7 @@ use rand::seq::{IndexedRandom, IteratorRandom};
 
 use super::budget::Budget;
 use super::{Endpoint, EndpointAddress, Preference, Transport};
-use crate::model::Name;
+use crate::model::{Name, SocketAddress};
 use crate::telemetry::{Counter, PerWorker, RequestStats};
 
 /// A set of interchangeable endpoints.
@@ -90,14 +89,14 @@ impl Backend {
         self.has_usable_endpoint_but(&[])
     }
 
-    pub(super) fn has_usable_endpoint_but(&self, tried: &[SocketAddr]) -> bool {
+    pub(super) fn has_usable_endpoint_but(&self, tried: &[SocketAddress]) -> bool {
         self.endpoints
             .load()
             .iter()
             .any(|endpoint| endpoint.is_usable() && !tried.contains(&endpoint.address))
     }
 
-    pub(super) fn has_willing_endpoint_but(&self, tried: &[SocketAddr]) -> bool {
+    pub(super) fn has_willing_endpoint_but(&self, tried: &[SocketAddress]) -> bool {
         self.pick(None, tried, |_| ()).is_some()
     }
 
@@ -142,7 +141,7 @@ impl Backend {
     pub(super) fn pick<T>(
         &self,
         preference: Option<&Preference>,
-        tried: &[SocketAddr],
+        tried: &[SocketAddress],
         take: impl FnOnce(&Arc<Endpoint>) -> T,
     ) -> Option<T> {
         let endpoints = self.endpoints.load();

@@ -4,7 +4,6 @@ mod raw;
 
 use std::cell::{Cell, RefCell};
 use std::mem::replace;
-use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,7 +17,7 @@ use super::exchange::{self, Attempt};
 use super::pool::{Lease, Pool};
 use super::retry::{Next, Tried};
 use super::{Backend, Download, Endpoint, Failure, Outbound, PrivatePool};
-use crate::model::RetryOn;
+use crate::model::{RetryOn, SocketAddress};
 use crate::telemetry::{Reason, Throttle, WorkerId};
 
 /// One worker's connections to all endpoints.
@@ -191,7 +190,12 @@ impl Client {
     }
 
     #[inline]
-    fn pick(&self, backend: &Backend, request: &Outbound, tried: &[SocketAddr]) -> Option<Lease> {
+    fn pick(
+        &self,
+        backend: &Backend,
+        request: &Outbound,
+        tried: &[SocketAddress],
+    ) -> Option<Lease> {
         backend.pick(request.preference.as_ref(), tried, |endpoint| match request.private {
             Some(private) => private.open(endpoint),
             None => self.lease(endpoint),

@@ -1,22 +1,27 @@
-//! Opens a TCP connection to an endpoint, and tells the endpoint's failures from this machine's.
+//! Opens a connection to an endpoint, and tells the endpoint's failures from this machine's.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::os::fd::OwnedFd;
+use std::path::Path;
 use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::future::{Either, select};
 use rustix::io::Errno;
 use socket2::{SockRef, TcpKeepalive};
-use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio::net::{TcpStream, UnixStream};
+use tokio::time::{sleep, timeout};
 
 use super::{Endpoint, Failure};
+use crate::model::SocketAddress;
 use crate::net::{Descriptor, Tcp};
 use crate::telemetry::Reason;
 
 /// How long one family has before the other is tried beside it (RFC 8305, section 5).
 const HEAD_START: Duration = Duration::from_millis(250);
+/// Between attempts on a Unix socket whose queue is full.
+const QUEUE_PAUSE: Duration = Duration::from_millis(5);
 
 /// Of an endpoint with an address in each family, the one that worked last is tried first.
 pub(super) async fn dial(endpoint: &Endpoint) -> Result<Tcp, Failure> {
@@ -37,8 +42,15 @@ pub(super) async fn dial(endpoint: &Endpoint) -> Result<Tcp, Failure> {
     last.map_err(|last| if last.reason == Reason::OutOfResources { last } else { failure })
 }
 
-async fn dial_address(address: SocketAddr) -> Result<Tcp, Failure> {
+async fn dial_address(address: SocketAddress) -> Result<Tcp, Failure> {
     let descriptor = Descriptor::count();
+    let address = match address {
+        SocketAddress::Ip(address) => address,
+        SocketAddress::Unix(path) => {
+            let connected = Box::pin(dial_unix(path)).await.map(|it| Tcp::new(it, descriptor));
+            return connected.map_err(|error| Failure::of_socket(Reason::ConnectFailed, &error));
+        }
+    };
     let connected = TcpStream::connect(address).await.and_then(configure);
     connected.map(|tcp| Tcp::new(tcp, descriptor)).map_err(|error| {
         let ports_ran_out = match Errno::from_io_error(&error) {
@@ -52,6 +64,18 @@ async fn dial_address(address: SocketAddr) -> Result<Tcp, Failure> {
             Failure::of_socket(Reason::ConnectFailed, &error)
         }
     })
+}
+
+/// A connected stream is only read, written and spliced, which is the same for both families. So it
+/// takes TCP's type, and no exchange has to tell them apart.
+async fn dial_unix(path: &Path) -> io::Result<TcpStream> {
+    loop {
+        match UnixStream::connect(path).await {
+            // Where TCP waits for room in the server's queue, a Unix socket fails at once.
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => sleep(QUEUE_PAUSE).await,
+            connected => return TcpStream::from_std(OwnedFd::from(connected?.into_std()?).into()),
+        }
+    }
 }
 
 fn configure(tcp: TcpStream) -> io::Result<TcpStream> {

@@ -1,6 +1,5 @@
 //! An answer's body on its way from a backend.
 
-use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker, ready};
@@ -17,6 +16,7 @@ use super::http2::Receiver;
 use super::pool::Lease;
 use super::{Failure, Stream};
 use crate::alarm::Alarm;
+use crate::model::SocketAddress;
 use crate::net::Pipe;
 use crate::telemetry::Reason;
 
@@ -59,7 +59,7 @@ impl Source {
 }
 
 impl Download {
-    pub(crate) fn endpoint(&self) -> SocketAddr {
+    pub(crate) fn endpoint(&self) -> SocketAddress {
         self.lease.endpoint.address
     }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{Transport, endpoint_tag};
+use crate::model::SocketAddress;
 
 /// Exchanges in a row that must break before an endpoint which accepts connections is ejected.
 const STRIKES: u32 = 5;
@@ -19,9 +20,9 @@ const LONGEST_EJECTION_MS: u64 = 10_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct EndpointAddress {
     /// It also names the endpoint, in logs and cookies.
-    pub(crate) primary: SocketAddr,
+    pub(crate) primary: SocketAddress,
     /// An address of the same host name in the other family. The endpoint is up if either is.
-    pub(crate) alternative: Option<SocketAddr>,
+    pub(crate) alternative: Option<SocketAddress>,
 }
 
 impl EndpointAddress {
@@ -30,23 +31,24 @@ impl EndpointAddress {
     pub(crate) fn of_one_name(addresses: &[SocketAddr]) -> Vec<Self> {
         let (v4, v6): (Vec<SocketAddr>, Vec<_>) = addresses.iter().partition(|it| it.is_ipv4());
         let (more, fewer) = if v6.len() > v4.len() { (v6, v4) } else { (v4, v6) };
-        let mut alternatives = fewer.into_iter().cycle();
-        more.into_iter().map(|primary| Self { primary, alternative: alternatives.next() }).collect()
+        let mut alternatives = fewer.into_iter().map(SocketAddress::Ip).cycle();
+        let primaries = more.into_iter().map(SocketAddress::Ip);
+        primaries.map(|primary| Self { primary, alternative: alternatives.next() }).collect()
     }
 }
 
-impl From<SocketAddr> for EndpointAddress {
-    fn from(primary: SocketAddr) -> Self {
-        Self { primary, alternative: None }
+impl<T: Into<SocketAddress>> From<T> for EndpointAddress {
+    fn from(primary: T) -> Self {
+        Self { primary: primary.into(), alternative: None }
     }
 }
 
 /// Workers race on these atomics without a lock. The worst outcome is one trial request too many.
 #[derive(Debug)]
 pub(crate) struct Endpoint {
-    pub(crate) address: SocketAddr,
+    pub(crate) address: SocketAddress,
     /// Boxed, since few endpoints have one.
-    alternative: Option<Box<SocketAddr>>,
+    alternative: Option<Box<SocketAddress>>,
     prefers_alternative: AtomicBool,
     pub(crate) tag: u64,
     pub(super) transport: Arc<Transport>,
@@ -84,19 +86,19 @@ impl Endpoint {
         }
     }
 
-    pub(super) fn alternative(&self) -> Option<SocketAddr> {
+    pub(super) fn alternative(&self) -> Option<SocketAddress> {
         self.alternative.as_deref().copied()
     }
 
     /// Its addresses, in the order in which to try them.
-    pub(super) fn addresses(&self) -> (SocketAddr, Option<SocketAddr>) {
+    pub(super) fn addresses(&self) -> (SocketAddress, Option<SocketAddress>) {
         match self.alternative() {
             Some(other) if self.prefers_alternative.load(Relaxed) => (other, Some(self.address)),
             other => (self.address, other),
         }
     }
 
-    pub(super) fn prefer(&self, address: SocketAddr) {
+    pub(super) fn prefer(&self, address: SocketAddress) {
         self.prefers_alternative.store(address != self.address, Relaxed);
     }
 

@@ -1,9 +1,9 @@
 use std::error::Error;
-use std::net::SocketAddr;
 use std::{fmt, io, iter};
 
 use rustix::io::Errno;
 
+use crate::model::SocketAddress;
 use crate::telemetry::Reason;
 
 /// Why an exchange gave no answer, or only part of one.
@@ -13,7 +13,7 @@ use crate::telemetry::Reason;
 #[derive(Debug)]
 pub(crate) struct Failure {
     pub(crate) reason: Reason,
-    pub(crate) endpoint: Option<SocketAddr>,
+    pub(crate) endpoint: Option<SocketAddress>,
     /// The status is that of a backend's failure, but the fault is not this endpoint's.
     spares_endpoint: bool,
     detail: String,
@@ -58,7 +58,7 @@ impl Failure {
         matches!(self.reason, OutOfResources | TooManyConnections | TooManyRequests)
     }
 
-    pub(super) fn at(self, endpoint: SocketAddr) -> Self {
+    pub(super) fn at(self, endpoint: SocketAddress) -> Self {
         Self { endpoint: Some(endpoint), ..self }
     }
 

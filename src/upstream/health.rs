@@ -76,7 +76,7 @@ pub(crate) async fn are_reachable(backends: Vec<Arc<Backend>>, limit: Duration) 
 /// `None` if this process could not make the check, which says nothing of the endpoint.
 async fn probe(endpoint: &Arc<Endpoint>, check: &HealthCheck) -> Option<Result<(), String>> {
     let limit = check.timeout.0;
-    let own_address = HeaderValue::try_from(endpoint.address.to_string()).ok()?;
+    let own_address = HeaderValue::try_from(endpoint.address.authority()).ok()?;
     let request = Outbound {
         method: &Method::GET,
         target: &check.path.0,

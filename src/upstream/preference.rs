@@ -1,8 +1,10 @@
 //! An order of a backend's endpoints that is the same on every replica.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use crate::model::SocketAddress;
 
 /// Where a request would like to go.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,7 +23,11 @@ impl Preference {
 }
 
 /// Names an endpoint. Clients keep it in cookies, so it must not change between releases.
-pub(crate) fn endpoint_tag(address: SocketAddr) -> u64 {
+pub(crate) fn endpoint_tag(address: SocketAddress) -> u64 {
+    let address = match address {
+        SocketAddress::Ip(address) => address,
+        SocketAddress::Unix(path) => return xxh3_64(path.as_os_str().as_encoded_bytes()),
+    };
     let ip = match address.ip() {
         IpAddr::V4(ip) => ip.to_ipv6_mapped(),
         IpAddr::V6(ip) => ip,

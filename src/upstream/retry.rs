@@ -1,14 +1,12 @@
 //! Whether a request gets another attempt, and where.
 
-use std::net::SocketAddr;
-
 use http::Response;
 use tokio::time::Instant;
 
 use super::download::Source;
 use super::pool::Lease;
 use super::{Backend, Download, Failure, Outbound, Upload, exchange};
-use crate::model::{Period, Retries, RetryOn};
+use crate::model::{Period, Retries, RetryOn, SocketAddress};
 use crate::telemetry::Reason;
 
 /// Attempts that may cost a request time or a backend work, unless its route says otherwise.
@@ -27,11 +25,11 @@ pub(super) enum Next {
 #[derive(Default)]
 pub(super) struct Tried {
     /// Those that the next attempt avoids.
-    pub(super) endpoints: Vec<SocketAddr>,
+    pub(super) endpoints: Vec<SocketAddress>,
     pub(super) stumbled: bool,
     pub(super) has_timed_out: bool,
     /// Those that could not be reached, or that hung.
-    hopeless: Vec<SocketAddr>,
+    hopeless: Vec<SocketAddress>,
     costly: usize,
     stale: usize,
     deadline: Option<Instant>,
@@ -45,7 +43,7 @@ impl Tried {
     }
 
     /// Notes a status that the route lists. True if another endpoint may be asked.
-    pub(super) fn answered(&mut self, request: &Outbound, endpoint: SocketAddr) -> bool {
+    pub(super) fn answered(&mut self, request: &Outbound, endpoint: SocketAddress) -> bool {
         self.endpoints.push(endpoint);
         request.retries.is_some_and(|retries| self.allows(retries, request, false))
     }
@@ -55,7 +53,7 @@ impl Tried {
         &mut self,
         backend: &Backend,
         request: &Outbound,
-        endpoint: SocketAddr,
+        endpoint: SocketAddress,
         failure: &Failure,
         stale: bool,
     ) -> Option<Next> {
@@ -106,7 +104,7 @@ impl Tried {
         allowed.then_some(Next::Another)
     }
 
-    fn note_by_default(&mut self, endpoint: SocketAddr, failure: &Failure) {
+    fn note_by_default(&mut self, endpoint: SocketAddress, failure: &Failure) {
         // Those that merely lost a connection get another turn when the others turn out to be gone.
         if failure.could_not_connect() || failure.timed_out() {
             self.hopeless.push(endpoint);

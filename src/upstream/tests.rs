@@ -17,7 +17,7 @@ use tokio::task::{LocalSet, spawn_local};
 
 use self::Act::*;
 use super::*;
-use crate::model::{Retries, Waits};
+use crate::model::{Retries, SocketAddress, Waits};
 use crate::telemetry::WorkerId;
 
 const PREFERENCE: Preference = Preference { key: 7, endpoint: None };
@@ -48,8 +48,9 @@ impl Stage {
             (socket.local_addr().unwrap(), socket)
         };
         let mut sockets: Vec<_> = scripts.iter().map(bind).collect();
-        sockets
-            .sort_by_key(|(address, _)| std::cmp::Reverse(PREFERENCE.rank(endpoint_tag(*address))));
+        sockets.sort_by_key(|(address, _)| {
+            std::cmp::Reverse(PREFERENCE.rank(endpoint_tag((*address).into())))
+        });
         let backend = backend(sockets.iter().map(|(address, _)| *address));
         let (seen, mut refusing) = (Rc::default(), Vec::new());
         for (index, ((_, socket), script)) in sockets.into_iter().zip(scripts).enumerate() {
@@ -145,12 +146,17 @@ fn locally(test: impl Future<Output = ()>) {
     LocalSet::new().block_on(&runtime, test);
 }
 
+fn port(address: SocketAddress) -> Option<u16> {
+    let SocketAddress::Ip(address) = address else { return None };
+    Some(address.port())
+}
+
 fn address(port: u16) -> SocketAddr {
     ([127, 0, 0, 1], port).into()
 }
 
 fn preferred(backend: &Backend, key: u64, endpoint: Option<u64>) -> u16 {
-    backend.pick(Some(&Preference { key, endpoint }), &[], |it| it.address.port()).unwrap()
+    backend.pick(Some(&Preference { key, endpoint }), &[], |it| it.address).and_then(port).unwrap()
 }
 
 #[test]
@@ -164,7 +170,7 @@ fn a_new_endpoint_takes_its_share_of_keys_and_moves_no_other() {
 
 #[test]
 fn a_named_endpoint_comes_first_while_it_is_usable() {
-    let (backend, tag) = (backend((1..=4).map(address)), Some(endpoint_tag(address(1))));
+    let (backend, tag) = (backend((1..=4).map(address)), Some(endpoint_tag(address(1).into())));
     assert!((0..50).all(|key| preferred(&backend, key, tag) == 1));
     backend.endpoints()[0].set_fails_check(true);
     assert!((0..50).all(|key| preferred(&backend, key, tag) == preferred(&backend, key, None)));

@@ -10,10 +10,10 @@ use serde::Deserialize;
 use crate::config::annotation::Written;
 use crate::config::switch::Switch;
 use crate::model::{
-    BackendTls, Balance, Balancing, BasicAuth, Cidr, ClientCertificate, ClientLimits,
-    CookieSettings, Cors, Detours, ForwardAuth, Guards, HeaderEdits, Host, Hsts, HttpsRedirect,
-    Joins, Location, Mirror, Name, OneOrMany, Override, PathType, Policy, Protocol, Redirect,
-    Retries, Rewrite, Rollout, RouteTimeouts, Size, Sticky, Weights,
+    BackendTls, Balance, Balancing, BasicAuth, Cidr, ClientCertificate, ClientLimits, Compression,
+    CookieSettings, Cors, Detours, ErrorPages, ForwardAuth, Guards, HeaderEdits, Host, Hsts,
+    HttpsRedirect, Joins, Location, Mirror, Name, OneOrMany, Override, PathType, Policy, Protocol,
+    Redirect, Retries, Rewrite, Rollout, RouteTimeouts, Size, Sticky, Weights,
 };
 
 /// What a setting is for, which decides what becomes of a broken annotation. A broken file is
@@ -153,6 +153,10 @@ settings! {
     root_redirect as RootRedirect: Location => Plain;
     /// `true` tells browsers to keep to HTTPS; a table gives the details. Default: `false`.
     hsts as Hsts: Switch<Hsts> => Plain, switch;
+    /// `true` compresses answers of text; a table gives the details. Default: `false`.
+    compress as Compress: Switch<Compression> => Plain, switch;
+    /// A page for the proxy's own 502, 503 and 504: a file's name, a table, or a list of tables.
+    error_page as ErrorPage: ErrorPages => Plain;
     /// Keeps related requests on one endpoint. Left out: the less loaded of two.
     balance as Balance: Balance => Plain;
     /// When another endpoint is tried. Left out: only when that is certain to be safe.
@@ -216,6 +220,12 @@ impl RouteSettings {
             let message = "this limits nothing: give `per_second`, `per_minute` or `connections`";
             return Err((&["client_limits"], message));
         }
+        if let Some(Switch(Some(Compression { encodings, types, .. }))) = &self.compress
+            && (encodings.0.is_empty() || types.0.is_empty())
+        {
+            let message = "this compresses nothing: name an encoding and a type, or write `false`";
+            return Err((&["compress"], message));
+        }
         if self.cors.as_ref().is_some_and(|cors| cors.origins.0.is_empty()) {
             let message = "`origins` is empty: name an origin, or write \"*\" for any";
             return Err((&["cors", "origins"], message));
@@ -255,6 +265,8 @@ impl RouteSettings {
             private_while_split: self.private_while_split.into(),
             detours: unless_default(detours).map(Box::new),
             hsts: self.hsts.take().and_then(|Switch(hsts)| hsts).map(Arc::new),
+            compression: self.compress.take().and_then(|Switch(it)| it).map(Arc::new),
+            error_pages: self.error_page.take().map(Arc::new),
             balancing: unless_default(balancing).map(Box::new),
             guards: unless_default(guards).map(Arc::new),
             nginx: None,

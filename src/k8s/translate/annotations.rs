@@ -110,6 +110,9 @@ pub(super) fn parse(
         Some(OneOrMany(hosts)) if hosts.contains(&Host::Any) => {
             Err("`*` is no alias: add a rule without a host".to_owned())
         }
+        _ if settings.error_page.iter().flat_map(|it| &it.0).any(|it| it.file.is_some()) => {
+            Err("an annotation cannot name a file: write the page itself, under `html`".to_owned())
+        }
         _ => settings.check().map_err(|(_, message)| message.to_owned()),
     });
     checked.inspect_err(|_| _ = settings.set(setting, None))

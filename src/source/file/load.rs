@@ -1,14 +1,16 @@
 //! Reads one version of the file and of the certificates and passwords that it names.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::os::unix;
+use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
 use super::Inputs;
 use crate::config::{Document, Error, TlsFiles};
 use crate::guard::Passwords;
 use crate::model::{
-    Access, Credentials, ExposureLog, Guards, Host, Name, Notify, Protocol, Rollout, Route,
+    Access, Address, Credentials, ErrorPages, ExposureLog, Guards, Host, Name, Notify, Protocol,
+    Rollout, Route,
 };
 use crate::tls::{self, Authority, Certificate, Identity, IdentityError};
 use crate::upstream::Transport;
@@ -86,10 +88,11 @@ fn read(path: &Path, check: Check, inputs: &mut Inputs) -> Result<Loaded, Error>
         Some(files.rollout(&["routes", &route.name, "rollout"], &route.release.as_ref()?.settings))
     });
     let rollouts: Vec<_> = rollouts.collect::<Result<_, _>>()?;
-    let guards: Vec<_> =
-        document.routes.iter().map(|route| files.guards(route)).collect::<Result<_, _>>()?;
-    for (route, guards) in document.routes.iter_mut().zip(guards) {
-        Arc::make_mut(&mut route.rules[0].policy).guards = guards;
+    let policies = document.routes.iter().map(|it| Ok((files.guards(it)?, files.error_pages(it)?)));
+    let policies: Vec<_> = policies.collect::<Result<_, Error>>()?;
+    for (route, loaded) in document.routes.iter_mut().zip(policies) {
+        let policy = Arc::make_mut(&mut route.rules[0].policy);
+        (policy.guards, policy.error_pages) = loaded;
     }
     for (release, rollout) in
         document.routes.iter_mut().flat_map(|it| &mut it.release).zip(rollouts)
@@ -97,6 +100,7 @@ fn read(path: &Path, check: Check, inputs: &mut Inputs) -> Result<Loaded, Error>
         release.settings = Arc::new(rollout);
     }
     document.rollout_defaults = rollout_defaults;
+    locate_sockets(&mut document, directory)?;
     if let Some(ExposureLog::File(log)) = &mut document.settings.exposure_log {
         *log = directory.join(&log);
     }
@@ -108,6 +112,25 @@ fn read(path: &Path, check: Check, inputs: &mut Inputs) -> Result<Loaded, Error>
         transports,
         notify,
         inputs: inputs.clone(),
+    })
+}
+
+/// Makes the path of each Unix socket absolute. The socket need not exist yet.
+fn locate_sockets(document: &mut Document, directory: &Path) -> Result<(), Error> {
+    let locate = |endpoint: &mut Address| {
+        let Address::Unix(path) = endpoint else { return Ok(()) };
+        let whole = path::absolute(directory.join(&path))
+            .and_then(|whole| unix::net::SocketAddr::from_pathname(&whole).map(|_| whole));
+        *path = whole
+            .map_err(|error| format!("{} cannot be a socket: {error}", path.display()))?
+            .into();
+        Ok::<_, String>(())
+    };
+    let fault = document.backends.iter_mut().find_map(|(name, endpoints)| {
+        Some((name.clone(), endpoints.iter_mut().try_for_each(locate).err()?))
+    });
+    fault.map_or(Ok(()), |(name, why)| {
+        Err(document.error_at(&["backends", &name, "endpoints"], &why))
     })
 }
 
@@ -185,6 +208,18 @@ impl Files<'_> {
             clients.pem = pem.into();
         }
         Ok(Some(Arc::new(guards)))
+    }
+
+    /// The route's error pages, with what their files hold.
+    fn error_pages(&mut self, route: &Route) -> Result<Option<Arc<ErrorPages>>, Error> {
+        let Some(written) = &route.rules[0].policy.error_pages else { return Ok(None) };
+        let (table, key) = (["routes", &route.name], "error_page");
+        let pages = written.0.iter().map(|page| {
+            let Some(path) = &page.file else { return Ok(page.clone()) };
+            let body = self.read(&table, key, path)?;
+            page.clone().with(body).map_err(|message| self.error(&table, key, path, &message))
+        });
+        Ok(Some(Arc::new(ErrorPages(pages.collect::<Result<_, _>>()?))))
     }
 
     /// The rollout at `table`, with the credentials that its webhooks' and checks' files hold.

@@ -1,12 +1,12 @@
 //! A TCP connection to a backend, for bytes that the proxy does not read.
 
-use std::net::SocketAddr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::time::timeout;
 
 use super::Client;
+use crate::model::SocketAddress;
 use crate::net::Tcp;
 use crate::telemetry::Reason;
 use crate::upstream::dial::dial;
@@ -28,7 +28,7 @@ impl RawConnection {
         Self { tcp, lease }
     }
 
-    pub(crate) fn endpoint(&self) -> SocketAddr {
+    pub(crate) fn endpoint(&self) -> SocketAddress {
         self.lease.endpoint.address
     }
 }

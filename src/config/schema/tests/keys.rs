@@ -67,6 +67,7 @@ fn seed(path: &[&str]) -> Value {
         Some("checks") => json!({ "url": "http://a", "query": "up", "min": 0 }),
         Some("client_certificate") => json!({ "ca": "a" }),
         Some("client_limits") => json!({ "per_second": 1 }),
+        Some("error_page") => json!({ "file": "a" }),
         Some("cors") => json!({ "origins": "*" }),
         Some("basic_auth") => json!({ "users": "a" }),
         Some(_) => json!({}),

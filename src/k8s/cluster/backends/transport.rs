@@ -45,7 +45,7 @@ pub(super) fn of_service(
 
 pub(super) fn of_url(url: &Url) -> Result<Transport, String> {
     let tls = url.https.then(|| match &url.address {
-        Address::Ip(_) => Client::new(None, None, None),
+        Address::Ip(_) | Address::Unix(_) => Client::new(None, None, None),
         Address::Dns { name, .. } => client(true, None, server_name(name)?, None),
     });
     Ok(Transport { http2: false, tls: tls.transpose()? })

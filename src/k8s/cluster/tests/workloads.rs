@@ -190,7 +190,7 @@ impl Replica {
     }
 }
 
-fn last_bytes(addresses: impl Iterator<Item = SocketAddr>) -> Vec<u8> {
+fn last_bytes(addresses: impl Iterator<Item = crate::model::SocketAddress>) -> Vec<u8> {
     let last = |address: SocketAddr| address.ip().to_string().rsplit('.').next()?.parse().ok();
     let mut bytes = Vec::from_iter(addresses.filter_map(last));
     bytes.sort();

@@ -101,6 +101,7 @@ impl Extras {
         }
         settings.https_redirect.get_or_insert(HttpsRedirect::WithCertificate);
         settings.hsts.get_or_insert(Switch(config.hsts.clone()));
+        settings.compress.get_or_insert_with(|| Switch(config.compression.clone()));
         settings.max_body_size.get_or_insert(Size(1 << 20));
         if !config.blocked.is_empty() {
             settings.deny.get_or_insert_default().0.extend(&config.blocked);

@@ -1,5 +1,6 @@
 //! The settings of ingress-nginx's own ConfigMap, which hold for every Ingress of its class.
 
+mod compression;
 mod inherit;
 mod keys;
 
@@ -10,7 +11,7 @@ use http::StatusCode;
 
 use crate::k8s::objects::NginxKeys;
 use crate::model::snippet::Block;
-use crate::model::{Cidr, Hsts, NginxPolicy};
+use crate::model::{Cidr, Compression, Hsts, NginxPolicy};
 
 /// How messages speak of it.
 pub(crate) const CONFIG_MAP: &str = "ingress-nginx's ConfigMap";
@@ -24,6 +25,7 @@ pub(crate) struct Config {
     pub(super) policy: NginxPolicy,
     pub(super) location_snippet: Option<Arc<Block>>,
     pub(super) hsts: Option<Hsts>,
+    pub(super) compression: Option<Compression>,
     pub(super) blocked: Vec<Cidr>,
     pub(super) limit_status: StatusCode,
     pub(super) paths_without_auth: Vec<String>,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use http::header::{REFERER, SERVER, USER_AGENT};
 use http::{HeaderName, HeaderValue, StatusCode};
 
-use super::{Config, Fate};
+use super::{Config, Fate, compression};
 use crate::k8s::objects::NginxKeys;
 use crate::k8s::objects::nginx_config::HEADER_KEYS;
 use crate::k8s::translate::annotations::guards::nearly;
@@ -83,7 +83,7 @@ const TUNING: [&str; 11] = [
 
 const ACME: &str = "/.well-known/acme-challenge";
 
-struct Keys<'a> {
+pub(super) struct Keys<'a> {
     all: &'a NginxKeys,
     fates: BTreeMap<String, Fate>,
 }
@@ -123,6 +123,7 @@ pub(super) fn read(all: &NginxKeys) -> Config {
             .guard("location-snippet", |it| snippet::location(it, &owner))
             .map(Arc::new),
         hsts: keys.hsts(),
+        compression: compression::read(&mut keys),
         blocked: keys.guard("block-cidrs", ranges).unwrap_or_default(),
         limit_status: keys
             .plain("limit-req-status-code", |it| status(it, &refusals))
@@ -183,7 +184,11 @@ impl<'a> Keys<'a> {
     }
 
     /// As in ingress-nginx, a broken value leaves the default.
-    fn plain<T>(&mut self, key: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
+    pub(super) fn plain<T>(
+        &mut self,
+        key: &str,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Option<T> {
         self.parse(key, parse, |why| Fate::Differs(format!("{why} (it is ignored)")))
     }
 
@@ -191,7 +196,7 @@ impl<'a> Keys<'a> {
         self.parse(key, parse, Fate::Closes)
     }
 
-    fn is_on(&mut self, key: &str) -> bool {
+    pub(super) fn is_on(&mut self, key: &str) -> bool {
         self.plain(key, boolean).unwrap_or(false)
     }
 
