@@ -19,7 +19,7 @@ use tokio::task::spawn_local;
 use self::counting::Counting;
 use self::signals::{Signal, Signals};
 use crate::config::{Flags, Startup, command_flags};
-use crate::control::{Control, SharedControl, watch_canaries};
+use crate::control::{Control, SharedControl, watch_canaries, watch_expiry};
 use crate::dns;
 use crate::k8s::{self, Controller};
 use crate::model::{FromFile, Shutdown};
@@ -86,6 +86,7 @@ async fn serve(
 
     let control: SharedControl = Rc::new(Control::new(state.live.clone()).into());
     spawn_local(watch_canaries(control.clone()));
+    spawn_local(watch_expiry(control.clone()));
     if let Some(file) = &options.config {
         let flags = command_flags(
             Some(&path::absolute(file).into_diagnostic()?),
@@ -201,6 +202,7 @@ async fn fill_table(
             rollouts.start(source.reloaded()).await;
             counting = Some(Counting::start(counts, control.clone(), access_log).await);
         }
+        source.acme.start();
         spawn_local(source.run());
     }
     if let Some((controller, external_names)) = cluster {

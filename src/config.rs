@@ -3,6 +3,7 @@
 //!
 //! `docs/configuration.md` is the reference for every key.
 
+mod acme;
 pub(crate) mod annotation;
 mod backend;
 mod document;
@@ -21,6 +22,7 @@ mod text;
 mod wording;
 mod written;
 
+pub(crate) use acme::Acme;
 pub(crate) use backend::{BackendSettings, TlsFiles};
 pub(crate) use document::{Backends, Document};
 pub(crate) use error::Error;

@@ -1,6 +1,7 @@
 //! The one writer of the table. Sources say what they declare, and only what differs is rebuilt.
 
 mod backend;
+mod certificates;
 pub(crate) mod experiments;
 mod guards;
 mod leftovers;
@@ -14,13 +15,14 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 
+pub(crate) use self::certificates::watch_expiry;
 pub(crate) use self::rollouts::Workload;
 pub(crate) use self::rollouts::deputy::Cases;
 pub(crate) use self::rollouts::rollbacks::watch_canaries;
 use crate::model::{
     self, HealthCheck, Host, Name, NginxServer, ObjectRef, Settings, Severity, Subject,
 };
-use crate::table::{self, Live, Table};
+use crate::table::{self, CertificateSource, Live, Table};
 use crate::tls::{Certificate, CertificateStore};
 use crate::upstream::{EndpointAddress, Transport};
 
@@ -42,8 +44,7 @@ pub(crate) struct Control {
     experiments: experiments::Registry,
     /// The policy of the last rule that was built, which the next one can often share.
     last_policy: Arc<model::Policy>,
-    /// The file's certificates, and then the cluster's.
-    declared_certificates: [Vec<Certificate>; 2],
+    declared_certificates: BTreeMap<CertificateSource, Vec<Certificate>>,
     expected_hosts: Vec<Host>,
     certificates: Arc<CertificateStore>,
     settings: Arc<Settings>,
@@ -148,23 +149,6 @@ impl Control {
         self.table_is_stale |= self.routes.remove(name).is_some();
         self.rollouts.forget_route(name);
         self.experiments.remove_route(name);
-    }
-
-    pub(crate) fn set_certificates(&mut self, certificates: &[Certificate]) {
-        self.declared_certificates[0] = certificates.to_vec();
-        self.index_certificates();
-    }
-
-    /// The `expected` hosts count as having a certificate, for the Ingresses of ingress-nginx's class.
-    pub(crate) fn set_cluster_certificates(&mut self, all: Vec<Certificate>, expected: Vec<Host>) {
-        (self.declared_certificates[1], self.expected_hosts) = (all, expected);
-        self.index_certificates();
-    }
-
-    fn index_certificates(&mut self) {
-        let store = CertificateStore::new(self.declared_certificates.iter().flatten());
-        self.certificates = Arc::new(store.expecting(&self.expected_hosts));
-        self.table_is_stale = true;
     }
 
     /// Sets one Gateway port with its certificates, or with `None` takes it away.

@@ -37,7 +37,7 @@ use crate::model::{
 };
 use crate::rollout::Status;
 use crate::telemetry::Reason;
-use crate::tls::CertificateStore;
+use crate::tls::{CertificateStore, Challenges, Validity};
 
 /// The state that `control` publishes and everything else reads.
 #[derive(Debug, Default)]
@@ -47,12 +47,33 @@ pub(crate) struct Live {
     pub(crate) problems: ArcSwap<BTreeMap<Subject, (Severity, String)>>,
     pub(crate) rollouts: ArcSwap<BTreeMap<Name, Arc<Status>>>,
     pub(crate) experiments: ArcSwap<BTreeMap<Name, Arc<experiment::Status>>>,
+    /// When each certificate holds, by where it comes from and what it is called there.
+    pub(crate) validities: ArcSwap<BTreeMap<CertificateSource, Arc<BTreeMap<String, Validity>>>>,
+    pub(crate) challenges: Challenges,
     /// A worker rings this when a canary may have earned this replica's own verdict.
     pub(crate) failing_canary: Notify,
     /// Ticks once a table with other Gateway ports is live.
     pub(crate) gateway_ports_changed: watch::Sender<()>,
     /// Whether each Gateway port's port is open. The proxy writes this one.
     pub(crate) ports: watch::Sender<Arc<BTreeMap<GatewayPortId, Result<(), String>>>>,
+}
+
+/// Of several certificates for one host, that of the earliest source is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum CertificateSource {
+    File,
+    Acme,
+    Secret,
+}
+
+impl CertificateSource {
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::File => "file",
+            Self::Acme => "acme",
+            Self::Secret => "secret",
+        }
+    }
 }
 
 #[derive(Debug, Default)]

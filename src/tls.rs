@@ -3,6 +3,7 @@
 mod alt_names;
 mod any_chain;
 mod authority;
+mod challenge;
 mod client;
 mod der;
 mod describe;
@@ -13,6 +14,7 @@ mod server;
 mod store;
 #[cfg(test)]
 mod tests;
+mod validity;
 mod vouched;
 
 use std::sync::{Arc, LazyLock};
@@ -21,12 +23,14 @@ use rustls::crypto::{CryptoProvider, aws_lc_rs};
 
 pub(crate) use alt_names::AltName;
 pub(crate) use authority::Authority;
+pub(crate) use challenge::{Challenge, Challenges};
 pub(crate) use client::Client;
 pub(crate) use describe::{Described, describe};
 pub(crate) use identity::{Identity, IdentityError};
 pub(crate) use self_signed::SelfSigned;
 pub(crate) use server::{ClientAuth, Server};
 pub(crate) use store::{Certificate, CertificateStore};
+pub(crate) use validity::Validity;
 
 /// How far into a buffer to put what will be encrypted. rustls copies it to 5 bytes past the start
 /// of a page, and on AMD's Zen 3 such a copy is 25 times slower if its source starts at a page.

@@ -17,6 +17,9 @@ pub(super) const EXPLAIN: &str = "/api/v1/explain";
 #[derive(Debug, Deserialize, Serialize)]
 pub(crate) struct Status {
     pub(crate) routes: Vec<Route>,
+    /// The first to expire comes first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) certificates: Vec<Certificate>,
     pub(crate) problems: Vec<Problem>,
     /// What traffic suggests may be wrong.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -120,6 +123,15 @@ pub(crate) struct Endpoint {
     pub(crate) address: String,
     pub(crate) usable: bool,
     pub(crate) in_flight: u32,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub(crate) struct Certificate {
+    /// Its file, its host or its Secret.
+    pub(crate) name: String,
+    pub(crate) source: String,
+    /// In RFC 3339's form.
+    pub(crate) expires: String,
 }
 
 #[derive(Debug, Deserialize, Serialize)]

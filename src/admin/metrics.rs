@@ -30,6 +30,7 @@ pub(super) fn scrape(
     rollouts(out, &state.live);
     experiments::write(out, &state.live);
     backends(out, &plans);
+    certificates(out, &state.live);
     process(out, state);
     #[cfg(target_os = "linux")]
     {
@@ -200,6 +201,26 @@ fn copies(out: &mut Exposition, mirrors: &BTreeMap<&str, &Backend>) {
     }
     let durations = used.iter().map(|(labels, totals)| (*labels, totals));
     out.durations("splitway_mirror_duration_seconds", durations);
+}
+
+fn certificates(out: &mut Exposition, live: &Live) {
+    let sources = live.validities.load_full();
+    let all = || {
+        sources.iter().flat_map(|(source, all)| {
+            all.iter()
+                .map(|(name, it)| ([("certificate", &**name), ("source", source.label())], it))
+        })
+    };
+    out.gauge(
+        "splitway_certificate_expiry_timestamp_seconds",
+        "When a certificate expires, in Unix time.",
+    )
+    .extend(all().map(|(labels, validity)| (labels, validity.until.as_second())));
+    out.gauge(
+        "splitway_certificate_start_timestamp_seconds",
+        "When a certificate began to hold, in Unix time.",
+    )
+    .extend(all().map(|(labels, validity)| (labels, validity.from.as_second())));
 }
 
 fn process(out: &mut Exposition, State { traffic, live, log, access_log, .. }: &State) {

@@ -19,7 +19,21 @@ const OPENING: &str = r#"{"routes":["#;
 pub(crate) fn describe(live: &Live) -> api::Status {
     let table = live.table.load_full();
     let routes = table.routes.iter().map(|each| route(&table, each)).collect();
-    api::Status { routes, problems: problems(live), notices: Vec::new() }
+    api::Status { routes, ..without_routes(live) }
+}
+
+fn without_routes(live: &Live) -> api::Status {
+    let sources = live.validities.load();
+    let certificates = sources.iter().flat_map(|(source, all)| {
+        all.iter().map(|(name, validity)| api::Certificate {
+            name: name.clone(),
+            source: source.label().to_owned(),
+            expires: validity.until.to_string(),
+        })
+    });
+    let mut certificates = Vec::from_iter(certificates);
+    certificates.sort_by(|a, b| a.expires.cmp(&b.expires));
+    api::Status { routes: Vec::new(), certificates, problems: problems(live), notices: Vec::new() }
 }
 
 /// Gives the JSON of [`describe`], with the notices, to `deliver` a few routes at a time, while that returns true.
@@ -39,7 +53,7 @@ pub(super) fn write(
         }
     }
     let notices = notices::all(traffic, &table.settings.trust);
-    let rest = api::Status { routes: Vec::new(), problems: problems(live), notices };
+    let rest = api::Status { notices, ..without_routes(live) };
     deliver(text + &serde_json::to_string(&rest)?[OPENING.len()..]);
     Ok(())
 }

@@ -8,6 +8,7 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use clap::error::ErrorKind;
+use jiff::Timestamp;
 use miette::bail;
 
 use super::output::{join, print, print_json};
@@ -94,6 +95,9 @@ fn check_objects(files: &[PathBuf], scope: Scope, json: bool) -> miette::Result<
 fn check_file(path: &Path, beside_cluster: bool) -> miette::Result<()> {
     let load = if beside_cluster { file::load_beside_cluster } else { file::load_alone };
     let loaded = load(path)?;
+    if beside_cluster {
+        loaded.document.check_without_acme()?;
+    }
     let live = file::snapshot(&loaded);
     let routes = admin::describe(&live).routes;
     let count = match routes.len() {
@@ -112,8 +116,20 @@ fn check_file(path: &Path, beside_cluster: bool) -> miette::Result<()> {
         }
     }
     let ties = ties::warnings(&live.table.load()).into_iter().map(|(_, warning)| warning);
-    for warning in ties.chain(experiments::warnings(&loaded.document)) {
+    let now = Timestamp::now();
+    let holding = loaded.validities.iter().filter(|(_, validity)| validity.fault(now).is_none());
+    let ending = holding.filter(|(_, validity)| validity.ends_soon(now));
+    let ending = ending.map(|(name, it)| format!("the certificate {name} expires at {}", it.until));
+    let of_certificates = ending.chain(loaded.uncertified_hosts().iter().cloned());
+    for warning in ties.chain(experiments::warnings(&loaded.document)).chain(of_certificates) {
         lines.extend([String::new(), format!("Warning: {warning}.")]);
     }
-    print(&lines)
+    print(&lines)?;
+    let faults = loaded.validities.iter();
+    let faults =
+        faults.filter_map(|(name, it)| Some(format!("the certificate {name} {}", it.fault(now)?)));
+    match Vec::from_iter(faults) {
+        faults if faults.is_empty() => Ok(()),
+        faults => bail!(help = "renew it, or leave it to `[acme]`", "{}", join(&faults).trim_end()),
+    }
 }

@@ -7,7 +7,7 @@ use super::output::{print, print_json};
 use super::overview;
 use super::rollout::words;
 use super::target::{Target, block_on};
-use crate::admin::api::{Health, Problem, Status, Variant};
+use crate::admin::api::{Certificate, Health, Problem, Status, Variant};
 use crate::rollout;
 
 #[derive(Debug, clap::Args)]
@@ -39,7 +39,10 @@ pub(super) fn run(args: &Args) -> miette::Result<()> {
     let experiments = block_on(client.experiments())??.into_iter();
     let experiments =
         experiments.map(|it| format!("Experiment {}: {}", it.name, it.verdict)).collect();
-    print(&[routes(&status, &rollouts, true), experiments, problems(&status)].concat())
+    print(
+        &[routes(&status, &rollouts, true), experiments, certificates(&status), problems(&status)]
+            .concat(),
+    )
 }
 
 /// `counted`: the counters and the endpoints' health are known.
@@ -70,6 +73,16 @@ fn routes(status: &Status, rollouts: &[rollout::Status], counted: bool) -> Vec<S
         );
     }
     lines
+}
+
+/// Of many, only those that expire first.
+fn certificates(status: &Status) -> Vec<String> {
+    const SHOWN: usize = 5;
+    let line =
+        |it: &Certificate| format!("Certificate {} ({}): until {}", it.name, it.source, it.expires);
+    let more = status.certificates.len().saturating_sub(SHOWN);
+    let more = (more > 0).then(|| format!("Certificates that expire later: {more}"));
+    status.certificates.iter().take(SHOWN).map(line).chain(more).collect()
 }
 
 /// They are printed last, where they stay in sight however many routes there are.

@@ -9,7 +9,7 @@ use super::experiments::{self, Experiments};
 use super::route::add_www_redirects;
 use super::text::Text;
 use super::written;
-use super::{BackendSettings, Error, Startup};
+use super::{Acme, BackendSettings, Error, Startup};
 use crate::model::{
     Address, AuthUrl, ExposureLog, FromFile, Guards, Host, Limits, Name, Notify, Rollout, Route,
     ServiceRef, Settings, WrittenNotify,
@@ -34,6 +34,7 @@ pub(crate) struct Document {
     /// Of both kinds.
     pub(crate) backend_options: BTreeMap<Name, BackendSettings>,
     pub(crate) certificates: Vec<CertificateFiles>,
+    pub(crate) acme: Option<Acme>,
     pub(crate) experiments: Experiments,
     pub(crate) settings: Settings,
     pub(crate) rollout_defaults: Rollout,
@@ -72,6 +73,7 @@ impl Document {
             return Err(text.error_at(&["rollout_defaults", key], &message));
         }
         let certificates = certificates(file.certificates, &text)?;
+        let acme = file.acme.map(|acme| acme.check(&text)).transpose()?;
         let (mut backends, mut backend_options) = (Backends::new(), BTreeMap::new());
         let mut services = Vec::new();
         for (name, backend) in file.backends.0 {
@@ -107,6 +109,7 @@ impl Document {
             services,
             backend_options,
             certificates,
+            acme,
             experiments,
             settings,
             rollout_defaults,
@@ -130,11 +133,11 @@ impl Document {
 
     /// Refuses a file that leaves the routes or the certificates to a cluster.
     pub(crate) fn check_complete(&self) -> Result<(), Error> {
-        if self.startup.https.is_some() && self.certificates.is_empty() {
-            let message = "`https` has no certificate: add a `[[certificates]]` section with `cert` and `key`";
+        if self.startup.https.is_some() && !self.has_certificates() {
+            let message = "`https` has no certificate: add a `[[certificates]]` section with `cert` and `key`, or `[acme]`";
             return Err(self.error_at(&["listen", "https"], message));
         }
-        if self.certificates.is_empty() {
+        if !self.has_certificates() {
             self.check_without_tls("add a `[[certificates]]` section, and `listen.https`")?;
         }
         if self.routes.is_empty() {
@@ -143,6 +146,17 @@ impl Document {
             return Err(self.error_at(&["routes"], message));
         }
         Ok(())
+    }
+
+    pub(crate) fn has_certificates(&self) -> bool {
+        !self.certificates.is_empty() || self.acme.is_some()
+    }
+
+    /// Refuses `[acme]`, for a process that is one of several replicas.
+    pub(crate) fn check_without_acme(&self) -> Result<(), Error> {
+        let message = "in a cluster any replica may be asked for the proof, so `[acme]` cannot work: \
+                       have cert-manager put the certificates in Secrets";
+        self.acme.as_ref().map_or(Ok(()), |_| Err(self.error_at(&["acme"], message)))
     }
 
     /// Refuses a file that needs TLS connections, for a process that will have none.

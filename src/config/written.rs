@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::marker::PhantomData;
-use std::net::SocketAddr;
+use std::net::{Ipv6Addr, SocketAddr};
 use std::num::NonZeroU16;
 
 use serde::Deserialize;
@@ -11,7 +11,7 @@ use serde::de::{self, Deserializer};
 
 use super::backend::Backend;
 use super::route::RouteSettings;
-use super::{Flags, Startup, parse_listen};
+use super::{Acme, Flags, Startup, parse_listen};
 use crate::model::{
     Host, Limits, Name, OneOrMany, Period, Rollout, Shutdown, Timeouts, Trust, WrittenExperiment,
     WrittenNotify, written_as,
@@ -26,9 +26,9 @@ use crate::telemetry::log;
 pub(super) struct File {
     /// Threads that serve requests. Left out: one for each CPU that the process may use.
     workers: Option<Workers>,
-    /// Where rollouts and experiments keep their state, relative to this file. Default: `"state"`.
+    /// Where rollouts, experiments and ACME keep their state, relative to this file. Default: `"state"`.
     state_dir: Option<String>,
-    /// Where to listen, as `IP:PORT` or `:PORT`. A change needs a restart.
+    /// Where to listen, as `IP:PORT` or `:PORT`. A change needs a restart or an upgrade.
     listen: Listen,
     /// What is logged, and how.
     pub(super) log: Log,
@@ -49,6 +49,9 @@ pub(super) struct File {
     pub(super) notify: Vec<WrittenNotify>,
     /// Certificates for HTTPS. The first is also shown for any other name.
     pub(super) certificates: Vec<Certificate>,
+    /// Gets and renews a certificate for each host that a route names, and moves the default
+    /// listeners to ports 80 and 443.
+    pub(super) acme: Option<Acme>,
     /// Groups of endpoints, by name.
     pub(super) backends: Named<Backend>,
     /// A/B tests, by name. A route joins one with `experiment`.
@@ -60,9 +63,11 @@ pub(super) struct File {
 impl File {
     pub(super) fn startup(&self) -> Startup {
         let address = |listener: Option<Listener>| listener.map(|listener| listener.0);
+        // A certificate authority comes only to these ports, and by IPv6 if the host has that.
+        let for_acme = |port| self.acme.as_ref().map(|_| (Ipv6Addr::UNSPECIFIED, port).into());
         Startup::default().with(&Flags {
-            http: address(self.listen.http),
-            https: address(self.listen.https),
+            http: address(self.listen.http).or(for_acme(80)),
+            https: address(self.listen.https).or(for_acme(443)),
             admin: address(self.listen.admin),
             metrics: address(self.listen.metrics),
             workers: self.workers.map(|workers| workers.0),
@@ -77,9 +82,9 @@ impl File {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a table such as { http = \"0.0.0.0:8080\" }")]
 struct Listen {
-    /// Plain HTTP. Default: `"0.0.0.0:8080"`.
+    /// Plain HTTP. With `[acme]`, port 80 unless it is given. Default: `"0.0.0.0:8080"`.
     http: Option<Listener>,
-    /// HTTP over TLS. Left out: off.
+    /// HTTP over TLS. Left out: off, or port 443 with `[acme]`.
     https: Option<Listener>,
     /// Metrics, health and the read-only API. Keep it private. Default: `"127.0.0.1:9900"`.
     admin: Option<Listener>,

@@ -97,6 +97,7 @@ fn load(
     for (key, secret) in secrets {
         give_secret(&mut cluster, key, secret.as_ref());
     }
+    cluster.set_time(jiff::Timestamp::now());
     cluster.reconcile(control);
     (cluster, found)
 }

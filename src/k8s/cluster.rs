@@ -152,6 +152,11 @@ impl Cluster {
         }
     }
 
+    /// Certificates are held against this time. Returns whether that leaves anything to reconcile.
+    pub(crate) fn set_time(&mut self, now: jiff::Timestamp) -> bool {
+        self.certificates.set_time(now, &mut self.stale)
+    }
+
     /// Takes in the operator's file: no tenant may have its hosts, and its backends may follow Services.
     pub(crate) fn set_file(&mut self, file: &FromFile) {
         self.claims.set_file(&file.matches, &mut self.stale);

@@ -14,6 +14,8 @@ pub(crate) enum Subject {
     /// A rollout whose state cannot be written.
     RolloutWrite(Name),
     Experiment(Name),
+    /// A certificate that does not hold now, by its file or its host.
+    Certificate(String),
     /// What belongs to no route, as it is shown: a file, a host name, a watch.
     Other(String),
 }
@@ -38,6 +40,7 @@ impl fmt::Display for Subject {
             Self::Rollout(name) => write!(f, "rollout {name}"),
             Self::RolloutWrite(name) => write!(f, "rollout {name} (storing)"),
             Self::Experiment(name) => write!(f, "experiment {name}"),
+            Self::Certificate(name) => write!(f, "certificate {name}"),
             Self::Other(label) => label.fmt(f),
         }
     }

@@ -218,7 +218,7 @@ async fn open(
     let negotiated =
         timeout_at(accepted + patience(tls), negotiate(worker, tcp, tls, gateway_port.as_deref()))
             .await;
-    let (stream, http2, presented) = negotiated.map_err(io::Error::from)??;
+    let (stream, http2, presented) = negotiated.map_err(io::Error::from)??.ok_or(None)?;
 
     gateway_port
         .iter()
@@ -261,14 +261,19 @@ async fn read_proxy_header(tcp: &mut Rewind<Tcp>) -> io::Result<Option<[SocketAd
 }
 
 /// The stream to serve, whether it speaks HTTP/2, and the client's certificate if that was asked for.
+/// `None` if a certificate authority has come for its proof, which the handshake gives it.
 async fn negotiate(
     worker: &Worker,
     mut tcp: Rewind<Tcp>,
     tls: bool,
     gateway_port: Option<&GatewayPort>,
-) -> io::Result<(Stream, bool, Option<Box<Presented>>)> {
+) -> io::Result<Option<(Stream, bool, Option<Box<Presented>>)>> {
     if tls {
         let start = LazyConfigAcceptor::new(Acceptor::default(), tcp).await?;
+        if let Some(proof) = worker.shared.options.live.challenges.config_for(&start.client_hello())
+        {
+            return Box::pin(start.into_stream(proof)).await.map(|_| None);
+        }
         let asks = if let Some(gateway_port) = gateway_port {
             gateway_port.clients.is_some()
         } else {
@@ -286,11 +291,11 @@ async fn negotiate(
         let stream = start.into_stream(config).await?;
         let presented = asks.then(|| Presented::new(stream.get_ref().1.peer_certificates()));
         let http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-        return Ok((Rewind::new(Either::Right(Tls::new(stream))), http2, presented));
+        return Ok(Some((Rewind::new(Either::Right(Tls::new(stream))), http2, presented)));
     }
     while tcp.peeked().len() < HTTP2_PREFACE.len() && HTTP2_PREFACE.starts_with(tcp.peeked()) {
         tcp.peek_more().await?;
     }
     let http2 = tcp.peeked().starts_with(HTTP2_PREFACE);
-    Ok((tcp.map(Either::Left), http2, None))
+    Ok(Some((tcp.map(Either::Left), http2, None)))
 }

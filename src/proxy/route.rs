@@ -105,7 +105,11 @@ pub(super) fn route(
         entry.identify(&request, &origin);
     }
 
-    let found = find(&table, connection, &request, origin.client, request.path());
+    let path = request.path();
+    if let Some(answer) = worker.shared.options.live.challenges.answer(path) {
+        return Err(Own { body: answer, ..Own::empty(StatusCode::OK) }.into());
+    }
+    let found = find(&table, connection, &request, origin.client, path);
     let Found { rule, matched, respelled } = match (found, &sent) {
         (Err(Reason::NoRoute), Some(sent)) => {
             nginx::arrive(connection, &table, None, (&mut request, &mut origin, sent), record)?;

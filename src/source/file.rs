@@ -28,6 +28,7 @@ use self::apply::Applied;
 use self::inputs::Inputs;
 use self::metrics::Metrics;
 use self::watch::Watch;
+use super::acme::Acme;
 use crate::config::{self, Flags, Startup};
 use crate::control::SharedControl;
 use crate::dns::Follower;
@@ -51,6 +52,7 @@ pub(crate) struct Source {
     /// The files of the last version that was read, whether it was good or not.
     inputs: Inputs,
     applied: Applied,
+    pub(crate) acme: Rc<Acme>,
     control: SharedControl,
     follower: Rc<Follower<SharedControl>>,
     watch: Watch,
@@ -77,6 +79,7 @@ impl Source {
             running: loaded.document.startup.clone().with(&flags),
             inputs: loaded.inputs.clone(),
             applied: Applied::default(),
+            acme: Acme::new(&loaded.state_dir_under(&flags), control.clone()),
             follower: Follower::new(control.clone(), Some(dns_failures)),
             watch: Watch::new(),
             writer_since: None,
@@ -156,12 +159,11 @@ impl Source {
     async fn apply(&mut self, loaded: Loaded) -> Result<(), config::Error> {
         let document = &loaded.document;
         // The file cannot know this: a flag, or an earlier version, may have opened the listener.
-        if self.running.https.is_some()
-            && loaded.certificates.is_empty()
-            && self.tell_cluster.is_none()
-        {
+        if self.tell_cluster.is_some() {
+            document.check_without_acme()?;
+        } else if self.running.https.is_some() && !document.has_certificates() {
             let message = "the HTTPS listener would have no certificate: \
-                           add a `[[certificates]]` section, or start without the listener";
+                           add a `[[certificates]]` section or `[acme]`, or start without the listener";
             return Err(document.error_at(&["certificates"], message));
         }
         if self.running.https.is_none() {
@@ -178,6 +180,7 @@ impl Source {
         if let Some(tell_cluster) = &self.tell_cluster {
             tell_cluster(&document.for_cluster());
         }
+        self.acme.want(loaded.acme.as_ref());
         self.applied.replace(&loaded, &mut self.control.borrow_mut());
         self.outline.send_replace(Arc::new(loaded.outline(&self.flags)));
         self.report_restart(&document.startup.clone().with(&self.flags));

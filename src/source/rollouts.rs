@@ -48,7 +48,7 @@ impl Rollouts {
         control: SharedControl,
         live: Arc<Live>,
     ) -> Self {
-        let state_dir = flags.state_dir.clone().unwrap_or_else(|| loaded.state_dir());
+        let state_dir = loaded.state_dir_under(flags);
         let store = DiskStore::open(state_dir, loaded.outline(flags), control, live.clone()).await;
         Self { store: Rc::new(store), live }
     }

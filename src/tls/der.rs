@@ -4,6 +4,8 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 
+use super::Validity;
+
 const BOOLEAN: u8 = 0x01;
 const UTC_TIME: u8 = 0x17;
 const VERSION: u8 = 0xa0;
@@ -60,13 +62,6 @@ impl<'a> Element<'a> {
         // The year 9999 stands for never, and its last day is past what a timestamp holds.
         Some(Offset::UTC.to_timestamp(time).unwrap_or(Timestamp::MAX))
     }
-}
-
-/// From when and until when a certificate holds.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Validity {
-    pub(crate) from: Timestamp,
-    pub(crate) until: Timestamp,
 }
 
 /// What an issuer has signed, and how.

@@ -4,6 +4,8 @@ use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 
+use super::Validity;
+use super::der::Fields;
 use crate::model::Host;
 
 /// A certificate chain and the key that belongs to it.
@@ -57,6 +59,11 @@ impl Identity {
     pub(crate) fn self_signed(host: &str) -> Option<Self> {
         let made = rcgen::generate_simple_self_signed([host.to_owned()]).ok()?;
         Self::from_pem(made.cert.pem().as_bytes(), made.signing_key.serialize_pem().as_bytes()).ok()
+    }
+
+    /// That of the chain's first certificate. Clients can often do without a later one that has expired.
+    pub(crate) fn validity(&self) -> Option<Validity> {
+        Fields::of(self.0.cert.first()?)?.validity()
     }
 
     /// The DNS names that the certificate is valid for.

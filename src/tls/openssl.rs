@@ -13,8 +13,9 @@ use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use webpki::RawPublicKeyEntity;
 
+use super::Validity;
 use super::any_chain::{AnyChain, Signed, verify_signatures};
-use super::der::{self, Fields, Validity};
+use super::der::{self, Fields};
 
 /// Fails unless the certificate holds now.
 pub(super) fn check_dates(certificate: &[u8]) -> Result<(), CertificateError> {

@@ -4,6 +4,7 @@ use super::Cluster;
 use super::backends::Sources;
 use crate::control::Control;
 use crate::model::{Kind, ObjectRef};
+use crate::table::CertificateSource;
 
 impl Cluster {
     /// Makes every change so far live.
@@ -38,6 +39,9 @@ impl Cluster {
         self.publish_nginx(control);
         if let Some(certificates) = self.certificates.take_changed(self.scope.share_hosts) {
             control.set_cluster_certificates(certificates, self.certificates.expected_hosts());
+        }
+        if let Some(validities) = self.certificates.take_validities() {
+            control.set_validities(CertificateSource::Secret, validities);
         }
         // A route may have begun to use a workload's Service. After the release below, one may have
         // stopped.

@@ -1,11 +1,14 @@
 //! Reads the whole cluster, and then makes each change live.
 
 use std::rc::Rc;
+use std::time::Duration;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
 use kube::Client;
 use tokio::sync::{Notify, mpsc};
 use tokio::task::spawn_local;
+use tokio::time::sleep;
 
 use super::by_name::ByName;
 use super::{Shared, nginx_config};
@@ -62,6 +65,7 @@ impl Task {
     pub(super) async fn run(mut self, registry: Collectors, workloads: Option<(Webhook, Metrics)>) {
         // Half a cluster would give paths to the wrong Ingress, so nothing is reconciled before this.
         self.read_everything().await;
+        self.follow_clock();
         self.shared.reconcile();
         self.shared.synced.send_replace(true);
         if let Some((webhook, metrics)) = workloads {
@@ -95,6 +99,20 @@ impl Task {
         while self.has_unread() {
             self.receive().await;
         }
+    }
+
+    /// A certificate expires with no event to say so.
+    fn follow_clock(&self) {
+        let (cluster, applied) = (self.shared.cluster.clone(), self.applied.clone());
+        cluster.borrow_mut().set_time(Timestamp::now());
+        spawn_local(async move {
+            loop {
+                sleep(Duration::from_secs(1)).await;
+                if cluster.borrow_mut().set_time(Timestamp::now()) {
+                    applied.notify_one();
+                }
+            }
+        });
     }
 
     fn has_unread(&self) -> bool {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::Loaded;
 use crate::control::Control;
 use crate::model::Name;
-use crate::table::Live;
+use crate::table::{CertificateSource, Live};
 
 /// The names that the last good version declared.
 #[derive(Default)]
@@ -34,7 +34,8 @@ impl Applied {
         }
         document.routes.iter().for_each(|route| control.set_route(route));
         old.routes.difference(&self.routes).for_each(|name| control.remove_route(name));
-        control.set_certificates(&loaded.certificates);
+        control.set_certificates(CertificateSource::File, loaded.certificates.clone());
+        control.set_validities(CertificateSource::File, loaded.validities.clone());
         control.set_settings(document.settings.clone());
         control.publish();
         old.backends.difference(&self.backends).for_each(|name| control.remove_backend(name));

@@ -6,13 +6,14 @@ use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
 use super::Inputs;
-use crate::config::{Document, Error, TlsFiles};
+use crate::config::{Document, Error, Flags, TlsFiles};
 use crate::guard::Passwords;
 use crate::model::{
     Access, Address, Credentials, ErrorPages, ExposureLog, Guards, Host, Name, Notify, Protocol,
     Rollout, Route,
 };
-use crate::tls::{self, Authority, Certificate, Identity, IdentityError};
+use crate::source::acme;
+use crate::tls::{self, Authority, Certificate, Identity, IdentityError, Validity};
 use crate::upstream::Transport;
 
 /// A version that has passed every check.
@@ -23,6 +24,9 @@ pub(crate) struct Loaded {
     pub(super) check: Check,
     pub(crate) document: Document,
     pub(crate) certificates: Vec<Certificate>,
+    /// Of those, and of the ones that are shown to backends, by their files as they are written.
+    pub(crate) validities: BTreeMap<String, Validity>,
+    pub(super) acme: Option<acme::Wanted>,
     pub(super) transports: Vec<(Name, Transport)>,
     pub(super) notify: Vec<Notify>,
     pub(super) inputs: Inputs,
@@ -32,6 +36,15 @@ impl Loaded {
     /// As the file has it; a flag may say otherwise.
     pub(crate) fn state_dir(&self) -> PathBuf {
         self.path.parent().unwrap_or(&self.path).join(&self.document.startup.state_dir)
+    }
+
+    pub(crate) fn state_dir_under(&self, flags: &Flags) -> PathBuf {
+        flags.state_dir.clone().unwrap_or_else(|| self.state_dir())
+    }
+
+    /// The hosts for which `[acme]` can get no certificate, each in a sentence that says why.
+    pub(crate) fn uncertified_hosts(&self) -> &[String] {
+        self.acme.as_ref().map_or(&[], |wanted| &wanted.left_out)
     }
 }
 
@@ -80,9 +93,10 @@ fn read(path: &Path, check: Check, inputs: &mut Inputs) -> Result<Loaded, Error>
     let mut document = Document::from_bytes(&name, bytes)?;
     check(&document)?;
     let directory = path.parent().unwrap_or(path);
-    let mut files = Files { document: &document, directory, inputs, checked: HashSet::new() };
+    let (checked, validities) = Default::default();
+    let mut files = Files { document: &document, directory, inputs, checked, validities };
     let (certificates, transports) = (files.certificates()?, files.transports()?);
-    let notify = files.notify()?;
+    let (acme, notify) = (files.acme(&certificates)?, files.notify()?);
     let rollout_defaults = files.rollout(&["rollout_defaults"], &document.rollout_defaults)?;
     let rollouts = document.routes.iter().filter_map(|route| {
         Some(files.rollout(&["routes", &route.name, "rollout"], &route.release.as_ref()?.settings))
@@ -90,6 +104,7 @@ fn read(path: &Path, check: Check, inputs: &mut Inputs) -> Result<Loaded, Error>
     let rollouts: Vec<_> = rollouts.collect::<Result<_, _>>()?;
     let policies = document.routes.iter().map(|it| Ok((files.guards(it)?, files.error_pages(it)?)));
     let policies: Vec<_> = policies.collect::<Result<_, Error>>()?;
+    let validities = files.validities;
     for (route, loaded) in document.routes.iter_mut().zip(policies) {
         let policy = Arc::make_mut(&mut route.rules[0].policy);
         (policy.guards, policy.error_pages) = loaded;
@@ -109,6 +124,8 @@ fn read(path: &Path, check: Check, inputs: &mut Inputs) -> Result<Loaded, Error>
         check,
         document,
         certificates,
+        validities,
+        acme,
         transports,
         notify,
         inputs: inputs.clone(),
@@ -141,6 +158,7 @@ struct Files<'a> {
     inputs: &'a mut Inputs,
     /// The htpasswd files that have been found good, of which many routes may name one.
     checked: HashSet<PathBuf>,
+    validities: BTreeMap<String, Validity>,
 }
 
 impl Files<'_> {
@@ -159,6 +177,17 @@ impl Files<'_> {
             Ok(Certificate { hosts, identity, tenant: None })
         });
         certificates.collect()
+    }
+
+    fn acme(&mut self, from_files: &[Certificate]) -> Result<Option<acme::Wanted>, Error> {
+        let Some(settings) = &self.document.acme else { return Ok(None) };
+        let mut ca = None;
+        if let Some(path) = settings.ca.as_deref().map(|ca| Path::new(ca.trim())) {
+            let pem = ca.insert(self.read(&["acme"], "ca", path)?);
+            tls::Client::new(Some(pem), None, None)
+                .map_err(|why| self.error(&["acme"], "ca", path, &why))?;
+        }
+        Ok(Some(acme::Wanted::new(settings, ca, &self.document.routes, from_files)))
     }
 
     fn transports(&mut self) -> Result<Vec<(Name, Transport)>, Error> {
@@ -273,10 +302,12 @@ impl Files<'_> {
 
     fn identity(&mut self, table: &[&str], cert: &Path, key: &Path) -> Result<Identity, Error> {
         let (cert_pem, key_pem) = (self.read(table, "cert", cert)?, self.read(table, "key", key)?);
-        Identity::from_pem(&cert_pem, &key_pem).map_err(|fault| match fault {
+        let identity = Identity::from_pem(&cert_pem, &key_pem).map_err(|fault| match fault {
             IdentityError::Certificate(message) => self.error(table, "cert", cert, &message),
             IdentityError::Key(message) => self.error(table, "key", key, &message),
-        })
+        })?;
+        self.validities.extend(identity.validity().map(|it| (cert.display().to_string(), it)));
+        Ok(identity)
     }
 
     fn read(&mut self, table: &[&str], key: &str, path: &Path) -> Result<Vec<u8>, Error> {

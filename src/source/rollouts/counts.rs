@@ -6,10 +6,10 @@ use std::rc::Rc;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::directory::{create_durably, read_file, remove_temporaries, write_durably};
 use super::store::DiskStore;
 use crate::control::experiments::Store;
 use crate::model::Name;
+use crate::source::disk::{create_durably, read_file, remove_temporaries, write_durably};
 
 pub(crate) struct CountsOnDisk(pub(super) Rc<DiskStore>);
 

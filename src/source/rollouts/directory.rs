@@ -1,21 +1,18 @@
 //! The files in one configuration file's part of the state directory. Everything here blocks.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, Permissions, TryLockError};
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::experiment::Counts;
 use crate::model::Name;
 use crate::rollout::{History, PastRelease};
+use crate::source::disk::{create_durably, if_there, read_file, remove_temporaries, write_durably};
 
 const STATES: &str = "rollouts";
 const HISTORY: &str = "history";
 const LOCK: &str = "lock";
-const TEMPORARY: &str = ".tmp";
-/// No state is as large as an experiment's counts can be. What is cut off here fails to parse.
-const LARGEST: u64 = Counts::LARGEST as u64;
 
 /// The right to write to a directory. The system takes it back however the process ends.
 pub(super) struct Lock {
@@ -34,19 +31,6 @@ pub(super) fn history_file(directory: &Path, rollout: &Name) -> PathBuf {
 /// `None` if there is no such file.
 pub(super) fn read(directory: &Path, rollout: &Name) -> io::Result<Option<Vec<u8>>> {
     read_file(&state_file(directory, rollout))
-}
-
-pub(super) fn read_file(path: &Path) -> io::Result<Option<Vec<u8>>> {
-    let contents = fs::metadata(path).and_then(|metadata| {
-        // Opening a pipe would wait for ever.
-        if !metadata.is_file() {
-            return Err(io::Error::other("it is not a regular file"));
-        }
-        let mut bytes = Vec::new();
-        File::open(path)?.take(LARGEST).read_to_end(&mut bytes)?;
-        Ok(bytes)
-    });
-    if_there(contents)
 }
 
 pub(super) fn read_all(directory: &Path) -> io::Result<BTreeMap<Name, io::Result<Vec<u8>>>> {
@@ -123,54 +107,5 @@ impl Lock {
         }
         File::open(to.join(STATES))?.sync_all()?;
         File::open(self.directory.join(STATES))?.sync_all()
-    }
-}
-
-/// Removes what a crash left behind. One that cannot be removed does no harm.
-pub(super) fn remove_temporaries(directory: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(directory)?.flatten() {
-        if entry.file_name().as_encoded_bytes().ends_with(TEMPORARY.as_bytes()) {
-            let _ = fs::remove_file(entry.path());
-        }
-    }
-    Ok(())
-}
-
-/// Replaces the file in one step, in a directory that exists.
-pub(super) fn write_durably(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let directory = path.parent().unwrap_or(path);
-    // The umask narrows this, as for any other file.
-    let mut file = tempfile::Builder::new()
-        .suffix(TEMPORARY)
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(directory)
-        // Its message has the random name, and would differ at each attempt.
-        .map_err(|error| error.kind())?;
-    file.as_file_mut().write_all(contents)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    File::open(directory)?.sync_all()
-}
-
-/// A file lasts through a power cut only if the directories above it do.
-pub(super) fn create_durably(directory: &Path) -> io::Result<()> {
-    if directory.is_dir() {
-        return Ok(());
-    }
-    let parent = directory.parent().filter(|parent| !parent.as_os_str().is_empty());
-    parent.map(create_durably).transpose()?;
-    fs::create_dir_all(directory).map_err(|error| match error.kind() {
-        ErrorKind::AlreadyExists => ErrorKind::NotADirectory.into(),
-        _ => error,
-    })?;
-    File::open(parent.unwrap_or(Path::new(".")))?.sync_all()
-}
-
-pub(super) fn if_there<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
-    match outcome {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            Ok(None)
-        }
-        outcome => outcome.map(Some),
     }
 }

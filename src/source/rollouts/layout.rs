@@ -8,10 +8,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::counts;
-use super::directory::{self, Lock, create_durably, if_there};
+use super::directory::{self, Lock};
 use super::owner::{Owner, Relation};
 use crate::model::Name;
 use crate::rollout::{Stage, State};
+use crate::source::disk::{create_durably, if_there};
 use crate::source::file::Outline;
 
 const PARTS: &str = "files";

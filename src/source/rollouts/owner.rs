@@ -11,7 +11,7 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::directory::{if_there, read_file, write_durably};
+use crate::source::disk::{if_there, read_file, write_durably};
 use crate::source::file::Outline;
 
 const FILE: &str = "owner.json";

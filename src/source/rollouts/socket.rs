@@ -19,6 +19,7 @@ use super::{directory, layout};
 use crate::control::SharedControl;
 use crate::model::{Name, did_you_mean};
 use crate::rollout::{History, Order, Phase, Status};
+use crate::source::disk;
 use crate::source::file::Outline;
 use crate::table::Live;
 
@@ -79,7 +80,7 @@ impl Sockets {
     pub(crate) fn history(&self, name: &str) -> Result<History, String> {
         let rollout: Name = name.parse()?;
         for path in self.directories()?.iter().map(|it| directory::history_file(it, &rollout)) {
-            let found = directory::read_file(&path).map_err(|error| error.to_string());
+            let found = disk::read_file(&path).map_err(|error| error.to_string());
             let history =
                 found.and_then(|text| text.map(|it| History::decode(name, Some(&it))).transpose());
             if let Some(history) =

@@ -52,6 +52,7 @@ fn seed(path: &[&str]) -> Value {
         Some("backends") if path.len() == 2 => json!({ "endpoints": "a:1" }),
         Some("routes") if path.len() == 2 => json!({ "host": "a.test", "backend": "a" }),
         Some("certificates" | "tls") => json!({ "cert": "a", "key": "a" }),
+        Some("acme") => json!({ "email": "a@a.test" }),
         Some("trust") => json!({ "proxies": "::1" }),
         Some("experiments") if path.len() == 2 => {
             json!({ "split": { "a": 1, "b": 1 }, "goals": { "a": {} } })

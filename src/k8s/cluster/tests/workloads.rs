@@ -3,15 +3,13 @@
 mod faults;
 mod sides;
 
-use std::net::SocketAddr;
-
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 
 use super::*;
 use crate::k8s::objects::StoredRollout;
 use crate::k8s::objects::workloads::{Manifest, PHASE, ROLLOUT, wire};
 use crate::k8s::workloads::Inventory;
-use crate::model::{FromFile, Kind, Name, ObjectRef, Port, ServiceRef};
+use crate::model::{FromFile, Kind, Name, ObjectRef, Port, ServiceRef, SocketAddress};
 use crate::rollout::{Cause, Stage, State};
 
 const NAME: &str = "deployment/red/a";
@@ -190,8 +188,8 @@ impl Replica {
     }
 }
 
-fn last_bytes(addresses: impl Iterator<Item = crate::model::SocketAddress>) -> Vec<u8> {
-    let last = |address: SocketAddr| address.ip().to_string().rsplit('.').next()?.parse().ok();
+fn last_bytes(addresses: impl Iterator<Item = SocketAddress>) -> Vec<u8> {
+    let last = |address: SocketAddress| address.ip().to_string().rsplit('.').next()?.parse().ok();
     let mut bytes = Vec::from_iter(addresses.filter_map(last));
     bytes.sort();
     bytes
