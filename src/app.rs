@@ -2,34 +2,45 @@
 
 mod counting;
 mod signals;
+mod sockets;
+mod sources;
+mod systemd;
+mod upgrade;
 
-use std::io;
-use std::net::SocketAddr;
 use std::num::NonZeroU16;
 use std::path::{self, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::available_parallelism;
+use std::time::Duration;
+use std::{io, process};
 
 use miette::{IntoDiagnostic, Result, WrapErr};
+use tokio::net::TcpListener;
 use tokio::runtime::LocalRuntime;
-use tokio::task::spawn_local;
+use tokio::signal::unix::Signal;
+use tokio::task::{JoinSet, spawn_local};
+use tokio::time::sleep;
 
-use self::counting::Counting;
-use self::signals::{Signal, Signals};
+use self::signals::{Ending, Signals};
+pub(crate) use self::sockets::Addresses;
+use self::sockets::{Role, Socket};
+use self::sources::Sources;
+use self::upgrade::Predecessor;
 use crate::config::{Flags, Startup, command_flags};
 use crate::control::{Control, SharedControl, watch_canaries, watch_expiry};
-use crate::dns;
 use crate::k8s::{self, Controller};
-use crate::model::{FromFile, Shutdown};
-use crate::net::{self, descriptors};
-use crate::proxy::{self, Listener, Proxy};
-use crate::source::external::ExternalNames;
-use crate::source::file::{self, Loaded, TellCluster};
-use crate::source::rollouts::Rollouts;
+use crate::model::Shutdown;
+use crate::net::descriptors;
+use crate::proxy::{self, Deadlines, Listener, Proxy};
+use crate::source::file::{self, Loaded};
+use crate::source::rollouts::Released;
 use crate::telemetry::{Collectors, Outlet, log};
 use crate::{admin, table};
+
+/// How long the admin requests that were accepted before an upgrade have, at least.
+const LAST_ADMIN_REQUESTS: Duration = Duration::from_millis(500);
 
 pub(crate) struct Options {
     pub(crate) config: Option<PathBuf>,
@@ -38,22 +49,34 @@ pub(crate) struct Options {
     pub(crate) on_ready: Option<Box<dyn FnOnce(Addresses) + Send>>,
 }
 
-/// Where the process listens, with the ports that the system chose.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Addresses {
-    pub(crate) http: SocketAddr,
-    pub(crate) https: Option<SocketAddr>,
-    pub(crate) admin: SocketAddr,
-    pub(crate) metrics: Option<SocketAddr>,
+/// What the process has before its first thread starts.
+struct Launch<'a> {
+    loaded: Option<Loaded>,
+    startup: Startup,
+    sockets: Vec<Socket>,
+    predecessor: Option<&'a Predecessor>,
 }
 
-/// Serves until SIGINT or SIGTERM. The calling thread becomes the control thread.
+/// Serves until SIGINT or SIGTERM, or until a new process has taken over. The calling thread becomes
+/// the control thread.
 pub(crate) fn run(options: Options) -> Result<()> {
+    if upgrade::detach()? {
+        return Ok(());
+    }
+    let predecessor = Predecessor::find()?;
+    launch(options, predecessor.as_ref())
+        .inspect_err(|error| predecessor.iter().for_each(|it| it.tell_failure(error)))
+}
+
+fn launch(mut options: Options, predecessor: Option<&Predecessor>) -> Result<()> {
     let load =
         if options.kubernetes.is_some() { file::load_beside_cluster } else { file::load_alone };
     let loaded = options.config.as_deref().map(load).transpose()?;
     let startup = loaded.as_ref().map(|loaded| loaded.document.startup.clone());
     let startup = startup.unwrap_or_default().with(&options.flags);
+    let given = predecessor.map_or_else(|| systemd::activated(&startup), Predecessor::sockets)?;
+    options.flags = sockets::as_flags(&given, options.flags);
+    let startup = startup.with(&options.flags);
     let state = admin::State {
         live: Arc::<table::Live>::default(),
         traffic: Arc::default(),
@@ -66,7 +89,8 @@ pub(crate) fn run(options: Options) -> Result<()> {
     descriptors::raise_limit();
 
     let runtime = LocalRuntime::new().into_diagnostic()?;
-    let outcome = runtime.block_on(serve(options, loaded, &startup, &state));
+    let launch = Launch { loaded, startup, sockets: given, predecessor };
+    let outcome = runtime.block_on(serve(options, launch, &state));
     // A name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();
     state.access_log.flush();
@@ -74,15 +98,14 @@ pub(crate) fn run(options: Options) -> Result<()> {
     outcome
 }
 
-async fn serve(
-    options: Options,
-    loaded: Option<Loaded>,
-    startup: &Startup,
-    state: &admin::State,
-) -> Result<()> {
-    let mut signals = Signals::new().into_diagnostic()?;
-    let (listeners, addresses) = listen(startup, state)?;
-    let Addresses { http, https, admin, metrics } = addresses;
+async fn serve(options: Options, launch: Launch<'_>, state: &admin::State) -> Result<()> {
+    let Launch { loaded, startup, sockets, predecessor } = launch;
+    let (mut signals, upgrades) = Signals::new().into_diagnostic()?;
+    let obstacle = obstacle_to_upgrades(&options);
+    let sockets = sockets::open(&startup, sockets)?;
+    let addresses @ Addresses { http, https, admin, metrics } = Addresses::of(&sockets, &startup);
+    // An old process answers on the admin ports until this one has something to show.
+    let early_admin = predecessor.is_none().then(|| serve_admin(&sockets, state)).transpose()?;
 
     let control: SharedControl = Rc::new(Control::new(state.live.clone()).into());
     spawn_local(watch_canaries(control.clone()));
@@ -106,8 +129,10 @@ async fn serve(
     let controller = controller.as_ref();
 
     // No worker runs yet, so early connections wait in the backlog and never meet half a table.
-    let counting = tokio::select! {
-        filled = fill_table(loaded, options.flags, controller, control, state) => filled?,
+    let sources =
+        sources::start(loaded, options.flags, controller, predecessor, control.clone(), state);
+    let sources = tokio::select! {
+        started = sources => started?,
         _ = signals.next() => {
             stop(async {}, controller, signals).await;
             return Ok(());
@@ -115,103 +140,108 @@ async fn serve(
     };
 
     let workers = startup.workers.map_or_else(usable_cpus, NonZeroU16::get);
-    descriptors::reserve(workers);
-    let proxy = proxy::Options {
-        live: state.live.clone(),
-        traffic: state.traffic.clone(),
-        access_log: state.access_log.clone(),
-        log_format: startup.log_format,
-        workers,
-    };
-    let proxy =
-        Proxy::start(proxy, listeners).into_diagnostic().wrap_err("cannot start the workers")?;
+    let proxy = start_workers(workers, &startup, &sockets, state);
+    let mut proxy = proxy.into_diagnostic().wrap_err("cannot start the workers")?;
     if let Some(controller) = controller {
         controller.ports_opened().await;
     }
     state.ready.store(true, Ordering::Relaxed);
-    tracing::info!(%http, https = https.map(display), %admin, metrics = metrics.map(display), workers, "ready");
+    let admin_servers = early_admin.map_or_else(|| serve_admin(&sockets, state), Ok)?;
+    let pid = process::id();
+    tracing::info!(%http, https = https.map(display), %admin, metrics = metrics.map(display), workers, pid, "ready");
+    predecessor.map_or_else(systemd::tell_ready, Predecessor::tell_ready);
+    sources.acme.iter().for_each(|acme| acme.start());
     if let Some(on_ready) = options.on_ready {
         on_ready(addresses);
     }
 
-    let signal = signals.next().await;
-    state.ready.store(false, Ordering::Relaxed);
+    let end = tokio::select! {
+        ending = signals.next() => End::Signalled(ending),
+        released = until_replaced(upgrades, obstacle, &sockets, &sources, &control) => End::Replaced(released),
+    };
+    // A port closes once the workers have let go of it too.
+    drop(sockets);
+    sources.acme.iter().for_each(|acme| acme.stop());
     let Shutdown { delay, deadline } = state.live.table.load().settings.shutdown;
+    match &end {
+        End::Signalled(_) => state.ready.store(false, Ordering::Relaxed),
+        End::Replaced(_) => {
+            drop(admin_servers);
+            let drain = proxy.drain(Deadlines::for_upgrade(deadline.0));
+            // A signal means that the whole service is stopping, which cannot wait as long.
+            tokio::select! {
+                _ = async { tokio::join!(drain, sleep(LAST_ADMIN_REQUESTS)) } => {}
+                _ = signals.next() => {}
+            }
+        }
+    }
     let drain = async {
         // Balancers go on sending for a while after readiness fails. A person at a terminal has none.
-        if signal == Signal::Terminate {
-            tracing::info!(delay = ?delay.0, "no longer ready");
-            tokio::time::sleep(delay.0).await;
+        if let &End::Signalled(ending) = &end {
+            if ending == Ending::Terminate {
+                tracing::info!(delay = ?delay.0, "no longer ready");
+                sleep(delay.0).await;
+            }
+            tracing::info!("draining");
         }
-        tracing::info!("draining");
-        proxy.drain(deadline.0).await;
-        if let Some(counting) = counting {
-            counting.finish().await;
-        }
+        proxy.drain(Deadlines::for_stop(deadline.0)).await;
+        sources.store_counts().await;
     };
     stop(drain, controller, signals).await;
     Ok(())
 }
 
-/// Starts the sources, and returns once the table holds all that they declare.
-async fn fill_table(
-    loaded: Option<Loaded>,
-    flags: Flags,
-    controller: Option<&Controller>,
-    control: SharedControl,
-    admin::State { registry, live, access_log, .. }: &admin::State,
-) -> Result<Option<Counting>> {
-    let mut counting = None;
-    let registry = &registry.fixed;
-    let dns_failures = dns::count_failures(registry).into_diagnostic()?;
-    let cluster = controller.map(|controller| {
-        let backends = controller.external_backends();
-        (controller.clone(), ExternalNames::new(backends, control.clone(), dns_failures.clone()))
-    });
-    if let Some(loaded) = loaded {
-        let tell_cluster = cluster.clone().map(|(controller, external_names)| -> TellCluster {
-            Box::new(move |file: &FromFile| {
-                controller.set_file(file);
-                external_names.apply_transports();
-            })
-        });
-        // In a cluster the file's rollouts are the leader's too.
-        let rollouts = match controller {
-            Some(_) => None,
-            None => Some(Rollouts::load(&loaded, &flags, control.clone(), live.clone()).await),
-        };
-        let awaiting_state =
-            controller.map(|controller| (controller, loaded.document.routes.clone()));
-        let source = file::Source::start(
-            loaded,
-            flags,
-            control.clone(),
-            tell_cluster,
-            registry,
-            dns_failures,
+enum End {
+    Signalled(Ending),
+    Replaced(#[expect(dead_code, reason = "held until the process exits")] Option<Released>),
+}
+
+/// Why this process cannot be replaced by a child of its own, if it cannot.
+fn obstacle_to_upgrades(options: &Options) -> Option<&'static str> {
+    if options.kubernetes.is_some() {
+        Some("in a cluster, replace the pod")
+    } else if options.on_ready.is_some() {
+        Some("the demo is not upgraded")
+    } else if process::id() == 1 {
+        Some("a container ends with its first process, so replace the container")
+    } else if systemd::ends_with_this_process() {
+        Some(
+            "systemd would stop the service with this process: give the unit `Type=notify`, and restart it",
         )
-        .await?;
-        if let Some((controller, routes)) = awaiting_state {
-            // A route whose rollout was removed finds its state only if it is set after that.
-            controller.synced().await;
-            routes.iter().for_each(|route| control.borrow_mut().set_route(route));
-            control.borrow_mut().publish();
-        }
-        if let Some(rollouts) = rollouts {
-            let counts = rollouts.counts();
-            rollouts.start(source.reloaded()).await;
-            counting = Some(Counting::start(counts, control.clone(), access_log).await);
-        }
-        source.acme.start();
-        spawn_local(source.run());
+    } else {
+        None
     }
-    if let Some((controller, external_names)) = cluster {
-        controller.synced().await;
-        external_names.start().await;
-        let (counts, enlisting) = (controller.counts(), controller.enlist());
-        counting = Some(tokio::join!(Counting::start(counts, control, access_log), enlisting).0);
+}
+
+/// Tries an upgrade at each signal, and returns when one has succeeded.
+async fn until_replaced(
+    mut upgrades: Signal,
+    obstacle: Option<&str>,
+    sockets: &[Socket],
+    sources: &Sources,
+    control: &SharedControl,
+) -> Option<Released> {
+    loop {
+        upgrades.recv().await;
+        tracing::info!("upgrading");
+        let outcome = match obstacle {
+            Some(obstacle) => Err(format!("none was started: {obstacle}")),
+            None => upgrade::hand_over(sockets, sources.release()).await,
+        };
+        match outcome {
+            Ok((pid, released)) => {
+                systemd::tell_main_process(pid);
+                tracing::info!(pid, "a new process has taken over; draining");
+                return released;
+            }
+            Err(error) => {
+                tracing::error!(error, "the upgrade failed; this process keeps serving");
+                let problem =
+                    format!("no new process took over, so the old one keeps serving: {error}");
+                control.borrow_mut().set_problem("the upgrade", Some(problem));
+            }
+        }
     }
-    Ok(counting)
 }
 
 /// Hands the Lease over while `drain` runs. Another signal cuts both short.
@@ -237,45 +267,38 @@ async fn stop(
     }
 }
 
-/// Binds every port. The admin ports answer from now on; the others are for the workers.
-fn listen(startup: &Startup, state: &admin::State) -> Result<(Vec<Listener>, Addresses)> {
-    let mut listeners = Vec::new();
-    let mut bind = |name, address, tls| {
-        let listener = Listener::bind(net::listen::supported(address), tls);
-        let listener = listener.and_then(|listener| Ok((listener.address()?, listener)));
-        let (address, listener) = listener.map_err(|error| cannot_listen(name, address, &error))?;
-        listeners.push(listener);
-        Result::<_>::Ok(address)
-    };
-    let addresses = Addresses {
-        http: bind("http", startup.http, false)?,
-        https: startup.https.map(|address| bind("https", address, true)).transpose()?,
-        admin: serve_admin("admin", startup.admin, state, admin::Scope::Full)?,
-        metrics: (startup.metrics)
-            .map(|address| serve_admin("metrics", address, state, admin::Scope::MetricsOnly))
-            .transpose()?,
-    };
-    Ok((listeners, addresses))
-}
-
-fn serve_admin(
-    name: &str,
-    address: SocketAddr,
+fn start_workers(
+    workers: u16,
+    startup: &Startup,
+    sockets: &[Socket],
     state: &admin::State,
-    scope: admin::Scope,
-) -> Result<SocketAddr> {
-    let serve = || {
-        let listener = net::listen::bind(address)?;
-        let address = listener.local_addr()?;
-        spawn_local(admin::serve(listener, state.clone(), scope));
-        Ok(address)
+) -> io::Result<Proxy> {
+    descriptors::reserve(workers);
+    let own = sockets.iter().filter(|socket| matches!(socket.role, Role::Http | Role::Https));
+    let listeners = own.map(|it| Listener::own(it.listener.try_clone()?, it.role == Role::Https));
+    let options = proxy::Options {
+        live: state.live.clone(),
+        traffic: state.traffic.clone(),
+        access_log: state.access_log.clone(),
+        log_format: startup.log_format,
+        workers,
     };
-    serve().map_err(|error| cannot_listen(name, address, &error))
+    Proxy::start(options, listeners.collect::<io::Result<_>>()?)
 }
 
-fn cannot_listen(name: &str, address: SocketAddr, error: &io::Error) -> miette::Report {
-    let help = format!("choose another address, with `--{name}` or with `{name}` under `[listen]`");
-    miette::miette!(help = help, "cannot listen on {address}: {error}")
+/// The admin ports answer until the set is dropped.
+fn serve_admin(sockets: &[Socket], state: &admin::State) -> Result<JoinSet<()>> {
+    let mut servers = JoinSet::new();
+    for socket in sockets {
+        let scope = match socket.role {
+            Role::Admin => admin::Scope::Full,
+            Role::Metrics => admin::Scope::MetricsOnly,
+            Role::Http | Role::Https => continue,
+        };
+        let listener = socket.listener.try_clone().and_then(TcpListener::from_std);
+        servers.spawn_local(admin::serve(listener.into_diagnostic()?, state.clone(), scope));
+    }
+    Ok(servers)
 }
 
 /// The standard library takes both the CPU affinity and the cgroup's quota into account.

@@ -9,13 +9,15 @@ use std::task::{Poll, Waker};
 
 use slab::Slab;
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 #[derive(Clone, Default)]
 pub(crate) struct Drain(Rc<Inner>);
 
 #[derive(Default)]
 struct Inner {
-    started: Cell<bool>,
+    /// Once the drain has started, until when an idle connection may still bring a request.
+    idle_until: Cell<Option<Instant>>,
     tasks: RefCell<Slab<Waker>>,
     emptied: Notify,
 }
@@ -33,7 +35,11 @@ impl Drain {
     }
 
     pub(crate) fn is_started(&self) -> bool {
-        self.0.started.get()
+        self.idle_until().is_some()
+    }
+
+    pub(crate) fn idle_until(&self) -> Option<Instant> {
+        self.0.idle_until.get()
     }
 
     /// The number of guards that are held.
@@ -41,10 +47,13 @@ impl Drain {
         self.0.tasks.borrow().len()
     }
 
-    /// Starts the drain, and returns when the last guard is gone.
-    pub(crate) async fn run(&self) {
-        self.0.started.set(true);
+    pub(crate) fn start(&self, idle_until: Instant) {
+        self.0.idle_until.set(Some(idle_until));
         self.0.tasks.borrow().iter().for_each(|(_, task)| task.wake_by_ref());
+    }
+
+    /// Returns when the last guard is gone, once the drain has started.
+    pub(crate) async fn finished(&self) {
         while self.remaining() > 0 {
             self.0.emptied.notified().await;
         }
@@ -63,7 +72,7 @@ impl Drop for Guard {
     fn drop(&mut self) {
         let inner = &self.drain.0;
         inner.tasks.borrow_mut().remove(self.slot);
-        if inner.started.get() && self.drain.remaining() == 0 {
+        if self.drain.is_started() && self.drain.remaining() == 0 {
             inner.emptied.notify_one();
         }
     }

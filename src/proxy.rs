@@ -11,6 +11,7 @@ mod body;
 mod cache;
 mod compression;
 mod connection;
+mod deadlines;
 mod detours;
 mod experiments;
 mod forward;
@@ -48,11 +49,11 @@ mod worker;
 use std::io;
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
 
 pub(crate) use accept::Listener;
+pub(crate) use deadlines::Deadlines;
 pub(crate) use forwarded::claims::Claim;
 
 use self::accept::{Acceptor, Crowding, Inbox};
@@ -78,13 +79,13 @@ struct Shared {
     occupancy: Arc<Occupancy>,
     reserve: admission::Reserve,
     crowding: Arc<Crowding>,
-    /// Once set, the time that connections are given to finish.
-    stop: watch::Receiver<Option<Duration>>,
+    /// Set once the workers are to drain.
+    stop: watch::Receiver<Option<Deadlines>>,
 }
 
 /// The running workers.
 pub(crate) struct Proxy {
-    stop: watch::Sender<Option<Duration>>,
+    stop: watch::Sender<Option<Deadlines>>,
     /// Closes when the last worker has ended.
     running: mpsc::Receiver<()>,
 }
@@ -129,9 +130,10 @@ impl Proxy {
         Ok(Self { stop, running })
     }
 
-    /// Stops accepting, and returns when every connection has finished or `deadline` has passed.
-    pub(crate) async fn drain(mut self, deadline: Duration) {
-        self.stop.send_replace(Some(deadline));
+    /// Stops accepting, and returns when every connection has finished or run out of time. A further
+    /// call can bring the deadline of requests forward.
+    pub(crate) async fn drain(&mut self, deadlines: Deadlines) {
+        self.stop.send_replace(Some(deadlines));
         self.running.recv().await;
     }
 }

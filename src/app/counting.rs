@@ -11,8 +11,7 @@ use crate::control::experiments::{Keeper, Store};
 use crate::telemetry::Outlet;
 
 pub(super) struct Counting {
-    /// It does nothing until it is awaited.
-    last_flush: LocalBoxFuture<'static, ()>,
+    flush: Box<dyn Fn() -> LocalBoxFuture<'static, ()>>,
 }
 
 impl Counting {
@@ -26,11 +25,15 @@ impl Counting {
         keeper.flush().await;
         let running = keeper.clone();
         spawn_local(async move { running.run().await });
-        Self { last_flush: async move { keeper.flush().await }.boxed_local() }
+        let flush = move || {
+            let keeper = keeper.clone();
+            async move { keeper.flush().await }.boxed_local()
+        };
+        Self { flush: Box::new(flush) }
     }
 
-    /// Stores what the last requests have added.
-    pub(super) async fn finish(self) {
-        self.last_flush.await;
+    /// Stores what the requests so far have added.
+    pub(super) async fn flush(&self) {
+        (self.flush)().await;
     }
 }

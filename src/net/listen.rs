@@ -7,7 +7,7 @@ use rustix::io::Errno;
 use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
 
-const BACKLOG: i32 = 1024;
+pub(crate) const BACKLOG: u16 = 4096;
 
 /// Turns `[::]` into `0.0.0.0` if the kernel has no IPv6. Any other address stays as it is.
 pub(crate) fn supported(address: SocketAddr) -> SocketAddr {
@@ -21,16 +21,20 @@ pub(crate) fn supported(address: SocketAddr) -> SocketAddr {
     }
 }
 
-/// Opens a port of the control thread. `[::]` takes IPv4 too, whatever `net.ipv6.bindv6only` says.
-pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
-    let address = supported(address);
+/// Opens a port. `[::]` takes IPv4 too, whatever `net.ipv6.bindv6only` says.
+pub(crate) fn open(address: SocketAddr) -> io::Result<std::net::TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_reuse_address(true)?;
     if address.is_ipv6() {
         socket.set_only_v6(false)?;
     }
     socket.bind(&address.into())?;
-    socket.listen(BACKLOG)?;
+    socket.listen(BACKLOG.into())?;
     socket.set_nonblocking(true)?;
-    TcpListener::from_std(socket.into())
+    Ok(socket.into())
+}
+
+/// Opens a port of the control thread.
+pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    TcpListener::from_std(open(supported(address))?)
 }

@@ -13,18 +13,18 @@ use std::{io, iter};
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
-use socket2::{Domain, Socket, TcpKeepalive, Type};
+use socket2::{SockRef, TcpKeepalive};
 use tokio::sync::mpsc;
 
 use super::gateway_ports;
 use crate::model::GatewayPortId;
+use crate::net::listen::{self, BACKLOG};
 use crate::net::{Descriptor, descriptors};
 use crate::table::Live;
 use crate::telemetry::Throttle;
 
 /// Long enough not to spin while descriptors are short, and too short for a client to give up.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
-const BACKLOG: u16 = 4096;
 /// How many connections past the limit may wait for their 503. More are closed at once.
 const MOST_REFUSED: usize = 1024;
 
@@ -41,30 +41,24 @@ pub(super) enum Door {
 }
 
 impl Listener {
-    pub(crate) fn bind(address: SocketAddr, tls: bool) -> io::Result<Self> {
-        Self::bind_for(address, Door::Own { tls })
+    /// `socket` listens, and does not block. Another process may be accepting from it too.
+    pub(crate) fn own(socket: TcpListener, tls: bool) -> io::Result<Self> {
+        Self::new(socket, Door::Own { tls })
     }
 
     pub(super) fn bind_for(address: SocketAddr, door: Door) -> io::Result<Self> {
-        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-        socket.set_reuse_address(true)?;
-        if address.is_ipv6() {
-            socket.set_only_v6(false)?;
-        }
-        // Accepted sockets inherit these. Probes find the peers that vanished from a quiet stream.
-        socket.set_tcp_nodelay(true)?;
-        socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(60)))?;
-        // Without it a slow reader must take megabytes before a write can go on, and looks stalled.
-        #[cfg(target_os = "linux")]
-        socket.set_tcp_notsent_lowat(256 << 10)?;
-        socket.bind(&address.into())?;
-        socket.listen(BACKLOG.into())?;
-        socket.set_nonblocking(true)?;
-        Ok(Self { socket: socket.into(), door })
+        Self::new(listen::open(address)?, door)
     }
 
-    pub(crate) fn address(&self) -> io::Result<SocketAddr> {
-        self.socket.local_addr()
+    fn new(socket: TcpListener, door: Door) -> io::Result<Self> {
+        let options = SockRef::from(&socket);
+        // Accepted sockets inherit these. Probes find the peers that vanished from a quiet stream.
+        options.set_tcp_nodelay(true)?;
+        options.set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(60)))?;
+        // Without it a slow reader must take megabytes before a write can go on, and looks stalled.
+        #[cfg(target_os = "linux")]
+        options.set_tcp_notsent_lowat(256 << 10)?;
+        Ok(Self { socket, door })
     }
 }
 

@@ -93,6 +93,9 @@ pub(super) fn handle(
         }
         record.status = response.status().as_u16();
         connection.stall.set(stall);
+        if response.body().size_hint().exact().is_none() {
+            record.set_open_ended();
+        }
         let response = response.map(|content| AnswerBody { content, encoder, record, stall });
         if has_no_chunks && response.body().size_hint().exact().is_none() {
             connection.answer_ends_by_close.set(true);

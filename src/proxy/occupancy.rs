@@ -50,6 +50,10 @@ impl Tally {
         }
     }
 
+    pub(super) fn own(&self) -> u32 {
+        self.all.exact.get(self.worker).load(Relaxed)
+    }
+
     /// How many requests have entered and not left, if that is more than `limit`.
     pub(super) fn count_past(&self, limit: u32) -> Option<u32> {
         let exact = || self.all.exact.iter().map(|count| count.load(SeqCst)).sum();

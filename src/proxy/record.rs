@@ -40,6 +40,7 @@ pub(super) struct Record {
     pub(super) reserve_slot: Option<ReserveSlot>,
     pub(super) https: bool,
     pub(super) started: Instant,
+    is_open_ended: bool,
     /// Its plan, and the variant there unless the route answered itself.
     assigned: Option<(HeldPlan, Option<usize>)>,
 }
@@ -63,6 +64,7 @@ impl Record {
             reserve_slot: None,
             https: false,
             started,
+            is_open_ended: false,
             assigned: None,
         }
     }
@@ -108,6 +110,12 @@ impl Record {
             // The errors that users saw are all errors less the rescues.
             stats.count_detour(worker, Detour::Rescue);
         }
+    }
+
+    /// Notes that the answer may never end, so that no upgrade waits long for it.
+    pub(super) fn set_open_ended(&mut self) {
+        self.is_open_ended = true;
+        self.connection.worker.open_ended.update(|count| count + 1);
     }
 
     pub(super) fn plan(&self) -> Option<&Plan> {
@@ -171,6 +179,9 @@ impl Drop for Record {
         connection.requests_in_flight.update(|count| count - 1);
         connection.last_request_ended.set(Some(now));
         connection.worker.in_flight.leave();
+        if self.is_open_ended {
+            connection.worker.open_ended.update(|count| count - 1);
+        }
         if let Some(series) = self.series() {
             series.stats.finish(connection.worker.id, self.status, took);
         }

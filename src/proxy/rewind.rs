@@ -73,9 +73,9 @@ impl<S: AsyncRead + Unpin> Rewind<S> {
         poll_fn(|cx| match self.poll_peek(cx) {
             Poll::Ready(outcome) => Poll::Ready(outcome.is_ok()),
             Poll::Pending => {
-                let patience =
-                    if drain.is_started() { QUIET_BEFORE_CLOSE.min(patience) } else { patience };
-                alarm.poll_until(since + patience, cx).map(|()| false)
+                let closing = drain.idle_until().map(|until| until.max(since + QUIET_BEFORE_CLOSE));
+                let end = closing.map_or(since + patience, |closing| closing.min(since + patience));
+                alarm.poll_until(end, cx).map(|()| false)
             }
         })
         .await

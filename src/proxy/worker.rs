@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::io;
+use std::mem::replace;
 use std::rc::Rc;
 use std::sync::{Arc, mpsc::Sender};
 use std::time::Duration;
@@ -10,7 +11,7 @@ use arc_swap::Guard;
 use tokio::runtime::LocalRuntime;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::spawn_local;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::accept::{Acceptor, Arrival};
 use super::access::AccessLog;
@@ -18,7 +19,7 @@ use super::compression::Encoders;
 use super::occupancy::Tally;
 use super::plans::Holder;
 use super::splice::Pipes;
-use super::{Shared, connection, mirror, outcome};
+use super::{Deadlines, Shared, connection, mirror, outcome};
 use crate::drain::Drain;
 use crate::net::{buffers, descriptors};
 use crate::table::{Plan, Site, Table};
@@ -27,6 +28,8 @@ use crate::upstream::{Client, Failure};
 
 /// The period of a worker's housekeeping. It divides a second.
 const BEAT_NANOS: u32 = 100_000_000;
+/// Between looks at whether a drain still has requests to wait for.
+const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 
 pub(super) struct Worker {
     pub(super) id: WorkerId,
@@ -36,6 +39,8 @@ pub(super) struct Worker {
     /// The drain's deadline has passed, and what is still in flight is being dropped.
     pub(super) is_overdue: Cell<bool>,
     pub(super) in_flight: Tally,
+    /// How many of those are sending an answer of unknown length.
+    pub(super) open_ended: Cell<u32>,
     pub(super) plans: Holder<Plan>,
     pub(super) sites: Holder<Site>,
     pub(super) pipes: Rc<Pipes>,
@@ -105,6 +110,7 @@ pub(super) fn run(
         drain: Drain::default(),
         is_overdue: Cell::new(false),
         in_flight: Tally::new(shared.occupancy.clone(), id),
+        open_ended: Cell::new(0),
         plans: Holder::default(),
         sites: Holder::default(),
         pipes: Rc::new(Pipes::new(shared.options.workers)),
@@ -131,12 +137,27 @@ async fn serve(worker: &Rc<Worker>, mut arrivals: UnboundedReceiver<Arrival>) {
     while let Some(arrival) = arrivals.recv().await {
         spawn_local(connection::serve(worker.clone(), arrival, worker.drain.guard()));
     }
-    let deadline = worker.shared.stop.borrow().unwrap_or_default();
-    if timeout(deadline, worker.drain.run()).await.is_err() {
+    if outlasts_drain(worker).await {
         worker.is_overdue.set(true);
         let connections = worker.drain.remaining();
         tracing::warn!(connections, "closing the connections that outlasted the deadline");
     }
+}
+
+/// Drains, and returns whether time ran out first.
+async fn outlasts_drain(worker: &Worker) -> bool {
+    let deadlines = || worker.shared.stop.borrow().unwrap_or(Deadlines::for_stop(Duration::ZERO));
+    let (Deadlines { idle, streams: mut until, .. }, mut was_busy) = (deadlines(), false);
+    worker.drain.start(idle);
+    while timeout_at(until, worker.drain.finished()).await.is_err() {
+        let (now, is_busy) = (Instant::now(), worker.in_flight.own() > worker.open_ended.get());
+        // The end of the last answer may still be on its way out, so that gets one more look.
+        if now >= deadlines().requests || !(replace(&mut was_busy, is_busy) || is_busy) {
+            return true;
+        }
+        until = deadlines().requests.min(now + BETWEEN_LOOKS);
+    }
+    false
 }
 
 async fn keep_house(worker: Rc<Worker>) {

@@ -19,6 +19,7 @@ use std::time::Duration;
 
 use tokio::net::UnixListener;
 use tokio::sync::watch::Receiver;
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
@@ -40,6 +41,29 @@ pub(crate) struct Rollouts {
     live: Arc<Live>,
 }
 
+/// Lets the rollouts be handed to another process.
+pub(crate) struct Judging(mpsc::UnboundedSender<Release>);
+
+struct Release {
+    done: oneshot::Sender<()>,
+    lease: oneshot::Receiver<()>,
+}
+
+/// While it is held, this process keeps away from the directory's lock.
+pub(crate) struct Released(
+    #[expect(dead_code, reason = "its drop is the signal")] oneshot::Sender<()>,
+);
+
+impl Judging {
+    /// Returns once the lock is free, and no write of this process is under way.
+    pub(crate) async fn release(&self) -> Released {
+        let ((done, is_done), (held, lease)) = (oneshot::channel(), oneshot::channel());
+        let _ = self.0.send(Release { done, lease });
+        let _ = is_done.await;
+        Released(held)
+    }
+}
+
 impl Rollouts {
     /// Tells `control` what is stored, which it must know before any route. It writes nothing.
     pub(crate) async fn load(
@@ -58,23 +82,56 @@ impl Rollouts {
     }
 
     /// Call it once the routes are set. When it returns, the socket listens if it can and should.
-    pub(crate) async fn start(self, mut file: File) {
+    pub(crate) async fn start(self, mut file: File) -> Judging {
         let mut socket = self.claim(&file).await;
+        let (sender, mut releases) = mpsc::unbounded_channel::<Release>();
         spawn_local(async move {
             loop {
-                if self.store.may_judge() {
-                    tokio::select! {
-                        () = runner::run(&*self.store, &self.store.control) => {}
-                        () = self.tend(socket, &file) => {}
-                    }
-                } else if self.is_needed() {
-                    let _ = timeout(POLL, file.changed()).await;
-                } else if file.changed().await.is_err() {
-                    return;
+                let asked = async {
+                    let release = releases.recv().await?;
+                    // The runner goes on meanwhile, so that what it has decided is stored.
+                    self.store.settled().await;
+                    Some(release)
+                };
+                let Release { done, lease } = tokio::select! {
+                    () = self.judge(socket, &mut file) => return,
+                    Some(release) = asked => release,
+                };
+                self.store.release().await;
+                let _ = done.send(());
+                tokio::select! {
+                    _ = lease => {}
+                    () = self.follow(&file) => {}
                 }
                 socket = self.claim(&file).await;
             }
         });
+        Judging(sender)
+    }
+
+    /// Returns only if the file's source has ended.
+    async fn judge(&self, mut socket: Option<UnixListener>, file: &mut File) {
+        loop {
+            if self.store.may_judge() {
+                tokio::select! {
+                    () = runner::run(&*self.store, &self.store.control) => {}
+                    () = self.tend(socket, file) => {}
+                }
+            } else if self.is_needed() {
+                let _ = timeout(POLL, file.changed()).await;
+            } else if file.changed().await.is_err() {
+                return;
+            }
+            socket = self.claim(file).await;
+        }
+    }
+
+    /// Routes as another process decides, so that its rollback still ends the streams here.
+    async fn follow(&self, file: &File) {
+        loop {
+            sleep(POLL).await;
+            self.store.catch_up(latest(file)).await;
+        }
     }
 
     fn is_needed(&self) -> bool {

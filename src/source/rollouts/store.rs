@@ -6,10 +6,12 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::net::lookup_host;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
+use tokio::time::sleep;
 
 use super::directory::{self, Lock};
 use super::layout;
@@ -104,6 +106,20 @@ impl DiskStore {
             )),
         };
         self.report(&self.state_dir, problem);
+    }
+
+    /// Returns once the writes that have been asked for so far have ended.
+    pub(super) async fn settled(&self) {
+        drop(self.known.lock().await);
+    }
+
+    /// Gives up the lock. A write that is under way on another thread holds it until it ends.
+    pub(super) async fn release(&self) {
+        self.may_judge.set(false);
+        let Some(lock) = self.lock.take() else { return };
+        while Arc::strong_count(&lock) > 1 {
+            sleep(Duration::from_millis(5)).await;
+        }
     }
 
     /// Picks up what others have done to the directory, and keeps the record of its owner current.
