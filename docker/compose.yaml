@@ -1,9 +1,14 @@
-# Splitway in front of two backends, with Prometheus:
+# Splitway in front of two backends, with a rollout, an experiment and Prometheus. From this directory:
 #
-#   docker compose --file docker/compose.yaml up --build
+#   docker compose up --build --detach
 #   curl localhost:8080
+#   docker compose exec splitway splitway rollout status app --watch
 #
-# Edit the weights in example/splitway.toml while it runs. At localhost:9090, graph
+# Open localhost:8080/checkout in a browser and then localhost:8080/thanks, which is the experiment's goal:
+#
+#   docker compose exec splitway splitway experiment status
+#
+# Edit example/splitway.toml while it runs. At localhost:9090, graph
 # `sum by (variant) (rate(splitway_requests_total[30s]))`.
 name: splitway
 
@@ -13,8 +18,10 @@ services:
       context: ..
       dockerfile: docker/Dockerfile
     ports: ["127.0.0.1:8080:8080"]
-    # The directory: a mounted file would not follow an editor that saves by renaming.
-    volumes: ["./example:/etc/splitway:ro"]
+    volumes:
+      # The directory: a mounted file would not follow an editor that saves by renaming.
+      - ./example:/etc/splitway:ro
+      - state:/var/lib/splitway
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
@@ -34,3 +41,7 @@ services:
     image: prom/prometheus:v3.5.0
     ports: ["127.0.0.1:9090:9090"]
     volumes: ["./example/prometheus.yml:/etc/prometheus/prometheus.yml:ro"]
+
+volumes:
+  # Rollouts, experiments and certificates outlive the container here.
+  state:

@@ -10,6 +10,7 @@ pub(crate) mod output;
 mod overview;
 pub(crate) mod rollout;
 mod run;
+mod save;
 mod split;
 mod status;
 mod target;

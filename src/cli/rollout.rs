@@ -1,10 +1,13 @@
 //! `splitway rollout`
 
+mod commit;
 pub(crate) mod drawing;
+mod edit;
 mod history;
 pub(crate) mod journal;
 mod order;
 mod place;
+mod start;
 mod watch;
 pub(super) mod words;
 
@@ -20,6 +23,8 @@ use crate::rollout::{Status, Verb};
 
 #[derive(Debug, clap::Subcommand)]
 pub(super) enum Command {
+    /// Add a new version to a route of the file, wait for the verdict, and commit it to the file
+    Start(start::Args),
     /// Show where rollouts stand, or follow one to its verdict
     Status(StatusArgs),
     /// Hold a rollout at its present weight; it is still judged
@@ -61,6 +66,7 @@ pub(super) struct StatusArgs {
 
 pub(super) fn run(command: &Command) -> miette::Result<()> {
     let (verb, args) = match command {
+        Command::Start(args) => return block_on(start::run(args))?,
         Command::Status(args) => return block_on(status(args))?,
         Command::Pause(args) => (Verb::Pause, args),
         Command::Resume(args) => (Verb::Resume, args),
@@ -77,7 +83,8 @@ async fn status(args: &StatusArgs) -> miette::Result<()> {
     let name = args.rollout.as_deref();
     let mut place = Place::to_read(&args.place).await?;
     if args.watch {
-        return watch::run(&mut place, args).await;
+        let options = watch::Options { bake: args.bake, patience: args.patience, json: args.json };
+        return watch::run(&mut place, name, options, async |_, _| Ok(())).await;
     }
     let rollouts = match name {
         Some(name) => vec![place.named(name).await?],

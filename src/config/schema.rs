@@ -14,8 +14,16 @@ use super::written::File;
 use crate::model::Rollout;
 use crate::model::schema::{as_one_enum, generator};
 
-const OF_ONE_RELEASE: [&str; 7] =
-    ["to", "from", "revision", "approved", "group", "keep_oldest_pods", "shrink_stable"];
+const OF_ONE_RELEASE: [&str; 8] = [
+    "to",
+    "from",
+    "revision",
+    "approved",
+    "rolled_back",
+    "group",
+    "keep_oldest_pods",
+    "shrink_stable",
+];
 
 fn derive() -> Value {
     let mut schema = generator().into_root_schema_for::<File>();

@@ -45,6 +45,8 @@ pub(crate) struct Rollout {
     pub(crate) ready_threshold: Option<Amount>,
     /// `ID@PERCENT` approves the steps up to that one.
     pub(crate) approved: Option<Approval>,
+    /// The id of a release that was rolled back. A proxy with no state of it then does not start it.
+    rolled_back: Option<String>,
     /// Who takes part: those who meet any of these conditions. Left out: everyone.
     pub(crate) audience: Option<Audience>,
     /// `true` goes straight to promotion once the canary is ready.
@@ -133,6 +135,7 @@ impl Rollout {
             ("from", self.from.is_some()),
             ("revision", self.revision.is_some()),
             ("approved", self.approved.is_some()),
+            ("rolled_back", self.rolled_back.is_some()),
             ("group", self.group.is_some()),
             ("max_unavailable", self.max_unavailable.is_some()),
             ("keep_oldest_pods", self.keep_oldest_pods),
@@ -144,6 +147,10 @@ impl Rollout {
     pub(crate) fn steps(&self) -> &Steps {
         static BUILT_IN: LazyLock<Steps> = LazyLock::new(Steps::default);
         self.steps.as_ref().unwrap_or(&BUILT_IN)
+    }
+
+    pub(crate) fn marks_as_rolled_back(&self, id: &str) -> bool {
+        self.rolled_back.as_deref().is_some_and(|marked| marked.trim() == id)
     }
 
     pub(crate) fn skips_analysis(&self) -> bool {

@@ -21,7 +21,7 @@ proptest! {
             serde_json::from_value::<T>(text.into()).err().is_none_or(|error| !error.to_string().is_empty())
         }
         let parsers = [
-            read::<Weights>, read::<Sticky>, read::<Host>, read::<RoutePath>, read::<path::target::Target>, read::<Address>,
+            read::<Weights>, read::<Sticky>, read::<Host>, read::<RoutePath>, read::<path::target::Target>, read::<ListedEndpoint>,
             read::<Period>, read::<Size>, read::<Name>, read::<OneOrMany<Cidr>>, read::<host::HostHeader>,
         ];
         prop_assert!(parsers.iter().all(|read| read(&text)));

@@ -118,6 +118,11 @@ impl Machine {
         self.state = State::under(Some(&before), release);
         if self.state.run == 0 {
             self.start(release, "");
+            if release.settings.marks_as_rolled_back(&release.id)
+                && self.state.baseline != self.state.canary
+            {
+                self.roll_back(Cause::Aborted, "the rollout names it in `rolled_back`");
+            }
         } else if self.state.baseline != before.baseline && self.state.is_judged() {
             self.judge = Judge::default();
         }

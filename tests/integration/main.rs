@@ -7,6 +7,7 @@
 
 mod support;
 
+mod acme;
 mod admin;
 mod balancing;
 mod chart;
@@ -17,6 +18,7 @@ mod cookie;
 mod demo;
 mod dns;
 mod experiments;
+mod expiry;
 mod faults;
 mod kubernetes;
 mod large_input;
@@ -27,12 +29,14 @@ mod logs;
 mod metrics;
 mod monitoring;
 mod node;
+mod one_host;
 mod overrides;
 mod page;
 mod protocols;
 mod released;
 mod reload;
 mod rollout_commands;
+mod rollout_start;
 mod rollouts;
 mod route_settings;
 mod routing;
@@ -45,4 +49,6 @@ mod sticky;
 mod systemd;
 mod tls;
 mod trust;
+mod unix_sockets;
+mod upgrade;
 mod watching;

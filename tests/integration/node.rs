@@ -1,5 +1,6 @@
 //! The chart and the image as pods on a real kubelet, which `tests/run node` starts for these tests.
 
+mod compose;
 mod config;
 mod families;
 mod guide;

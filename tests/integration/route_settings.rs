@@ -2,6 +2,8 @@
 
 mod affinity;
 mod caching;
+mod compression;
+mod error_pages;
 mod explain;
 mod guards;
 mod headers;

@@ -50,6 +50,10 @@ async fn systemd_finds_no_fault_and_little_exposure() {
     let verified = analyze("verify").await;
     assert!(!verified.stderr.contains("splitway.service"), "{}", verified.stderr);
     verified.success();
+    let socket = dir
+        .write("splitway.socket", &fs::read_to_string("config/systemd/splitway.socket").unwrap());
+    let verified = run(command("systemd-analyze verify").arg(socket)).await;
+    assert!(!verified.stderr.contains("splitway.socket"), "{}", verified.stderr);
     analyze("security --offline=true --threshold=20").await.success();
 }
 

@@ -6,8 +6,8 @@ use miette::{WrapErr, bail, miette};
 use tokio::time::{Instant, sleep};
 
 use super::place::{self, Place};
-use super::words;
-use crate::cli::output::{print, print_json};
+use super::{commit, words};
+use crate::cli::output::{note, print, print_json};
 use crate::model::{ObjectRef, Period};
 use crate::rollout::{Fate, History, Order, PastRelease, Phase, Status, Verb};
 
@@ -44,7 +44,9 @@ pub(super) async fn run(verb: Verb, args: &Args) -> miette::Result<()> {
         let deadline = deadline.min(Instant::now() + APPLYING_TAKES);
         after = applied(&mut place, after, deadline).await;
     }
-    if args.json { print_json(&after) } else { print(&words::summary(&after)) }
+    let committed = commit::order(&mut place, verb, &mut after).await;
+    if args.json { print_json(&after) } else { print(&words::summary(&after)) }?;
+    committed.map(|sentence| sentence.iter().for_each(|it| note(it)))
 }
 
 /// Once its rollout is removed a route means what it says, so going back is an edit of the route.

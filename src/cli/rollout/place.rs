@@ -101,9 +101,7 @@ impl Place {
     /// [`Self::flags`] for the commands that take no `--state-dir`. `None` if only that is known.
     pub(super) fn flags_outside_rollouts(&self) -> Option<String> {
         match &self.channel {
-            Channel::Socket { sockets, .. } => {
-                Some(command_flags(Some(sockets.file.as_ref()?.path()), None))
-            }
+            Channel::Socket { .. } => Some(command_flags(Some(self.file()?), None)),
             _ => Some(self.flags.clone()),
         }
     }
@@ -131,7 +129,7 @@ impl Place {
         Ok(Self { is_steering: true, ..place })
     }
 
-    fn of_file(path: &Path, state_dir: Option<&Path>) -> miette::Result<Self> {
+    pub(super) fn of_file(path: &Path, state_dir: Option<&Path>) -> miette::Result<Self> {
         let loaded = file::load_beside_cluster(path)?;
         let routes = loaded.document.routes.iter();
         let declared =
@@ -143,6 +141,20 @@ impl Place {
             otherwise: Some(Client::new(loaded.document.startup.admin)),
         };
         Ok(Self { channel, declared: Some(declared.collect()), is_steering: false, flags })
+    }
+
+    /// Asks at this admin address, and not at the file's, if the socket does not answer.
+    pub(super) fn or_admin(mut self, address: Option<SocketAddr>) -> Self {
+        if let (Channel::Socket { otherwise, .. }, Some(address)) = (&mut self.channel, address) {
+            *otherwise = Some(Client::new(address));
+        }
+        self
+    }
+
+    /// The file that was read, if one was.
+    pub(super) fn file(&self) -> Option<&Path> {
+        let Channel::Socket { sockets, .. } = &self.channel else { return None };
+        Some(sockets.file.as_ref()?.path())
     }
 
     /// The id that the file gives this rollout. The proxy may not have read it yet.

@@ -6,12 +6,13 @@ use miette::{IntoDiagnostic, Report, bail, miette};
 use tokio::signal::ctrl_c;
 use tokio::time::{Instant, sleep};
 
+use super::drawing;
 use super::journal::Journal;
 use super::place::{Place, unknown};
-use super::{StatusArgs, drawing};
 use crate::cli::frame::{Frame, Row};
 use crate::cli::output::{note, print};
 use crate::cli::overview::list;
+use crate::model::Period;
 use crate::rollout::{Cause, Phase, Status};
 
 /// A watch that follows an edit is usually a little ahead of the proxy, which is not worth a word.
@@ -24,12 +25,24 @@ struct Watched {
     id: Option<String>,
 }
 
-pub(super) async fn run(place: &mut Place, args: &StatusArgs) -> miette::Result<()> {
-    let (subject, json) = (Watched::choose(place, args.rollout.as_deref()).await?, args.json);
+pub(super) struct Options {
+    pub(super) bake: bool,
+    pub(super) patience: Period,
+    pub(super) json: bool,
+}
+
+/// `on_status` gets each status of the release before it is shown, and may bring it up to date.
+pub(super) async fn run(
+    place: &mut Place,
+    name: Option<&str>,
+    options: Options,
+    on_status: impl AsyncFnMut(&mut Place, &mut Status) -> miette::Result<()>,
+) -> miette::Result<()> {
+    let (subject, json) = (Watched::choose(place, name).await?, options.json);
     let frame = if json { None } else { Frame::open() };
     let mut view = View { frame, json, journal: Journal::default(), last: None, trouble: None };
     tokio::select! {
-        outcome = follow(place, subject, args, &mut view) => outcome,
+        outcome = follow(place, subject, options, &mut view, on_status) => outcome,
         // Caught, so that the prompt comes below the drawing.
         Ok(()) = ctrl_c() => bail!("stopped watching; the rollout goes on"),
     }
@@ -68,10 +81,11 @@ fn only(names: &[String]) -> miette::Result<String> {
 async fn follow(
     place: &mut Place,
     Watched { name, id: mut known }: Watched,
-    args: &StatusArgs,
+    options: Options,
     view: &mut View,
+    mut on_status: impl AsyncFnMut(&mut Place, &mut Status) -> miette::Result<()>,
 ) -> miette::Result<()> {
-    let patience = args.patience.0;
+    let patience = options.patience.0;
     let mut has_appeared = place.declared(&name).is_none();
     let mut last_heard = Instant::now();
     loop {
@@ -89,7 +103,8 @@ async fn follow(
                 None
             }
             // What a removal leaves behind has the id that is now declared again.
-            Ok(Some(it)) if it.id == id && (has_appeared || it.phase != Phase::Removing) => {
+            Ok(Some(mut it)) if it.id == id && (has_appeared || it.phase != Phase::Removing) => {
+                on_status(place, &mut it).await?;
                 (has_appeared, last_heard) = (true, Instant::now());
                 view.show(&it)?;
                 let [.., id] = it.titles();
@@ -100,7 +115,7 @@ async fn follow(
                     Phase::RolledBack if it.cause == Some(Cause::Superseded) => {
                         bail!("{name}: `{id}` was superseded")
                     }
-                    Phase::Promoted if args.bake && it.bake_left.is_some() => None,
+                    Phase::Promoted if options.bake && it.bake_left.is_some() => None,
                     Phase::Promoted => return Ok(()),
                     Phase::RolledBack => bail!("{name}: `{id}` was rolled back"),
                     Phase::Removing => bail!("{name}: the rollout of `{id}` was removed"),

@@ -11,6 +11,7 @@ use super::{Split, cluster, edit, file};
 use crate::admin::Client;
 use crate::cli::output::{note, print};
 use crate::cli::overview::list;
+use crate::cli::save;
 use crate::config::Document;
 use crate::experiment::Status;
 use crate::inspect::remote::{Remote, Scrape};
@@ -84,7 +85,7 @@ pub(super) async fn split_file(
     let document = Document::parse(&place, new.clone()).wrap_err("nothing was written")?;
     let after = document.experiments.get(&before.name).map_or(before, |it| it);
     if new != old {
-        file::replace(path, old, &new)
+        save::replace(path, old, &new)
             .into_diagnostic()
             .wrap_err(format!("cannot write {place}"))?;
     }

@@ -1,20 +1,17 @@
 //! `splitway split` for a file.
 
-use std::fs;
-use std::io::{self, Write};
 use std::net::SocketAddr;
-use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 use std::time::Duration;
 
 use miette::{IntoDiagnostic, Report, WrapErr, miette};
-use tempfile::NamedTempFile;
 use tokio::time::{Instant, sleep};
 
 use super::{Split, edit, experiment};
 use crate::admin::Client;
 use crate::admin::api::{Rule, Status};
 use crate::cli::output::{note, print};
+use crate::cli::save::replace;
 use crate::config::{Document, command_flags};
 use crate::source::file;
 
@@ -51,24 +48,6 @@ pub(super) async fn run(
     let Some(wait) = wait else { return Ok(()) };
     let client = Client::new(admin.unwrap_or(document.startup.admin));
     until_live(client, route, split, wait, &command_flags(Some(path), None)).await
-}
-
-/// A reader sees the old file or the new one, never a part. A symbolic link stays one.
-pub(super) fn replace(path: &Path, old: &str, new: &str) -> io::Result<()> {
-    let path = fs::canonicalize(path)?;
-    let metadata = fs::metadata(&path)?;
-    let mut file = NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-    file.write_all(new.as_bytes())?;
-    // Only root may give a file away, but any member may keep its group.
-    let _ = fchown(file.as_file(), Some(metadata.uid()), Some(metadata.gid()))
-        .or_else(|_| fchown(file.as_file(), None, Some(metadata.gid())));
-    file.as_file().set_permissions(metadata.permissions())?;
-    file.as_file().sync_all()?;
-    if fs::read(&path)? != old.as_bytes() {
-        return Err(io::Error::other("it has just changed: try again"));
-    }
-    file.persist(&path)?;
-    Ok(())
 }
 
 async fn until_live(

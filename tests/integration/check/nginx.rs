@@ -16,7 +16,8 @@ async fn each_key_of_the_config_map_is_reported() {
     for (data, label, phrases) in [
         ("{whitelist-source-range: 10.0.0.0/8}", "works", ["whitelist-source-range", "inherits"]),
         ("{worker-processes: '2'}", "works", ["worker-processes", "no meaning"]),
-        ("{use-gzip: 'true'}", "differs", ["use-gzip", "no effect"]),
+        ("{use-gzip: 'true', gzip-level: '9'}", "differs", ["gzip-level", "no effect"]),
+        ("{use-gzip: 'true', gzip-types: 'text/css *'}", "works", ["use-gzip", "gzip"]),
         ("{use-proxy-protocol: 'true'}", "differs", ["use-proxy-protocol", "load balancer"]),
         (
             "{use-forwarded-headers: 'true', proxy-real-ip-cidr: 10.0.0.0/8}",

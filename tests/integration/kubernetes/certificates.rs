@@ -35,6 +35,13 @@ async fn a_secret_is_served_once_it_exists_and_follows_its_good_renewals() {
     tenant.warned("shop", "InvalidSecret", "last good certificate").await;
     assert!(shows(&first).await);
 
+    let end = jiff::Timestamp::now().as_second() + 2;
+    tenant.apply([secret("shop", &Certificate::until(&["shop.test"], end))]).await;
+    let labels = format!("certificate={:?},source=\"secret\"", tenant.key("shop"));
+    let expiry = format!("splitway_certificate_expiry_timestamp_seconds{{{labels}}}");
+    proxy.metric_becomes(&expiry, end as f64).await;
+    tenant.warned("shop", "InvalidSecret", "expired at").await;
+
     tenant.apply([secret("shop", &second)]).await;
     until("the renewed certificate", async || shows(&second).await).await;
     assert_eq!(open.send(get("/")).await.backend(), "v1");

@@ -175,3 +175,24 @@ tests:
           - labels: '{alertname="SplitwayApiFailing", severity="warning", job="a", resource="secrets"}'
             value: 1
       - {expr: *firing, eval_time: 24m, exp_samples: []}
+
+  - name: A certificate is warned of by its own lifetime, and is critical once it has expired
+    interval: 1m
+    input_series:
+      # Time starts at 0. These have 13 and 15 of 90 days left, 2 of 6 days, and 30 minutes.
+      - {series: 'splitway_certificate_expiry_timestamp_seconds{job="a", source="file", certificate="late"}', values: 1123200x40}
+      - {series: 'splitway_certificate_start_timestamp_seconds{job="a", source="file", certificate="late"}', values: -6652800x40}
+      - {series: 'splitway_certificate_expiry_timestamp_seconds{job="a", source="file", certificate="fine"}', values: 1296000x40}
+      - {series: 'splitway_certificate_start_timestamp_seconds{job="a", source="file", certificate="fine"}', values: -6480000x40}
+      - {series: 'splitway_certificate_expiry_timestamp_seconds{job="a", source="acme", certificate="short"}', values: 172800x40}
+      - {series: 'splitway_certificate_start_timestamp_seconds{job="a", source="acme", certificate="short"}', values: -345600x40}
+      - {series: 'splitway_certificate_expiry_timestamp_seconds{job="a", source="secret", certificate="ns/over"}', values: 1800x40}
+      - {series: 'splitway_certificate_start_timestamp_seconds{job="a", source="secret", certificate="ns/over"}', values: -7774200x40}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 35m
+        exp_samples:
+          - labels: '{alertname="SplitwayCertificateExpiring", severity="warning", job="a", source="file", certificate="late"}'
+            value: 1
+          - labels: '{alertname="SplitwayCertificateExpired", severity="critical", job="a", source="secret", certificate="ns/over"}'
+            value: 1

@@ -72,6 +72,10 @@ impl Replica {
     async fn start(config: &str) -> Self {
         let dir = Dir::new();
         dir.write("state/rollouts/blocked.json", "not a state");
+        for (stem, seconds) in [("expired", -86_400), ("expiring", 86_400)] {
+            let end = jiff::Timestamp::now().as_second() + seconds;
+            Certificate::until(&["shop.test"], end).write(&dir, stem);
+        }
         let proxy = Proxy::launch_in(dir).start(config).await;
         let (client, mut hanging) = (proxy.client().await, proxy.client().await);
         tokio::spawn(async move { hanging.open(get("/home?mute").host("shop.test")).await });
@@ -105,6 +109,7 @@ async fn every_query_tells_what_two_replicas_went_through() {
     let ((mute, _shut), dead) = (Backend::gated("mute").await, Port::closed());
     let config = [
         ROUTES,
+        &["expired", "expiring"].map(Certificate::toml).concat(),
         &v1.toml(),
         &Backend::group("v2", &[&v2[0], &v2[1]]),
         &mute.toml(),

@@ -1,6 +1,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::pki_types::CertificateDer;
@@ -27,9 +28,23 @@ pub struct Certificate {
 
 impl Certificate {
     pub fn new(names: &[&str]) -> Self {
-        let names: Vec<_> = names.iter().map(ToString::to_string).collect();
+        Self::with(names, |_| {})
+    }
+
+    /// One that has held for 90 days when it expires, at this Unix time.
+    pub fn until(names: &[&str], end: i64) -> Self {
+        let at = |time: i64| rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(time as u64);
+        Self::with(names, |params| {
+            (params.not_before, params.not_after) = (at(end - 90 * 86_400), at(end))
+        })
+    }
+
+    fn with(names: &[&str], change: impl FnOnce(&mut CertificateParams)) -> Self {
+        let mut params =
+            CertificateParams::new(Vec::from_iter(names.iter().map(ToString::to_string))).unwrap();
+        change(&mut params);
         let key = KeyPair::generate().unwrap();
-        let signed = CertificateParams::new(names).unwrap().signed_by(&key, &AUTHORITY).unwrap();
+        let signed = params.signed_by(&key, &AUTHORITY).unwrap();
         Self { der: signed.der().clone(), pem: signed.pem(), key_pem: key.serialize_pem() }
     }
 

@@ -53,7 +53,12 @@ impl Process {
 
     /// Its standard output is a pipe that fills up.
     pub fn spawn_with_stdout_unread(command: &mut Command) -> Self {
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        Self::spawn_as_it_is(command.stdin(Stdio::null()).stdout(Stdio::piped()))
+    }
+
+    /// It keeps the standard input and output that the command has.
+    pub fn spawn_as_it_is(command: &mut Command) -> Self {
+        command.stderr(Stdio::piped());
         let mut child = command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
         let stderr = Lines::read(child.stderr.take().unwrap());
         Self { child, stdout: Lines::default(), stderr }
@@ -69,13 +74,17 @@ impl Process {
         run(Command::new("sh").args(["-c", &kill])).await.success();
     }
 
+    /// Waits for it to end, though a process that it has started may still write to its output.
+    pub async fn exit_code(&mut self) -> Option<i32> {
+        eventually("the process to end", async || self.child.try_wait().unwrap()).await.code()
+    }
+
     /// Waits for it to end by itself.
     pub async fn finish(&mut self) -> Output {
-        let status =
-            eventually("the process to end", async || self.child.try_wait().unwrap()).await;
+        let code = self.exit_code().await;
         until("the end of its output", async || self.stdout.ended() && self.stderr.ended()).await;
         let (stdout, stderr) = (self.stdout.all().join("\n"), self.stderr.all().join("\n"));
-        Output { code: status.code(), stdout, stderr }
+        Output { code, stdout, stderr }
     }
 }
 
@@ -111,7 +120,7 @@ impl Lines {
         Self { lines, reader: Some(reader) }
     }
 
-    fn ended(&self) -> bool {
+    pub fn ended(&self) -> bool {
         self.reader.as_ref().is_none_or(JoinHandle::is_finished)
     }
 

@@ -4,7 +4,9 @@ use std::process::Command;
 use serde_json::Value;
 
 use super::process::BINARY;
-use super::{Answer, Call, Client, Dir, Metrics, Process, Protocol, eventually, get};
+use super::{
+    Answer, Call, Client, Dir, Metrics, Process, Protocol, eventually, get, run, splitway,
+};
 
 /// A running `splitway run`, on ports of its own and with its files in `dir`.
 pub struct Proxy {
@@ -134,6 +136,13 @@ impl Proxy {
         let event = |line: &str| serde_json::from_str::<Value>(line).ok();
         let wanted = |line: &str| event(line).filter(|event| event["message"] == message);
         self.process.stderr.find(message, wanted).await
+    }
+
+    /// What `splitway status` prints.
+    pub async fn status(&self) -> String {
+        run(&mut splitway(&["status", "--admin", &self.address("admin").to_string()]))
+            .await
+            .success()
     }
 
     /// Saves a changed file, and waits until it is live.

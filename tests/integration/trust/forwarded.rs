@@ -156,3 +156,23 @@ async fn only_a_trusted_proxy_can_vouch_for_a_client_certificate() {
         assert_eq!(claims.map(|(name, _)| answer.echoed(name)), expected);
     }
 }
+
+#[tokio::test]
+async fn status_names_the_line_that_would_trust_a_proxy_in_front() {
+    let backend = Backend::echo("v1").await;
+    let config = |line: &str| format!("{}[trust]\n{line}", backend.config());
+    let proxy = Proxy::start(&config("proxies = '10.0.0.0/8'")).await;
+    let forwarded = || get("/").header("x-forwarded-for", "203.0.113.7");
+    proxy.send(get("/").header("x-request-id", "7")).await;
+    assert!(!proxy.status().await.contains("[trust]"));
+
+    assert_eq!(proxy.send(forwarded()).await.echoed("x-real-ip"), Some("127.0.0.1"));
+    let status = proxy.status().await;
+    let line = r#"proxies = ["10.0.0.0/8", "127.0.0.1"]"#;
+    assert!(status.contains(&format!("[trust]\n  {line}")), "{status}");
+    assert_eq!(proxy.metrics().await.get("splitway_config_problems"), Some(0.0));
+
+    proxy.edit(&config(line)).await;
+    assert_eq!(proxy.send(forwarded()).await.echoed("x-real-ip"), Some("203.0.113.7"));
+    assert!(!proxy.status().await.contains("[trust]"));
+}

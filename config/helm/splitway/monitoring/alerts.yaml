@@ -81,6 +81,29 @@ groups:
             The last good version serves, but the replica would not start again. Its log gives the line
             at fault.
 
+      - alert: SplitwayCertificateExpiring
+        # Within 14 days, or the last fifth of a shorter life. ACME renews when a third is left.
+        expr: >-
+          min by (job, source, certificate) (
+            (splitway_certificate_expiry_timestamp_seconds - time() > 0) < clamp_max(
+              (splitway_certificate_expiry_timestamp_seconds - splitway_certificate_start_timestamp_seconds) / 5,
+              14 * 86400))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The certificate {{ $labels.certificate }} expires soon
+          description: >-
+            It has {{ $value | humanizeDuration }} left. Renew it. If it comes by ACME, `splitway status`
+            says why the renewal fails.
+
+      - alert: SplitwayCertificateExpired
+        expr: max by (job, source, certificate) (time() - splitway_certificate_expiry_timestamp_seconds) >= 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The certificate {{ $labels.certificate }} has expired
+          description: Clients refuse it. Renew it. If it comes by ACME, `splitway status` says why the renewal fails.
+
       - alert: SplitwayObjectProblem
         expr: max by (job, kind, namespace, name, reason) (splitway_kubernetes_problems) > 0
         for: 15m

@@ -128,6 +128,7 @@ async fn its_keys_are_the_defaults_of_the_class() {
                     "hsts-max-age": "60",
                     "hsts-preload": "true",
                     "http-redirect-code": "301",
+                    "use-gzip": "true",
                     "add-headers": tenant.key("answers"),
                     "proxy-set-headers": tenant.key("requests"),
                     "hide-headers": "x-echo-method",
@@ -161,6 +162,13 @@ async fn its_keys_are_the_defaults_of_the_class() {
     assert_eq!(answer.header("x-frame-options"), Some("DENY"));
     let sent = ["x-edge", "x-geo", "method", "a_b"].map(|name| answer.echoed(name));
     assert_eq!(sent, [Some("open.test"), None, None, Some("1")]);
+    let typed = config_map("answers", json!({ "Content-Type": "text/css" }));
+    tenant.apply([typed]).await;
+    let styles = || {
+        post("/", full(vec![b' '; 300])).host("large.test").header("accept-encoding", "br, gzip")
+    };
+    until("gzip", async || proxy.send(styles()).await.header("content-encoding") == Some("gzip"))
+        .await;
     tenant.delete("ConfigMap", "requests").await;
     until("the problem", async || {
         proxy.routes().await["problems"].to_string().contains("its last headers")
