@@ -8,6 +8,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::State;
+use crate::model::Subject;
 use crate::rollout::Phase;
 use crate::table::{Live, Plan, Table};
 use crate::telemetry::{Detour, Exposition, RequestTotals};
@@ -204,6 +205,13 @@ fn copies(out: &mut Exposition, mirrors: &BTreeMap<&str, &Backend>) {
 }
 
 fn certificates(out: &mut Exposition, live: &Live) {
+    let problems = live.problems.load_full();
+    let failing = problems.keys().filter_map(|subject| match subject {
+        Subject::Acme(host) => Some(([("certificate", &**host)], 1)),
+        _ => None,
+    });
+    let help = "1 for each host whose last order of a certificate has failed.";
+    out.gauge("splitway_certificate_order_failing", help).extend(failing);
     let sources = live.validities.load_full();
     let all = || {
         sources.iter().flat_map(|(source, all)| {

@@ -116,8 +116,8 @@ fn check_file(path: &Path, beside_cluster: bool) -> miette::Result<()> {
         }
     }
     let ties = ties::warnings(&live.table.load()).into_iter().map(|(_, warning)| warning);
-    let now = Timestamp::now();
-    let holding = loaded.validities.iter().filter(|(_, validity)| validity.fault(now).is_none());
+    let (validities, now) = (loaded.all_validities(), Timestamp::now());
+    let holding = validities.iter().filter(|(_, validity)| validity.fault(now).is_none());
     let ending = holding.filter(|(_, validity)| validity.ends_soon(now));
     let ending = ending.map(|(name, it)| format!("the certificate {name} expires at {}", it.until));
     let of_certificates = ending.chain(loaded.uncertified_hosts().iter().cloned());
@@ -125,11 +125,15 @@ fn check_file(path: &Path, beside_cluster: bool) -> miette::Result<()> {
         lines.extend([String::new(), format!("Warning: {warning}.")]);
     }
     print(&lines)?;
-    let faults = loaded.validities.iter();
+    let faults = validities.iter();
     let faults =
         faults.filter_map(|(name, it)| Some(format!("the certificate {name} {}", it.fault(now)?)));
     match Vec::from_iter(faults) {
         faults if faults.is_empty() => Ok(()),
-        faults => bail!(help = "renew it, or leave it to `[acme]`", "{}", join(&faults).trim_end()),
+        faults => bail!(
+            help = "renew it; if it comes by ACME, `splitway status` says why that fails",
+            "{}",
+            join(&faults).trim_end()
+        ),
     }
 }

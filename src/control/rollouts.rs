@@ -31,6 +31,8 @@ pub(super) struct Registry {
     notify: Vec<Notify>,
     /// The flags with which a command finds this proxy, for the advice in a status.
     command_flags: String,
+    /// The states are on this machine, and are lost with it.
+    is_state_local: bool,
     /// How many replicas come before this one, in trying a canary that is held back.
     turn: u32,
     /// Ticks when there is a rollback for the other replicas to hear of.
@@ -103,6 +105,10 @@ impl Control {
     /// Call it before any route is set.
     pub(crate) fn set_command_flags(&mut self, flags: String) {
         self.rollouts.command_flags = flags;
+    }
+
+    pub(crate) fn set_state_local(&mut self) {
+        self.rollouts.is_state_local = true;
     }
 
     pub(crate) fn command_flags(&self) -> &str {
@@ -202,6 +208,12 @@ impl Control {
                 entry.unreadable.clone(),
             );
             let is_over = entry.release().is_none() && entry.stored.is_none() && problem.is_none();
+            let both =
+                status.as_ref().zip(entry.release()).filter(|_| self.rollouts.is_state_local);
+            let flags = &self.rollouts.command_flags;
+            let problem = problem.or_else(|| {
+                both.and_then(|(it, release)| it.declares_undone(&release.from, flags))
+            });
             match entry.route.clone() {
                 Some(route)
                     if entry.refresh(&name, &self.rollouts.defaults, self.rollouts.turn) =>

@@ -9,11 +9,13 @@ use super::{Name, ObjectRef};
 pub(crate) enum Subject {
     Object(ObjectRef),
     Backend(Name),
-    /// A rollout whose stored state cannot be read.
+    /// A rollout whose stored state cannot be read, or is all that keeps its canary from serving.
     Rollout(Name),
     /// A rollout whose state cannot be written.
     RolloutWrite(Name),
     Experiment(Name),
+    /// A host whose certificate cannot be got.
+    Acme(String),
     /// A certificate that does not hold now, by its file or its host.
     Certificate(String),
     /// What belongs to no route, as it is shown: a file, a host name, a watch.
@@ -40,6 +42,7 @@ impl fmt::Display for Subject {
             Self::Rollout(name) => write!(f, "rollout {name}"),
             Self::RolloutWrite(name) => write!(f, "rollout {name} (storing)"),
             Self::Experiment(name) => write!(f, "experiment {name}"),
+            Self::Acme(host) => write!(f, "ACME for {host}"),
             Self::Certificate(name) => write!(f, "certificate {name}"),
             Self::Other(label) => label.fmt(f),
         }

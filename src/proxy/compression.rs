@@ -25,18 +25,23 @@ const OF_THE_BYTES: [HeaderName; 6] = [
     HeaderName::from_static("repr-digest"),
 ];
 
-/// The encoding that the client likes best, of those that the route offers (RFC 9110, section 12.5.3).
+/// The encoding that the client likes best, and then gzip if it takes that too, for when memory is short.
+pub(super) type Accepted = [Option<Encoding>; 2];
+
+/// Chooses among those that the route offers (RFC 9110, section 12.5.3).
 #[inline(never)]
-pub(super) fn negotiate(settings: &Compression, request: &HeaderMap) -> Option<Encoding> {
+pub(super) fn negotiate(settings: &Compression, request: &HeaderMap) -> Accepted {
     let quality = |token: &str| {
         let mut accepted = items(request, ACCEPT_ENCODING).filter_map(with_quality);
         accepted.find(|(name, _)| name.eq_ignore_ascii_case(token)).map(|(_, quality)| quality)
     };
     let offered = settings.encodings.0.iter().rev();
     let rated = offered.filter_map(|it| Some((*it, quality(it.token()).or_else(|| quality("*"))?)));
+    let plain = quality("identity").unwrap_or(0.0);
+    let mut rated = rated.filter(|(_, rating)| *rating > 0.0 && *rating >= plain);
     // Of equals, `max_by` takes the last.
-    let (best, rating) = rated.max_by(|a, b| a.1.total_cmp(&b.1))?;
-    (rating > 0.0 && rating >= quality("identity").unwrap_or(0.0)).then_some(best)
+    let best = rated.clone().max_by(|a, b| a.1.total_cmp(&b.1));
+    [best, rated.find(|(encoding, _)| *encoding == Encoding::Gzip)].map(|it| Some(it?.0))
 }
 
 fn with_quality(item: &[u8]) -> Option<(&str, f32)> {
@@ -54,7 +59,7 @@ fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
 #[inline(never)]
 pub(super) fn begin(
     settings: &Compression,
-    Routed { request, encoding, .. }: &Routed,
+    Routed { request, accepted, .. }: &Routed,
     encoders: &Encoders,
     response: &mut Response<Content>,
 ) -> Option<Box<Encoder>> {
@@ -92,7 +97,7 @@ pub(super) fn begin(
         return None;
     }
     vary(headers);
-    let encoding = (*encoding)?;
+    let encoding = accepted.iter().flatten().copied().find(|it| encoders.has_room_for(*it))?;
     let encoder = if is_head { None } else { Some(encoders.lend(encoding, size)?) };
     OF_THE_BYTES.iter().for_each(|name| _ = headers.remove(name));
     headers.insert(CONTENT_ENCODING, HeaderValue::from_static(encoding.token()));
@@ -137,7 +142,7 @@ mod tests {
             ("", None),
         ] {
             let request = HeaderMap::from_iter([(ACCEPT_ENCODING, accepted.parse().unwrap())]);
-            let encoding = negotiate(&Compression::default(), &request);
+            let [encoding, _] = negotiate(&Compression::default(), &request);
             assert_eq!(encoding.map(Encoding::token), chosen, "{accepted}");
         }
     }

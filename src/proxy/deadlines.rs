@@ -13,7 +13,7 @@ const REQUESTS_AFTER_UPGRADE: Duration = Duration::from_secs(3600);
 pub(crate) struct Deadlines {
     /// For an idle connection to bring another request.
     pub(super) idle: Instant,
-    /// For tunnels and answers of unknown length, which may never end by themselves.
+    /// For tunnels, event streams and gRPC streams, which may never end, and whose clients connect again.
     pub(super) streams: Instant,
     /// For every other request.
     pub(super) requests: Instant,

@@ -16,7 +16,7 @@ use super::own::Own;
 use super::record::Record;
 use super::request_body::Received;
 use super::route::{Routed, Unrouted, resume, route};
-use super::stream::Stream;
+use super::stream::{self, Stream};
 use super::tunnel::Tunnel;
 use super::{compression, detours, experiments, nginx, privacy};
 use crate::telemetry::Reason;
@@ -93,7 +93,7 @@ pub(super) fn handle(
         }
         record.status = response.status().as_u16();
         connection.stall.set(stall);
-        if response.body().size_hint().exact().is_none() {
+        if response.body().size_hint().exact().is_none() && stream::is_endless(response.headers()) {
             record.set_open_ended();
         }
         let response = response.map(|content| AnswerBody { content, encoder, record, stall });

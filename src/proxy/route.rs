@@ -20,7 +20,7 @@ use super::record::Record;
 use super::request_body::{Received, RequestBody};
 use super::template::Subject;
 use super::{admission, compression, detours, guard, mirror, nginx, redirect};
-use crate::model::{Encoding, Limits, Match, PathMatch, PathType, Waits, spelling};
+use crate::model::{Limits, Match, PathMatch, PathType, Waits, spelling};
 use crate::split::{Choice, RequestView, Why};
 use crate::table::{self, Found, Series, Table};
 use crate::telemetry::Reason;
@@ -37,8 +37,8 @@ pub(super) struct Routed {
     pub(super) plan: HeldPlan,
     pub(super) choice: Choice,
     pub(super) waits: Waits,
-    /// The best that the client accepts, if the route compresses.
-    pub(super) encoding: Option<Encoding>,
+    /// Empty unless the route compresses.
+    pub(super) accepted: compression::Accepted,
     pub(super) attachment: Option<Box<Attachment>>,
     /// Present if an experiment runs on its host.
     pub(super) visit: Option<Rc<Visit>>,
@@ -267,8 +267,8 @@ fn assign(
     let target = target.map(|target| redirect::with_query(target, request.uri.query()).into());
     count_this_hop(&mut request)?;
     // Before the edits, which may hide `Accept-Encoding` from the backend.
-    let encoding =
-        policy.compression.as_ref().and_then(|it| compression::negotiate(it, &request.headers));
+    let accepted =
+        policy.compression.as_ref().map(|it| compression::negotiate(it, &request.headers));
     if !request.claims.is_empty() {
         claims::remove(&request.claims, &mut request.headers);
     }
@@ -300,7 +300,7 @@ fn assign(
         plan,
         choice,
         waits,
-        encoding,
+        accepted: accepted.unwrap_or_default(),
         attachment,
         visit,
     };

@@ -19,6 +19,25 @@ const GRPC_GRACE: Duration = Duration::from_secs(3);
 /// The flag and the length that come before each gRPC message.
 const PREFIX: u8 = 5;
 
+#[derive(PartialEq)]
+enum Kind {
+    Events,
+    Grpc,
+}
+
+impl Kind {
+    fn of(answer: &HeaderMap) -> Option<Self> {
+        let kind = answer.get(CONTENT_TYPE)?.to_str().ok()?.split([';', '+']).next()?.trim();
+        let kinds = [("text/event-stream", Self::Events), ("application/grpc", Self::Grpc)];
+        kinds.into_iter().find(|(name, _)| kind.eq_ignore_ascii_case(name)).map(|(_, kind)| kind)
+    }
+}
+
+/// Whether an answer of unknown length is of a kind that need never end. Any other is a download.
+pub(super) fn is_endless(answer: &HeaderMap) -> bool {
+    Kind::of(answer).is_some()
+}
+
 /// An answer whose client expects it to end at any time, and then asks again.
 pub(super) struct Stream {
     /// `None` once the stream is to end.
@@ -32,12 +51,10 @@ impl Stream {
         if response.body().size_hint().exact().is_some() {
             return None;
         }
-        let kind = response.headers().get(CONTENT_TYPE)?.to_str().ok()?;
-        let kind = kind.split([';', '+']).next()?.trim();
-        let is_grpc = kind.eq_ignore_ascii_case("application/grpc");
+        let kind = Kind::of(response.headers())?;
+        let is_grpc = kind == Kind::Grpc;
         // The events that answer a POST are one result, which a clean end would pass off as whole.
-        let is_events =
-            kind.eq_ignore_ascii_case("text/event-stream") && routed.request.method == Method::GET;
+        let is_events = kind == Kind::Events && routed.request.method == Method::GET;
         let variant = routed.variant_by_weight().filter(|_| is_grpc || is_events)?.clone();
         let withdrawal = async move {
             variant.withdrawn().await;

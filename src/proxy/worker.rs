@@ -39,7 +39,7 @@ pub(super) struct Worker {
     /// The drain's deadline has passed, and what is still in flight is being dropped.
     pub(super) is_overdue: Cell<bool>,
     pub(super) in_flight: Tally,
-    /// How many of those are sending an answer of unknown length.
+    /// How many of those are streams of events or of gRPC messages.
     pub(super) open_ended: Cell<u32>,
     pub(super) plans: Holder<Plan>,
     pub(super) sites: Holder<Site>,

@@ -144,6 +144,17 @@ impl Status {
         }
     }
 
+    /// The problem of a route that `declares` the very version that was rolled back.
+    pub(crate) fn declares_undone(&self, declares: &str, flags: &str) -> Option<String> {
+        let Self { name, baseline, canary, .. } = self;
+        (self.phase == Phase::RolledBack && declares == canary && baseline != canary).then(|| {
+            format!(
+                "the file declares `{canary}`, which was rolled back, so a machine without this state would \
+                 serve it: to declare `{baseline}`, run `splitway rollout undo {name} {flags}`"
+            )
+        })
+    }
+
     /// What messages call the baseline, the canary and the release.
     pub(crate) fn titles(&self) -> [&String; 3] {
         [

@@ -22,13 +22,21 @@ use self::issuer::{Failure, Issuer};
 use self::store::{Issued, Store};
 pub(super) use self::wanted::Wanted;
 use crate::control::SharedControl;
-use crate::model::Host;
+use crate::model::{Host, Subject};
 use crate::rollout::words::span;
 use crate::table::CertificateSource;
-use crate::tls::Certificate;
+use crate::tls::{Certificate, Validity};
 
 /// A machine that is suspended, or whose clock is set, must not sleep through a renewal.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+
+/// Those of the wanted hosts' stored certificates that this user may read.
+pub(super) fn stored_validities(state_dir: &Path, wanted: &Wanted) -> Vec<(String, Validity)> {
+    let store = Store::new(state_dir);
+    let read =
+        |host: &Arc<str>| Some((host.to_string(), store.read_certificate(host).ok()??.validity));
+    wanted.hosts.iter().filter_map(read).collect()
+}
 
 pub(crate) struct Acme {
     store: Store,
@@ -89,7 +97,8 @@ impl Acme {
 
     async fn keep(self: Rc<Self>, issuer: Rc<Issuer>, host: Arc<str>) {
         let _ = self.is_running.subscribe().wait_for(|is_running| *is_running).await;
-        let (mut failures, mut unstored) = (0, None);
+        // Those that the authority holds against the account are counted apart from the others.
+        let (mut failures, mut unstored) = ([0; 2], None);
         loop {
             while let Some(wait) = self.until_due(&issuer, &host).filter(|_| unstored.is_none()) {
                 sleep(wait.min(LONGEST_SLEEP)).await;
@@ -97,13 +106,14 @@ impl Acme {
             let outcome = self.renew(&issuer, &host, &mut unstored).await;
             let held = self.held.borrow().get(&host).map(|held| held.validity);
             let Err(failure) = outcome else {
-                failures = 0;
+                failures = [0; 2];
                 self.report(&host, None);
                 sleep(schedule::rest(held)).await;
                 continue;
             };
-            let pause = schedule::back_off(failures, failure.counts_against_limits(), held);
-            failures += 1;
+            let is_limited = failure.counts_against_limits();
+            let pause = schedule::back_off(failures[usize::from(is_limited)], is_limited, held);
+            failures[usize::from(is_limited)] += 1;
             let meanwhile = match held.filter(|held| held.fault(Timestamp::now()).is_none()) {
                 Some(held) => format!("The present certificate serves until {}", held.until),
                 None => "The host has no valid certificate".to_owned(),
@@ -181,6 +191,6 @@ impl Acme {
     }
 
     fn report(&self, host: &str, problem: Option<String>) {
-        self.control.borrow_mut().set_problem(&format!("ACME for {host}"), problem);
+        self.control.borrow_mut().set_problem(Subject::Acme(host.to_owned()), problem);
     }
 }

@@ -72,6 +72,7 @@ impl Rollouts {
         control: SharedControl,
         live: Arc<Live>,
     ) -> Self {
+        control.borrow_mut().set_state_local();
         let state_dir = loaded.state_dir_under(flags);
         let store = DiskStore::open(state_dir, loaded.outline(flags), control, live.clone()).await;
         Self { store: Rc::new(store), live }

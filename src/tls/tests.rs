@@ -156,9 +156,14 @@ fn an_authority_needs_a_ca() {
 #[test]
 fn a_client_of_version_1_passes_by_its_roots_signature_while_nothing_can_revoke_it() {
     // Made by OpenSSL 3.0 with no extensions asked for. The two CAs have the same name.
-    let staff = include_str!("../../tests/fixtures/openssl/staff.crt");
-    let impostor = include_str!("../../tests/fixtures/openssl/impostor.crt");
-    let ann = include_str!("../../tests/fixtures/openssl/ann-version-1.crt");
+    let staff =
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/openssl/staff.crt"));
+    let impostor =
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/openssl/impostor.crt"));
+    let ann = include_str!(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/fixtures/openssl/ann-version-1.crt"
+    ));
     let verdict = |roots: &str, client: &str| {
         let client = CertificateDer::from_pem_slice(client.as_bytes()).unwrap();
         Authority::new(roots.as_bytes()).unwrap().verify(&[client], None).err()

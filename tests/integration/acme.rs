@@ -161,6 +161,7 @@ async fn a_host_that_cannot_be_proven_is_tried_again_only_later_or_when_asked() 
         "{status}"
     );
     assert_eq!(pebble.logged("Added order"), 2);
+    assert_eq!(proxy.metrics().await.get("splitway_certificate_order_failing"), Some(1.0));
     proxy.process.signal("HUP").await;
     until_status_says(&proxy, "2m apart").await;
 }
@@ -200,4 +201,20 @@ async fn check_says_which_hosts_can_get_none() {
     );
     dir.write("a.toml", &format!("acme.email = 'ops'\n{route}"));
     assert!(run(splitway(&["check"]).arg(&file)).await.stderr.contains("a.toml:1"));
+}
+
+#[tokio::test]
+async fn check_finds_a_stored_certificate_that_has_expired() {
+    let dir = Dir::new();
+    let Certificate { pem, key_pem, .. } =
+        Certificate::until(&["shop.test"], Timestamp::now().as_second() - 1);
+    dir.write(
+        STORED,
+        &serde_json::json!({"version": 1, "directory": "", "chain": pem, "key": key_pem})
+            .to_string(),
+    );
+    let config = "acme = { email = 'a@a.test', directory = 'https://localhost:1/' }\n\
+                  backends.a.endpoints = 'a:1'\nroutes.a = { host = 'shop.test', backend = 'a' }";
+    let output = run(splitway(&["check"]).arg(dir.write("a.toml", config))).await;
+    assert!(output.code == Some(1) && output.stderr.contains("shop.test expired at"), "{output:?}");
 }

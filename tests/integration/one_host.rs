@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::support::*;
 
-/// There is no systemd here: `systemctl` runs the unit's command, and signals all of its processes.
+/// There is no systemd here: `systemctl` runs the unit's command, and signals that process.
 const HOST: &str = r#"
 set -euo pipefail
 PATH=$PWD/usr/local/bin:$PATH

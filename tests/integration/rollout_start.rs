@@ -63,10 +63,74 @@ async fn a_promotion_is_committed_with_the_comments_and_so_is_its_undoing() {
     );
     assert_serves(&proxy, "v2").await;
     assert_replacement_serves(&proxy, "v2", "promoted").await;
-    assert!(start(&proxy, &v2).await.success().contains("already has"));
+    assert!(start(&proxy, &v2).await.stderr.contains("already sends traffic"));
 
     run(&mut command(&proxy, "undo shop")).await.success();
     assert_serves(&proxy, "v1").await;
+    assert_replacement_serves(&proxy, "v1", "rolled_back").await;
+
+    let advice = run(&mut command(&proxy, "retry shop")).await.stderr;
+    run_as_printed(&advice).await;
+    assert_replacement_serves(&proxy, "v2", "promoted").await;
+}
+
+/// Runs the last command in the text.
+async fn run_as_printed(text: &str) {
+    let printed = text.split('`').rfind(|it| it.starts_with("splitway ")).expect(text);
+    run(&mut splitway(
+        &shlex::split(printed).unwrap().iter().map(String::as_str).collect::<Vec<_>>()[1..],
+    ))
+    .await
+    .success();
+}
+
+#[tokio::test]
+async fn a_file_that_declares_what_was_rolled_back_is_a_problem_until_it_is_mended() {
+    let Pair { v1, v2 } = Pair::start().await;
+    let proxy = Proxy::start(&(file(&v1) + &v2.toml())).await;
+    start(&proxy, &v2).await.success();
+    // Like the bake, an order that has no file cannot write it.
+    run(splitway(&["rollout", "undo", "shop", "--state-dir"]).arg(proxy.dir.path("state")))
+        .await
+        .success();
+    proxy.metric_becomes("splitway_config_problems", 1.0).await;
+    run_as_printed(&proxy.status().await).await;
+    proxy.metric_becomes("splitway_config_problems", 0.0).await;
+    assert_replacement_serves(&proxy, "v1", "rolled_back").await;
+}
+
+#[tokio::test]
+async fn routes_are_released_at_once_and_each_tells_who_still_needs_the_old_version() {
+    let (Pair { v1, v2 }, v3) = (Pair::start().await, Backend::echo("v3").await);
+    let others =
+        ["api", "docs"].map(|name| format!("[routes.{name}]\npath = '/{name}'\nbackend = 'v1'\n"));
+    let proxy = Proxy::start(&(file(&v1) + &others.concat())).await;
+    let mut api = command(
+        &proxy,
+        &format!("start api --to {} --admin {}", v3.address, proxy.address("admin")),
+    );
+    let outputs = tokio::join!(start(&proxy, &v2), run(&mut api));
+    for said in [outputs.0, outputs.1].map(Output::success) {
+        assert!(said.contains("Keep `v1` running") && said.trim_end().ends_with("docs."), "{said}");
+    }
+    let replacement = Proxy::start(&text(&proxy)).await;
+    for (path, backend) in [("/", "v2"), ("/api", "v3"), ("/docs", "v1")] {
+        assert_eq!(replacement.send(get(path)).await.backend(), backend);
+    }
+}
+
+#[tokio::test]
+async fn a_verdict_that_nobody_waited_for_is_reported_and_not_tried_again() {
+    let Pair { v1, v2 } = Pair::start().await;
+    let proxy = Proxy::start(&file(&v1).replace("'0s'", "'1h'")).await;
+    let words = format!("start shop --to {} --admin {}", v2.address, proxy.address("admin"));
+    Process::spawn(&mut command(&proxy, &words)).stdout.containing("progressing").await;
+    run(&mut command(&proxy, "abort shop")).await.success();
+    let output = start(&proxy, &v2).await;
+    assert!(
+        output.code == Some(1) && output.stderr.contains("`shop-v2` was rolled back"),
+        "{output:?}"
+    );
     assert_replacement_serves(&proxy, "v1", "rolled_back").await;
 }
 

@@ -185,21 +185,26 @@ async fn a_download_outlasts_the_deadline_and_an_endless_stream_does_not() {
     )
     .await;
     let mut open = Vec::new();
-    for framing in ["content-length: 2\r\n\r\na", "transfer-encoding: chunked\r\n\r\n"] {
+    for kind in ["text/csv", "text/event-stream"] {
         let mut client = Wire::connect(proxy.address("http")).await;
         client.send("GET / HTTP/1.1\r\nhost: shop.test\r\n\r\n").await;
         let mut server = backend.accept().await;
         server.head().await;
-        server.send(format!("HTTP/1.1 200 OK\r\n{framing}")).await;
-        client.head().await;
-        open.push((client, server));
+        server
+            .send(format!(
+                "HTTP/1.1 200 OK\r\ncontent-type: {kind}\r\ntransfer-encoding: chunked\r\n\r\n"
+            ))
+            .await;
+        let head = client.head().await;
+        open.push((client, server, head));
     }
     proxy.process.signal("USR2").await;
     let _second = successor(&proxy, 0).await;
     let has_cut = || proxy.process.stderr.all().iter().any(|line| line.contains("outlasted"));
     throughout(Duration::from_millis(500), async || assert!(!has_cut())).await;
-    open[0].1.send("b").await;
-    assert_eq!(open[0].0.take(2).await.unwrap(), "ab");
+    let (mut client, mut server, head) = open.remove(0);
+    server.send("3\r\na,b\r\n0\r\n\r\n").await;
+    assert_eq!(client.body_of(head).await.unwrap().body, "a,b");
     assert_eq!(proxy.process.exit_code().await, Some(0));
 }
 

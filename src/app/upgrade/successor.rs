@@ -18,6 +18,9 @@ use crate::app::sockets::Socket;
 
 /// For the whole upgrade. The old process serves meanwhile.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// `systemctl kill` goes on to signal every process that it finds in the service, and would kill a new
+/// one that has no handler yet.
+const SIGNAL_PASSES: Duration = Duration::from_millis(200);
 
 /// Starts a new process, and returns its id once it serves. `release` is awaited only when that
 /// process is prepared. If the upgrade then fails, what `release` gave is dropped.
@@ -25,6 +28,7 @@ pub(in crate::app) async fn hand_over<T>(
     sockets: &[Socket],
     release: impl Future<Output = T>,
 ) -> Result<(u32, T), String> {
+    sleep(SIGNAL_PASSES).await;
     let mut successor = Successor::start(sockets).map_err(|error| {
         format!("cannot run {}: {error}", same_command(DETACH).get_program().display())
     })?;

@@ -1,5 +1,6 @@
 //! Changes a route's release in the text of a file, and keeps its comments and its layout.
 
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result, WrapErr, miette};
@@ -20,16 +21,22 @@ pub(super) struct Edit {
     /// What the file holds.
     saved: String,
     toml: DocumentMut,
+    /// Keeps other commands from the file until it is saved.
+    turn: Option<File>,
 }
 
 impl Edit {
     pub(super) fn open(path: &Path, route: &str) -> Result<Self> {
-        Self::of_text(path, route, file::text_to_edit(path)?)
+        // The file itself is replaced by each save, so its directory is locked. Without the lock, as on
+        // some network file systems, a save still refuses a file that has changed.
+        let directory = fs::canonicalize(path).ok().and_then(|it| File::open(it.parent()?).ok());
+        let turn = directory.filter(|directory| directory.lock().is_ok());
+        Ok(Self { turn, ..Self::of_text(path, route, file::text_to_edit(path)?)? })
     }
 
     fn of_text(path: &Path, route: &str, saved: String) -> Result<Self> {
         let toml = saved.trim_start_matches(BOM).parse().into_diagnostic()?;
-        Ok(Self { path: path.to_owned(), route: route.to_owned(), saved, toml })
+        Ok(Self { path: path.to_owned(), route: route.to_owned(), saved, toml, turn: None })
     }
 
     fn text(&self) -> String {
@@ -60,6 +67,7 @@ impl Edit {
             let written = save::replace(&self.path, &self.saved, &text).into_diagnostic();
             written.wrap_err_with(|| format!("cannot write {}", self.path.display()))?;
         }
+        self.turn = None;
         Ok(std::mem::replace(&mut self.saved, text))
     }
 
@@ -71,7 +79,8 @@ impl Edit {
         self.section("routes", &self.route.clone())
     }
 
-    /// The new backend is spoken to and checked as `model` is, and is written in the same style.
+    /// The new backend is spoken to and checked as `model` is. It gets a section, unless all
+    /// backends are in one inline table.
     pub(super) fn add_backend(
         &mut self,
         name: &str,
@@ -84,12 +93,12 @@ impl Edit {
             Array::from_iter(endpoints.iter().map(ToString::to_string)).into(),
         );
         let model = self.section("backends", model)?;
-        let is_section = model.as_table().is_some_and(|table| !table.is_dotted());
         for (key, item) in
             model.as_table_like()?.iter().filter(|(key, _)| !["endpoints", "service"].contains(key))
         {
             backend.insert(key, plain(item)?);
         }
+        let is_section = self.toml.get("backends")?.is_table();
         let backends = self.toml.get_mut("backends")?.as_table_like_mut()?;
         if is_section {
             let mut section = Table::from_iter(backend);
@@ -101,7 +110,7 @@ impl Edit {
         Some(())
     }
 
-    pub(super) fn is_added(&self, backend: &str) -> bool {
+    fn is_added(&self, backend: &str) -> bool {
         let section = self.toml.get("backends").and_then(|all| all.get(backend)?.as_table());
         section.and_then(|it| it.decor().prefix()?.as_str()).is_some_and(|it| it.trim() == MARK)
     }

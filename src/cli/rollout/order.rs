@@ -44,9 +44,9 @@ pub(super) async fn run(verb: Verb, args: &Args) -> miette::Result<()> {
         let deadline = deadline.min(Instant::now() + APPLYING_TAKES);
         after = applied(&mut place, after, deadline).await;
     }
-    let committed = commit::order(&mut place, verb, &mut after).await;
+    let committed = commit::order(&mut place, verb, &before, &mut after).await;
     if args.json { print_json(&after) } else { print(&words::summary(&after)) }?;
-    committed.map(|sentence| sentence.iter().for_each(|it| note(it)))
+    committed.map(|lines| lines.iter().for_each(|it| note(it)))
 }
 
 /// Once its rollout is removed a route means what it says, so going back is an edit of the route.

@@ -73,10 +73,10 @@ pub(super) async fn run(args: &Args) -> Result<()> {
             print(&[line])
         }
     };
-    let document = file::load_beside_cluster(config)?.document;
     let before = find_proxy()?.find(route).await.ok().flatten();
 
     let mut edit = Edit::open(config, route)?;
+    let document = file::load_beside_cluster(config)?.document;
     let (canary, is_new) = declare(&mut edit, args, &document, before.as_ref())?;
     let original = edit.save()?;
     let mut place = find_proxy()?;
@@ -95,28 +95,34 @@ pub(super) async fn run(args: &Args) -> Result<()> {
         false => format!("{file} already has the rollout of `{canary}`, at {addresses}."),
     })?;
 
-    let mut committed = None;
+    let is_open =
+        |it: &Status| !matches!(it.phase, Phase::Promoted | Phase::RolledBack | Phase::Removing);
+    if let Some(superseded) = before.filter(|it| is_new && is_open(it)) {
+        say(&format!("It replaces the rollout of `{}`, which had no verdict yet.", superseded.id))?;
+    }
+
+    let mut committed = Vec::new();
     let options = watch::Options { bake: args.bake, patience: args.patience, json: args.json };
     let mut recorded = None;
     let on_status = async |place: &mut Place, status: &mut Status| {
         let verdict = Some((status.run, status.phase))
             .filter(|it| matches!(it.1, Phase::Promoted | Phase::RolledBack));
         if verdict.is_some() && std::mem::replace(&mut recorded, verdict) != verdict {
-            committed = commit::verdict(config, place, status).await?;
+            committed = commit::verdict(config, place, status).await;
         }
         Ok(())
     };
     let outcome = watch::run(&mut place, Some(route), options, on_status).await;
-    match committed {
-        Some(sentence) => say(&sentence)?,
-        None => note(
+    if committed.is_empty() {
+        note(
             "No verdict was committed. While the rollout goes on, the same command waits for it again.",
-        ),
+        );
     }
+    committed.iter().try_for_each(|line| say(line))?;
     outcome
 }
 
-/// Declares the release, unless the file has it under way. Returns its backend, and whether it is new.
+/// Declares the release, unless the file has it with no verdict yet. Returns its backend, and whether it is new.
 fn declare(
     edit: &mut Edit,
     args: &Args,
@@ -124,15 +130,10 @@ fn declare(
     status: Option<&Status>,
 ) -> Result<(Name, bool)> {
     let name = &args.route;
-    if document.routes.iter().all(|route| route.name != *name) {
+    let Some(route) = document.routes.iter().find(|route| route.name == *name) else {
         let advice = did_you_mean(name, document.routes.iter().map(|route| &*route.name));
         bail!("unknown route `{name}`: {advice}");
-    }
-    // An earlier command may have been stopped before its verdict.
-    if let Some(status) = status {
-        commit::record(edit, status)?;
-    }
-    let route = edit.declared()?;
+    };
     let is_there = |endpoints: &[Address]| {
         endpoints.iter().all(|it| args.to.contains(it))
             && args.to.iter().all(|it| endpoints.contains(it))
@@ -140,18 +141,27 @@ fn declare(
     // Two ports that take turns then stay two backends, and `undo` never leads to a replaced one.
     let known = document.backends.iter().filter(|(name, it)| !name.contains('/') && is_there(it));
     let known = Vec::from_iter(known.map(|(name, _)| name));
-    let release = route.release.as_deref();
-    if let Some(release) = release.filter(|it| known.contains(&&it.to))
-        && !release.settings.marks_as_rolled_back(&release.id)
+    let same = route.release.as_deref().filter(|release| known.contains(&&release.to));
+    if let Some(release) =
+        same.filter(|it| it.from != it.to && !it.settings.marks_as_rolled_back(&it.id))
     {
         return Ok((release.to.clone(), false));
     }
+    // An earlier command may have ended before the last verdict.
+    if let Some(status) = status {
+        commit::record(edit, status)?;
+    }
+    let route = edit.declared()?;
+    let release = route.release.as_deref();
     if let Some(live) = route.rules[0].live_variants().find(|live| known.contains(live)) {
         let help = "start the new version at another address, beside the one that serves";
         bail!(help = help, "{name} already sends traffic to {}, as `{live}`", list(&args.to));
     }
 
-    let from = replaced(&route, args)?;
+    let from = replaced(
+        &route,
+        args.from.as_ref().or(release.filter(|_| same.is_some()).map(|it| &it.from)),
+    )?;
     let unwritable =
         || miette!("cannot add the rollout to {}: write it by hand", args.config.display());
     let canary = match known.first() {
@@ -166,7 +176,7 @@ fn declare(
             canary
         }
     };
-    let mut keys = vec![("to", Some((*canary).into())), ("approved", None), ("rolled_back", None)];
+    let mut keys = vec![("to", Some((*canary).into())), ("rolled_back", None)];
     if route.rules[0].live_variants().count() > 1 {
         keys.push(("from", Some((*from).into())));
     }
@@ -174,8 +184,15 @@ fn declare(
     let used = Vec::from_iter(release.map(|it| &it.id).into_iter().chain(status.map(|it| &it.id)));
     let id = release.map_or(canary.to_string(), |it| it.settings.id(&canary));
     if used.contains(&&id) {
-        let last = used.iter().filter_map(|id| id.rsplit_once('/')?.1.parse::<u32>().ok()).max();
-        keys.push(("revision", Some((i64::from(last.unwrap_or(1)) + 1).into())));
+        // A revision that a person has written, such as a commit's hash, stays at the start.
+        let written = id.split_once('/').map_or("try", |(_, revision)| revision);
+        let stem = written
+            .rsplit_once('.')
+            .filter(|it| it.1.parse::<u32>().is_ok())
+            .map_or(written, |it| it.0);
+        let number_in = |id: &str| id.rsplit_once('.')?.1.parse::<u32>().ok();
+        let last = used.iter().filter_map(|id| number_in(id)).max().unwrap_or(1);
+        keys.push(("revision", Some(format!("{stem}.{}", u64::from(last) + 1).into())));
     }
     keys.into_iter()
         .try_for_each(|(key, value)| edit.set_rollout(key, value))
@@ -184,9 +201,9 @@ fn declare(
 }
 
 /// The backend whose traffic the release divides.
-fn replaced(route: &Route, args: &Args) -> Result<Name> {
+fn replaced(route: &Route, named: Option<&Name>) -> Result<Name> {
     let live = Vec::from_iter(route.rules[0].live_variants());
-    match (args.from.as_ref().or(route.release.as_ref().map(|it| &it.from)), &live[..]) {
+    match (named, &live[..]) {
         (_, []) => bail!("{} has no traffic to roll out", route.name),
         (Some(from), _) if live.contains(&from) => Ok(from.clone()),
         (None, [only]) => Ok((*only).clone()),

@@ -1,5 +1,6 @@
 //! Compresses a body as it passes, and holds nothing back while the backend is silent.
 
+use std::cell::Cell;
 use std::io::{self, Write};
 use std::mem::take;
 use std::pin::pin;
@@ -16,9 +17,9 @@ use crate::net::buffers::SMALL;
 use crate::telemetry::Reason;
 use crate::upstream::Failure;
 
-/// For each worker. An encoder holds up to about 1.5 MB for as long as its client takes to read, so
-/// further answers go out as they are.
-const MOST_ENCODERS: usize = 128;
+/// The KiB that one worker's encoders may hold. Each holds its part for as long as its client takes to
+/// read. gzip needs the least, so the second half is kept for it.
+const ALLOWANCE: u32 = 64 << 10;
 /// A window of 256 KiB. A wider one gains little on a page, and costs memory at both ends.
 const WINDOW_BITS: u32 = 18;
 /// How many bytes an answer may compress before the worker's other connections have their turn.
@@ -26,17 +27,36 @@ const TURN: usize = 128 << 10;
 
 type Next = Option<Result<Frame<Bytes>, Failure>>;
 
-/// Its reference count tells how many encoders a worker has lent.
+/// The KiB that a worker's encoders hold.
 #[derive(Default)]
-pub(in crate::proxy) struct Encoders(Rc<()>);
+pub(in crate::proxy) struct Encoders(Rc<Cell<u32>>);
+
+struct Loan(Rc<Cell<u32>>, u32);
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        self.0.update(|lent| lent - self.1);
+    }
+}
+
+/// What an encoder holds while its client reads nothing, in KiB, and how much may be lent with it.
+fn cost_and_limit(encoding: Encoding) -> (u32, u32) {
+    match encoding {
+        Encoding::Gzip => (400, ALLOWANCE),
+        Encoding::Zstd => (1300, ALLOWANCE / 2),
+        Encoding::Brotli => (3000, ALLOWANCE / 2),
+    }
+}
 
 impl Encoders {
+    pub(super) fn has_room_for(&self, encoding: Encoding) -> bool {
+        let (cost, limit) = cost_and_limit(encoding);
+        self.0.get() + cost <= limit
+    }
+
     /// The levels are those at which more effort stops paying for an answer that is compressed
     /// anew each time. `size` lets zstd fit its tables to a short answer.
     pub(super) fn lend(&self, encoding: Encoding, size: Option<u64>) -> Option<Box<Encoder>> {
-        if Rc::strong_count(&self.0) > MOST_ENCODERS {
-            return None;
-        }
         let codec = match encoding {
             Encoding::Gzip => Codec::Gzip(GzEncoder::new(Vec::new(), flate2::Compression::new(4))),
             Encoding::Brotli => Codec::Brotli(
@@ -51,7 +71,9 @@ impl Encoders {
                 Codec::Zstd(codec)
             }
         };
-        let (codec, _loan) = (Some(codec), self.0.clone());
+        let (cost, _) = cost_and_limit(encoding);
+        self.0.update(|lent| lent + cost);
+        let (codec, _loan) = (Some(codec), Loan(self.0.clone(), cost));
         Some(Box::new(Encoder {
             codec,
             trailers: None,
@@ -71,7 +93,7 @@ pub(in crate::proxy) struct Encoder {
     in_turn: usize,
     /// The compressed bytes so far.
     pub(in crate::proxy) sent: u64,
-    _loan: Rc<()>,
+    _loan: Loan,
 }
 
 impl Encoder {

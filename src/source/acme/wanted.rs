@@ -27,7 +27,8 @@ pub(super) struct Settings {
 }
 
 impl Wanted {
-    /// A host that a certificate from a file is for, and not merely the default for, keeps that one.
+    /// A host that a certificate from a file is for, and not merely the default for, gets none
+    /// unless it is in `hosts`. That lets it have the new one before the file's is taken away.
     pub(in crate::source) fn new(
         written: &config::Acme,
         ca: Option<Vec<u8>>,
@@ -36,11 +37,14 @@ impl Wanted {
     ) -> Self {
         let own = written.directory.as_ref().map(|url| format!("{url}{}", url.target));
         let covered = BTreeSet::from_iter(from_files.iter().flat_map(|it| &it.hosts));
+        let listed = written.hosts.as_ref().map_or(&[][..], |hosts| &hosts.0);
         let is_covered = |host: &Host| {
-            covered.contains(host) || host.wildcard().is_some_and(|it| covered.contains(&it))
+            !listed.contains(host)
+                && (covered.contains(host)
+                    || host.wildcard().is_some_and(|it| covered.contains(&it)))
         };
         let matches = routes.iter().flat_map(|route| &route.rules).flat_map(|rule| &rule.matches);
-        let named = matches.map(|it| &it.host).chain(written.hosts.iter().flat_map(|it| &it.0));
+        let named = matches.map(|it| &it.host).chain(listed);
         let (mut hosts, mut left_out) = (BTreeSet::new(), Vec::new());
         for host in BTreeSet::from_iter(named).into_iter().filter(|host| !is_covered(host)) {
             let why = match host {

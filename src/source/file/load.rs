@@ -25,7 +25,7 @@ pub(crate) struct Loaded {
     pub(crate) document: Document,
     pub(crate) certificates: Vec<Certificate>,
     /// Of those, and of the ones that are shown to backends, by their files as they are written.
-    pub(crate) validities: BTreeMap<String, Validity>,
+    pub(super) validities: BTreeMap<String, Validity>,
     pub(super) acme: Option<acme::Wanted>,
     pub(super) transports: Vec<(Name, Transport)>,
     pub(super) notify: Vec<Notify>,
@@ -40,6 +40,12 @@ impl Loaded {
 
     pub(crate) fn state_dir_under(&self, flags: &Flags) -> PathBuf {
         flags.state_dir.clone().unwrap_or_else(|| self.state_dir())
+    }
+
+    /// Of the file's certificates, and of those that `[acme]` has stored in the file's state directory.
+    pub(crate) fn all_validities(&self) -> Vec<(String, Validity)> {
+        let stored = self.acme.iter().flat_map(|it| acme::stored_validities(&self.state_dir(), it));
+        self.validities.clone().into_iter().chain(stored).collect()
     }
 
     /// The hosts for which `[acme]` can get no certificate, each in a sentence that says why.

@@ -43,7 +43,8 @@ async fn a_secret_is_served_once_it_exists_and_follows_its_good_renewals() {
     tenant.warned("shop", "InvalidSecret", "expired at").await;
 
     tenant.apply([secret("shop", &second)]).await;
-    until("the renewed certificate", async || shows(&second).await).await;
+    proxy.metric_exceeds(&expiry, end as f64).await;
+    assert!(shows(&second).await);
     assert_eq!(open.send(get("/")).await.backend(), "v1");
     until_no_problem(&proxy).await;
 }

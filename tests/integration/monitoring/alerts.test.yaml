@@ -188,6 +188,8 @@ tests:
       - {series: 'splitway_certificate_start_timestamp_seconds{job="a", source="acme", certificate="short"}', values: -345600x40}
       - {series: 'splitway_certificate_expiry_timestamp_seconds{job="a", source="secret", certificate="ns/over"}', values: 1800x40}
       - {series: 'splitway_certificate_start_timestamp_seconds{job="a", source="secret", certificate="ns/over"}', values: -7774200x40}
+      - {series: 'splitway_certificate_order_failing{job="a", certificate="new"}', values: 1x40}
+      - {series: 'splitway_certificate_order_failing{job="a", certificate="brief"}', values: _x10 1x30}
     promql_expr_test:
       - expr: *firing
         eval_time: 35m
@@ -195,4 +197,6 @@ tests:
           - labels: '{alertname="SplitwayCertificateExpiring", severity="warning", job="a", source="file", certificate="late"}'
             value: 1
           - labels: '{alertname="SplitwayCertificateExpired", severity="critical", job="a", source="secret", certificate="ns/over"}'
+            value: 1
+          - labels: '{alertname="SplitwayCertificateOrderFailing", severity="warning", job="a", certificate="new"}'
             value: 1

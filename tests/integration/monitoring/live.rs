@@ -110,6 +110,11 @@ async fn every_query_tells_what_two_replicas_went_through() {
     let config = [
         ROUTES,
         &["expired", "expiring"].map(Certificate::toml).concat(),
+        "hosts = '*.test'\n[listen]\nhttps = 'localhost:0'\n",
+        &format!(
+            "[acme]\nemail = 'a@a.test'\nhosts = 'new.test'\ndirectory = 'https://{}/'\n",
+            dead.address
+        ),
         &v1.toml(),
         &Backend::group("v2", &[&v2[0], &v2[1]]),
         &mute.toml(),

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::rig::*;
 use crate::support::cluster::program;
-use crate::support::{Dir, Protocol, get};
+use crate::support::{Dir, Metrics, Protocol, count, get};
 
 async fn start(node: &Node, name: &str, spec: Value) -> Ipv4Addr {
     node.apply_json(
@@ -62,7 +62,11 @@ async fn the_example_runs_a_rollout_and_an_experiment_as_the_images_user() {
     });
     let spec = json!({"containers": [container], "volumes": volumes, "hostAliases": [v1, v2]});
     let site = Endpoint::plain((start(&node, "splitway", spec).await, 8080));
-    site.leads_to(HOST, "v2").await;
+    until("the canary to get its share", async || {
+        let Ok(mut client) = site.connect(Protocol::Http1).await else { return false };
+        (1..50).contains(&count(&client.sample(100, |_| get("/")).await, "v2"))
+    })
+    .await;
 
     let mut browser = site.connect(Protocol::Http1).await.unwrap();
     let page = |path| {
@@ -87,10 +91,11 @@ async fn the_example_runs_a_rollout_and_an_experiment_as_the_images_user() {
             .await
             .text()
             .to_owned();
-        crate::support::Metrics(text).sum("splitway_experiment_conversions") == 1.0
+        Metrics(text).sum("splitway_experiment_conversions") == 1.0
     })
     .await;
     assert!(exec("rollout promote app").await.contains("promoted"));
+    site.leads_to(HOST, "v2").await;
     assert!(exec("experiment status").await.contains("one-page"));
     assert!(exec("status").await.contains("No problems"));
 }

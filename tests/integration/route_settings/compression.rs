@@ -166,3 +166,29 @@ async fn each_part_of_a_stream_arrives_before_the_next_is_sent_and_a_cut_shows()
         assert!(within("the cut", http_body_util::BodyExt::collect(body)).await.is_err());
     }
 }
+
+#[tokio::test]
+async fn stalled_readers_move_others_to_gzip_and_then_to_none_until_they_leave() {
+    let head = "HTTP/1.1 200 OK\r\ncontent-type: text/plain\r\ntransfer-encoding: chunked\r\n\r\n";
+    let backend = RawBackend::scripted(move |mut wire| async move {
+        wire.head().await;
+        wire.send(head).await;
+        wire.try_head().await;
+    })
+    .await;
+    let proxy = Proxy::with_one_worker(&format!("{}compress = true", backend.config())).await;
+    let open = async || {
+        let mut client = Wire::connect(proxy.address("http")).await;
+        client.send("GET / HTTP/1.1\r\nhost: a\r\naccept-encoding: br, gzip\r\n\r\n").await;
+        (client.head().await.header("content-encoding").unwrap_or("none").to_owned(), client)
+    };
+    let (mut encodings, mut clients) = (Vec::new(), Vec::new());
+    for _ in 0..100 {
+        let (encoding, client) = open().await;
+        encodings.push(encoding);
+        clients.push(client);
+    }
+    assert_eq!(["br", "gzip", "none"].map(|name| count(&encodings, name)), [10, 88, 2]);
+    drop(clients);
+    until("Brotli again", async || open().await.0 == "br").await;
+}

@@ -81,6 +81,14 @@ groups:
             The last good version serves, but the replica would not start again. Its log gives the line
             at fault.
 
+      - alert: SplitwayCertificateOrderFailing
+        expr: max by (job, certificate) (splitway_certificate_order_failing) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: ACME gives no certificate for {{ $labels.certificate }}
+          description: A new host has no HTTPS, and an old certificate is not renewed. `splitway status` says why.
+
       - alert: SplitwayCertificateExpiring
         # Within 14 days, or the last fifth of a shorter life. ACME renews when a third is left.
         expr: >-
