@@ -4,6 +4,7 @@ mod apply;
 mod inputs;
 mod load;
 mod metrics;
+mod named;
 mod outline;
 mod trail;
 mod watch;

@@ -70,7 +70,10 @@ async fn the_example_runs_a_rollout_and_an_experiment_as_the_images_user() {
 
     let mut browser = site.connect(Protocol::Http1).await.unwrap();
     let page = |path| {
-        get(path).header("user-agent", "Mozilla/5.0 Firefox/140.0").header("accept", "text/html")
+        get(path)
+            .header("user-agent", "Mozilla/5.0 Firefox/140.0")
+            .header("accept", "text/html")
+            .header("upgrade-insecure-requests", "1")
     };
     let checkout = browser.send(page("/checkout")).await;
     let cookies = checkout.all("set-cookie").into_iter().filter_map(|it| it.split(';').next());
