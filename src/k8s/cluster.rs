@@ -9,6 +9,7 @@ mod certificates;
 mod claims;
 mod classes;
 mod credentials;
+mod expiry;
 mod gateway;
 mod ingresses;
 mod multi_map;
@@ -129,6 +130,11 @@ impl Cluster {
             Change::SecretData(key, data) => {
                 if self.credentials.set(&key, data, &mut self.stale) {
                     self.backends.secret_changed(&key);
+                    let validity = self.credentials.identity(&key).and_then(|it| it.validity());
+                    // One that clients are shown too keeps its last good certificate.
+                    if validity.is_some() || !self.certificates.secrets.contains(&key) {
+                        self.certificates.expiry.set(&key, validity);
+                    }
                 }
             }
             Change::Stored(object, stored) if object.kind.is_workload() => {
@@ -150,11 +156,6 @@ impl Cluster {
             }
             Change::Gateway(change) => self.apply_gateway_change(*change),
         }
-    }
-
-    /// Certificates are held against this time. Returns whether that leaves anything to reconcile.
-    pub(crate) fn set_time(&mut self, now: jiff::Timestamp) -> bool {
-        self.certificates.set_time(now, &mut self.stale)
     }
 
     /// Takes in the operator's file: no tenant may have its hosts, and its backends may follow Services.

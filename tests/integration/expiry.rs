@@ -34,18 +34,25 @@ async fn a_files_certificate_has_a_metric_and_becomes_a_problem_as_it_expires() 
 #[tokio::test]
 async fn check_blocks_an_ingress_whose_secret_has_expired() {
     let dir = Dir::new();
-    for (days, code) in [(-1, 1), (30, 0)] {
+    for (days, code, is_for_backend) in
+        [(-1, 1, false), (30, 0, false), (-1, 1, true), (30, 0, true)]
+    {
         let end = Timestamp::now().as_second() + days * DAY;
         let Certificate { pem, key_pem, .. } = Certificate::until(&["shop.test"], end);
         let service = json!({"service": {"name": "v1", "port": {"number": 80}}});
         let paths = json!([{"path": "/", "pathType": "Prefix", "backend": service}]);
-        let ingress = json!({
+        let mut ingress = json!({
             "apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": {"name": "shop"},
             "spec": {
                 "tls": [{"hosts": ["shop.test"], "secretName": "shop"}],
                 "rules": [{"host": "shop.test", "http": {"paths": paths}}],
             },
         });
+        if is_for_backend {
+            ingress["spec"]["tls"].take();
+            ingress["metadata"]["annotations"] =
+                json!({"splitway.io/tls": "{secret: shop, verify: false}"});
+        }
         let secret = json!({
             "apiVersion": "v1", "kind": "Secret", "metadata": {"name": "shop"},
             "type": "kubernetes.io/tls", "stringData": {"tls.crt": pem, "tls.key": key_pem},

@@ -1,15 +1,14 @@
 //! The TLS Secrets that served Ingresses and Gateways name. No other Secret is kept.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-
-use jiff::Timestamp;
+use std::collections::{BTreeSet, HashMap};
 
 use super::claims::{Claims, Rank};
+use super::expiry::Expiry;
 use super::wanted::Wanted;
 use crate::k8s::objects::{Fault, Ingress, Reason, covers};
 use crate::k8s::translate::is_canary;
 use crate::model::{Host, Key, ObjectRef};
-use crate::tls::{Certificate, Identity, Validity};
+use crate::tls::{Certificate, Identity};
 
 #[derive(Default)]
 pub(super) struct Certificates {
@@ -21,10 +20,7 @@ pub(super) struct Certificates {
     /// again sends no server name, and checks no certificate.
     self_signed: Option<Identity>,
     changed: bool,
-    /// `None` until the time is told, and no certificate has expired until then.
-    now: Option<Timestamp>,
-    /// How many Secrets there were when their validities were last taken, unless one has changed since.
-    validities_of: Option<usize>,
+    pub(super) expiry: Expiry,
 }
 
 /// A Secret, and the hosts that it is shown for.
@@ -47,7 +43,6 @@ struct Grant {
 pub(super) struct Secret {
     /// Kept through a broken renewal, and through a deletion that is meant to force a renewal.
     last_good: Option<Identity>,
-    validity: Option<Validity>,
     fault: Option<String>,
 }
 
@@ -81,7 +76,7 @@ impl Certificates {
         match contents.unwrap_or_else(|| Err("it does not exist".to_owned())) {
             Ok(identity) => {
                 self.changed |= secret.last_good.as_ref() != Some(&identity);
-                (secret.validity, self.validities_of) = (identity.validity(), None);
+                self.expiry.set(key, identity.validity());
                 (secret.last_good, secret.fault) = (Some(identity), None);
             }
             Err(fault) => secret.fault = Some(fault),
@@ -144,42 +139,21 @@ impl Certificates {
 
     /// The Secret's last good certificate, or `None` until the Secret has been read.
     pub(super) fn identity(&self, key: &Key) -> Option<Result<Identity, String>> {
-        let Secret { last_good, fault, .. } = self.secrets.read.get(key)?;
+        let Secret { last_good, fault } = self.secrets.read.get(key)?;
         Some(last_good.clone().ok_or_else(|| fault.clone().unwrap_or_default()))
     }
 
     pub(super) fn fault(&self, key: &Key) -> Option<String> {
-        let Secret { last_good, validity, fault } = self.secrets.read.get(key)?;
-        let lapse = self.now.zip(*validity).and_then(|(now, validity)| validity.fault(now));
-        let Some(fault) = fault else {
-            return Some(format!("the certificate in the Secret {:?} {}", key.name, lapse?));
-        };
-        let outcome = match (last_good, lapse) {
-            (None, _) => String::new(),
-            (_, None) => "; its last good certificate is still served".to_owned(),
-            (_, Some(lapse)) => format!("; its last good certificate is still served, and {lapse}"),
-        };
-        Some(format!("the Secret {:?} cannot be used: {fault}{outcome}", key.name))
-    }
-
-    /// Returns whether a certificate has expired, or begun to hold, since the time was last told.
-    pub(super) fn set_time(&mut self, now: Timestamp, stale: &mut BTreeSet<ObjectRef>) -> bool {
-        let (before, mut has_changed) = (self.now.replace(now), false);
-        for (key, Secret { validity, .. }) in &self.secrets.read {
-            if validity.is_some_and(|it| it.fault(now) != before.and_then(|then| it.fault(then))) {
-                stale.extend(self.secrets.users.get(key).iter().cloned());
-                has_changed = true;
-            }
-        }
-        has_changed
-    }
-
-    /// By Secret, or `None` if none has changed.
-    pub(super) fn take_validities(&mut self) -> Option<BTreeMap<String, Validity>> {
-        let all = &self.secrets.read;
-        (self.validities_of.replace(all.len()) != Some(all.len())).then(|| {
-            all.iter().filter_map(|(key, it)| Some((key.to_string(), it.validity?))).collect()
-        })
+        let Secret { last_good, fault } = self.secrets.read.get(key)?;
+        let outcome =
+            if last_good.is_some() { "; its last good certificate is still served" } else { "" };
+        let unusable = fault
+            .as_ref()
+            .map(|fault| format!("the Secret {:?} cannot be used: {fault}{outcome}", key.name));
+        unusable
+            .into_iter()
+            .chain(self.expiry.fault(key))
+            .reduce(|first, second| format!("{first}; {second}"))
     }
 
     pub(super) fn fault_of_default(&self) -> Option<String> {

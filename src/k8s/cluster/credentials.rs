@@ -8,6 +8,7 @@ use super::multi_map::MultiMap;
 use super::wanted::Wanted;
 use crate::k8s::objects::{Cause, SecretData};
 use crate::model::{Key, ObjectRef};
+use crate::tls::Identity;
 
 #[derive(Default)]
 pub(super) struct Credentials {
@@ -47,6 +48,12 @@ impl Credentials {
         self.secrets.read.insert(key.clone(), data);
         stale.extend(self.secrets.users.get(key).iter().cloned());
         true
+    }
+
+    /// The certificate that the Secret has for a backend, if it has a good one.
+    pub(super) fn identity(&self, key: &Key) -> Option<Identity> {
+        let data = self.get(key).ok()?;
+        Identity::from_pem(data.get("tls.crt")?, data.get("tls.key")?).ok()
     }
 
     pub(super) fn assumes(&self, key: &Key) -> bool {

@@ -4,7 +4,6 @@ use super::Cluster;
 use super::backends::Sources;
 use crate::control::Control;
 use crate::model::{Kind, ObjectRef};
-use crate::table::CertificateSource;
 
 impl Cluster {
     /// Makes every change so far live.
@@ -40,9 +39,7 @@ impl Cluster {
         if let Some(certificates) = self.certificates.take_changed(self.scope.share_hosts) {
             control.set_cluster_certificates(certificates, self.certificates.expected_hosts());
         }
-        if let Some(validities) = self.certificates.take_validities() {
-            control.set_validities(CertificateSource::Secret, validities);
-        }
+        self.publish_validities(control);
         // A route may have begun to use a workload's Service. After the release below, one may have
         // stopped.
         self.reconcile_endpoints(control);

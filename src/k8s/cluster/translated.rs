@@ -1,6 +1,7 @@
 //! Makes a translation live, and keeps what its next one needs. An Ingress and a Gateway's route
 //! are alike in this.
 
+use std::collections::BTreeSet;
 use std::mem::replace;
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use super::backends::{BackendHandle, Sources};
 use super::view::Lookups;
 use super::{Cluster, Problem};
 use crate::control::Control;
-use crate::k8s::objects::{BackendUse, LastGood, weights_key};
+use crate::k8s::objects::{BackendUse, Fault, LastGood, Reason, weights_key};
 use crate::k8s::translate::Translation;
 use crate::model::{Key, Kind, ObjectRef};
 
@@ -65,12 +66,16 @@ impl Cluster {
         &mut self,
         id: &ObjectRef,
         uid: Option<Arc<str>>,
-        new: Translation,
+        mut new: Translation,
         mut asked: Lookups,
         control: &mut Control,
     ) -> Box<[BackendHandle]> {
         // A last good setting may name a Secret that no annotation does.
-        asked.secrets.extend(new.uses.values().filter_map(BackendUse::secret));
+        let for_backends = BTreeSet::from_iter(new.uses.values().filter_map(BackendUse::secret));
+        let expired =
+            for_backends.iter().filter_map(|secret| self.certificates.expiry.fault(secret));
+        new.faults.extend(expired.map(|why| Fault::new(Reason::InvalidSecret, why)));
+        asked.secrets.extend(for_backends);
         self.credentials.replace(id, &asked.secrets);
         // The stored settings can go once a translation has taken them in, unless one is in use.
         if (uid.is_some() || self.uid_of(id).is_none())
