@@ -20,6 +20,14 @@ impl State {
         if release.origin != Origin::Route || !state.knows(&release.from) {
             (state.baseline, state.previous) = (release.from.clone(), None);
         }
+        // An older copy of the file may yet be deployed, and must not bring back what was undone.
+        let leaves_undone = release.origin == Origin::Route
+            && state.stage.is_rolled_back()
+            && state.from == state.canary
+            && release.from != state.from;
+        if leaves_undone && !state.former.contains(&state.canary) {
+            state.former.push(state.canary.clone());
+        }
         state.from = release.from.clone();
         for (revision, title) in &release.titles {
             state.titles.entry(revision.clone()).or_insert_with(|| title.clone());
