@@ -124,7 +124,7 @@ async fn a_verdict_that_nobody_waited_for_is_reported_and_not_tried_again() {
     let Pair { v1, v2 } = Pair::start().await;
     let proxy = Proxy::start(&file(&v1).replace("'0s'", "'1h'")).await;
     let words = format!("start shop --to {} --admin {}", v2.address, proxy.address("admin"));
-    Process::spawn(&mut command(&proxy, &words)).stdout.containing("progressing").await;
+    Process::spawn(&mut command(&proxy, &words)).stdout.containing("now gets 50%").await;
     run(&mut command(&proxy, "abort shop")).await.success();
     let output = start(&proxy, &v2).await;
     assert!(

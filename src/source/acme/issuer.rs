@@ -32,6 +32,9 @@ const PROMPTLY: Duration = Duration::from_secs(30);
 const POLLING: RetryPolicy = RetryPolicy::new().backoff(1.5).timeout(Duration::from_secs(120));
 const WHOLE_ORDER: Duration = Duration::from_secs(300);
 const ERROR_TYPES: &str = "urn:ietf:params:acme:error:";
+/// The errors with which a validation fails (RFC 8555, section 6.7).
+const FINDINGS: [&str; 6] =
+    ["caa", "connection", "dns", "incorrectResponse", "tls", "unauthorized"];
 
 pub(super) struct Issuer {
     pub(super) settings: Settings,
@@ -182,7 +185,13 @@ impl Issuer {
                 },
             };
             self.live.challenges.set(host, Some(challenge));
-            offered.set_ready().await?;
+            offered.set_ready().await.map_err(|error| match error {
+                // An authority that has looked already gives its finding in this answer.
+                instant_acme::Error::Api(problem) if FINDINGS.iter().any(|it| is(&problem, it)) => {
+                    Failure::Unproven(describe(&problem))
+                }
+                error => error.into(),
+            })?;
         }
         Ok(())
     }
