@@ -84,7 +84,7 @@ async fn status(args: &StatusArgs) -> miette::Result<()> {
     let mut place = Place::to_read(&args.place).await?;
     if args.watch {
         let options = watch::Options { bake: args.bake, patience: args.patience, json: args.json };
-        return watch::run(&mut place, name, options, async |_, _| Ok(())).await;
+        return watch::run(&mut place, name, options, async |_, _| {}).await;
     }
     let rollouts = match name {
         Some(name) => vec![place.named(name).await?],

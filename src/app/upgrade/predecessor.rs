@@ -80,8 +80,7 @@ impl Predecessor {
     }
 
     pub(in crate::app) fn tell_failure(&self, error: &Report) {
-        let why = Vec::from_iter(error.chain().map(ToString::to_string)).join(": ");
-        let _ = self.say(&Message::Failed { why });
+        let _ = self.say(&Message::Failed { why: format!("{error:#}") });
     }
 
     fn say(&self, message: &Message) -> Result<()> {

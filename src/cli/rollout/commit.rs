@@ -44,9 +44,8 @@ pub(super) fn record(edit: &mut Edit, status: &Status) -> Result<bool> {
 /// `status` becomes the proxy's after it has read the file.
 pub(super) async fn verdict(path: &Path, place: &mut Place, status: &mut Status) -> Vec<String> {
     write_verdict(path, place, status).await.unwrap_or_else(|error| {
-        let cause = Vec::from_iter(error.chain().map(ToString::to_string)).join(": ");
         vec![format!(
-            "Warning: `{}` was {}, and the file does not say so: {cause}",
+            "Warning: `{}` was {}, and the file does not say so: {error:#}",
             status.id,
             status.phase.in_words()
         )]

@@ -110,7 +110,6 @@ pub(super) async fn run(args: &Args) -> Result<()> {
         if verdict.is_some() && std::mem::replace(&mut recorded, verdict) != verdict {
             committed = commit::verdict(config, place, status).await;
         }
-        Ok(())
     };
     let outcome = watch::run(&mut place, Some(route), options, on_status).await;
     if committed.is_empty() {

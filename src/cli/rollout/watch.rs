@@ -36,7 +36,7 @@ pub(super) async fn run(
     place: &mut Place,
     name: Option<&str>,
     options: Options,
-    on_status: impl AsyncFnMut(&mut Place, &mut Status) -> miette::Result<()>,
+    on_status: impl AsyncFnMut(&mut Place, &mut Status),
 ) -> miette::Result<()> {
     let (subject, json) = (Watched::choose(place, name).await?, options.json);
     let frame = if json { None } else { Frame::open() };
@@ -83,7 +83,7 @@ async fn follow(
     Watched { name, id: mut known }: Watched,
     options: Options,
     view: &mut View,
-    mut on_status: impl AsyncFnMut(&mut Place, &mut Status) -> miette::Result<()>,
+    mut on_status: impl AsyncFnMut(&mut Place, &mut Status),
 ) -> miette::Result<()> {
     let patience = options.patience.0;
     let mut has_appeared = place.declared(&name).is_none();
@@ -104,7 +104,7 @@ async fn follow(
             }
             // What a removal leaves behind has the id that is now declared again.
             Ok(Some(mut it)) if it.id == id && (has_appeared || it.phase != Phase::Removing) => {
-                on_status(place, &mut it).await?;
+                on_status(place, &mut it).await;
                 (has_appeared, last_heard) = (true, Instant::now());
                 view.show(&it)?;
                 let [.., id] = it.titles();
